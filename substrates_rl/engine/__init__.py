@@ -1,0 +1,1 @@
+"""DMLab2D, and the Melting Pot content that it runs."""

@@ -1,0 +1,41 @@
+"""Finds substrates by name."""
+
+import functools
+from pathlib import Path
+
+from substrates_rl.engine.content import content_root
+from substrates_rl.engine.substrate import Lab2dSubstrate, MeltingPotSubstrate, Substrate
+from substrates_rl.engine.upstream import import_upstream
+from substrates_rl.errors import unknown_name
+
+# The levels take any number of players; these are the numbers in their Melting Pot namesakes.
+LAB2D_PLAYERS = {"lab2d/clean_up": 7, "lab2d/commons_harvest": 7, "lab2d/running_with_scissors": 2}
+
+
+def melting_pot_names() -> list[str]:
+    return sorted(import_upstream(content_root(), "configs.substrates").SUBSTRATES)
+
+
+def substrate_names() -> list[str]:
+    return [*melting_pot_names(), *LAB2D_PLAYERS]
+
+
+def load_substrate(name: str) -> Substrate:
+    """The substrate of that name, in any letter case. Only Melting Pot's need the content."""
+    key = name.strip().lower()
+    if key in LAB2D_PLAYERS:
+        return _load_lab2d(key)
+    names = list(LAB2D_PLAYERS) if key.startswith("lab2d/") else substrate_names()
+    if key not in names:
+        raise unknown_name("substrate", name, names, "`substrates-rl list` shows them all.")
+    return _load_melting_pot(key, content_root())
+
+
+@functools.cache
+def _load_lab2d(name: str) -> Substrate:
+    return Lab2dSubstrate(name, LAB2D_PLAYERS[name])
+
+
+@functools.cache
+def _load_melting_pot(name: str, root: Path) -> Substrate:
+    return MeltingPotSubstrate(name, root)

@@ -1,0 +1,112 @@
+"""Melting Pot's levels and configs, fetched once into the cache.
+
+`dm-meltingpot` cannot be a dependency: it installs TensorFlow and JAX, and downloads the bots while
+it builds. Its small source archive holds all that the substrates need.
+"""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from substrates_rl import files
+from substrates_rl.errors import InputError, RunError
+
+VERSION = "2.4.1"
+REQUIREMENT = f"dm-meltingpot=={VERSION}"
+ARCHIVE_SHA256 = "572e3512b089ced24e3e4fe17857d54029d5937d3d8c0c0b5e32229d02f609f7"
+TREE_SHA256 = "725ceef129a3a60c30d9b945c9320dcfc637d817fc7cff921e82cf2f7b3e4280"
+_OFFLINE_STEPS = (
+    f"run `pip download --no-deps {REQUIREMENT}` on a machine that is online, "
+    "then `substrates-rl fetch content --from ARCHIVE` here"
+)
+
+
+def content_root() -> Path:
+    """The folder that holds `meltingpot/`: SUBSTRATES_RL_CONTENT, else the cache's copy."""
+    if own := os.environ.get("SUBSTRATES_RL_CONTENT"):
+        return _find_tree(Path(own).expanduser(), "SUBSTRATES_RL_CONTENT")
+    return fetch_content()
+
+
+def fetch_content(source: Path | None = None) -> Path:
+    """Fills the cache from `source` (the archive, or its unpacked tree), or else through pip."""
+    entry = files.cache_folder() / f"meltingpot-{VERSION}"
+    if source is None and _is_tree(entry):
+        return entry
+    with files.cache_workspace(entry) as scratch:
+        if source is None and _is_tree(entry):  # Another process came first.
+            return entry
+        tree = _checked_copy(source or _download(scratch), scratch / "unpacked")
+        if tree_sha256(entry) != TREE_SHA256:
+            shutil.rmtree(entry, ignore_errors=True)
+            tree.rename(entry)
+    return entry
+
+
+def tree_sha256(root: Path) -> str:
+    """A hash of the Python and Lua files of a source tree."""
+    digest = hashlib.sha256()
+    paths = (path for path in (root / "meltingpot").rglob("*") if path.suffix in {".py", ".lua"})
+    for name in sorted(path.relative_to(root).as_posix() for path in paths):
+        digest.update(f"{name} {files.sha256(root / name)}\n".encode())
+    return digest.hexdigest()
+
+
+def _is_tree(folder: Path) -> bool:
+    return (folder / "meltingpot/lua/modules/api_factory.lua").is_file()
+
+
+def _find_tree(folder: Path, origin: str) -> Path:
+    folder = folder.absolute()
+    for candidate in (folder, folder.parent, *sorted(folder.glob("*"))):
+        if _is_tree(candidate) and (candidate != folder.parent or folder.name == "meltingpot"):
+            return candidate
+    raise InputError(
+        f"{origin} names {folder}, which is no Melting Pot source tree: "
+        "it must hold meltingpot/configs and meltingpot/lua."
+    )
+
+
+def _checked_copy(source: Path, folder: Path) -> Path:
+    if not source.exists():
+        raise InputError(f"{source} does not exist. To get the archive, {_OFFLINE_STEPS}.")
+    if source.is_dir() and (archives := sorted(source.glob(f"dm?meltingpot-{VERSION}.tar.gz"))):
+        source = archives[0]
+    if source.is_dir():
+        tree = _find_tree(source, "--from")
+        if tree_sha256(tree) != TREE_SHA256:
+            raise InputError(
+                f"{tree} differs from Melting Pot {VERSION}. To use it as it is, "
+                "point SUBSTRATES_RL_CONTENT at it."
+            )
+        skipped = shutil.ignore_patterns("assets", "__pycache__")
+        shutil.copytree(tree / "meltingpot", folder / "meltingpot", ignore=skipped)
+        return folder
+    if (found := files.sha256(source)) != ARCHIVE_SHA256:
+        raise InputError(
+            f"{source} is not the source archive of {REQUIREMENT}: its sha256 is {found}, "
+            f"not {ARCHIVE_SHA256}. To get it, {_OFFLINE_STEPS}."
+        )
+    files.unpack(source, folder)
+    return _find_tree(folder, "the archive")
+
+
+def _download(folder: Path) -> Path:
+    """Goes through pip, so that the user's index, proxy and certificates apply."""
+    print(f"Fetching the Melting Pot {VERSION} substrates (400 kB, once)...", file=sys.stderr)
+    requirements = folder / "requirements.txt"
+    requirements.write_text(f"{REQUIREMENT} --hash=sha256:{ARCHIVE_SHA256}\n")
+    command = [sys.executable, "-m", "pip", "download", "--disable-pip-version-check", "--no-deps"]
+    command += ["--require-hashes", "--no-input", "-r", str(requirements), "-d", str(folder)]
+    pip = subprocess.run(command, capture_output=True, text=True, check=False)
+    archives = list(folder.glob("*.tar.gz"))
+    if pip.returncode or not archives:
+        cause = (pip.stderr.strip().splitlines() or ["no archive came"])[-1]
+        raise RunError(
+            f"pip could not fetch {REQUIREMENT} ({cause}). If this machine is offline, "
+            f"{_OFFLINE_STEPS}."
+        )
+    return archives[0]

@@ -1,0 +1,162 @@
+"""One running level, driven through `dmlab2d.Lab2d` with no wrapper in between."""
+
+import abc
+import enum
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import dmlab2d
+import numpy as np
+from dmlab2d import runfiles_helper
+
+from substrates_rl.errors import InputError, RunError
+
+FULL_SPRITE_SIZE = 8
+COLLECTIVE_REWARD = "COLLECTIVE_REWARD"
+_PRELUDE = Path(__file__).parent / "lua/prelude.lua"
+
+
+class Outcome(enum.IntEnum):
+    RUNNING = 0
+    TERMINATED = 1  # The game ended: nothing follows.
+    TRUNCATED = 2  # The time limit cut it off: the last observation still has a value.
+
+
+class ArraySpec(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+
+class Level(abc.ABC):
+    """What the rest of the package needs from a running level."""
+
+    rewards: np.ndarray  # [seat], from the last step.
+
+    @abc.abstractmethod
+    def reset(self, seed: int) -> None:
+        """Starts the episode that `seed` stands for."""
+
+    @abc.abstractmethod
+    def step(self, actions: np.ndarray) -> Outcome:
+        """Takes an index into the action set for each seat."""
+
+    @abc.abstractmethod
+    def observe(self, key: str, seat: int) -> np.ndarray:
+        """One seat's observation. Nothing is rendered until it is asked for."""
+
+    @abc.abstractmethod
+    def observation_specs(self) -> dict[str, ArraySpec]:
+        """Everything that `observe` can give, privileged or not."""
+
+    def events(self) -> list[tuple[str, list[Any]]]:
+        """The engine's events since the last step began."""
+        return []
+
+    def layer_legend(self) -> tuple[list[str], list[str]]:
+        """The names of LAYER's layers and of its sprites, in this episode's order."""
+        return [], []
+
+
+def build_lab2d(name: str, settings: Mapping[str, str], sprite_size: int, seed: int) -> Any:
+    ours = {
+        "levelName": str(_PRELUDE),
+        "logLevel": "error",
+        "spriteSize": str(sprite_size),
+        "prelude.seed": str(seed),
+    }
+    try:
+        return dmlab2d.Lab2d(runfiles_helper.find(), {**settings, **ours})
+    except (ValueError, RuntimeError) as error:
+        raise RunError(f"the engine could not build {name}: {error}") from error
+
+
+class EngineLevel(Level):
+    def __init__(
+        self,
+        name: str,
+        settings: Callable[[int], Mapping[str, str]],
+        action_set: Sequence[Mapping[str, int]],
+        seats: int,
+        sprite_size: int,
+    ) -> None:
+        self._name = name
+        self._settings = settings
+        self._seats = seats
+        self._sprite_size = sprite_size
+        self._controls = sorted(action_set[0])
+        self._control_values = np.array(  # [action, control]
+            [[action[control] for control in self._controls] for action in action_set], np.int32
+        )
+        self._lab2d: Any = None
+        self.rewards = np.zeros(seats)
+
+    def reset(self, seed: int) -> None:
+        # Components keep state from one start to the next, so each episode gets a new engine.
+        self._lab2d = None
+        self._lab2d = lab2d = build_lab2d(self._name, self._settings(seed), self._sprite_size, seed)
+        try:
+            lab2d.start(episode=0, seed=0)  # The prelude applies the seed, which needs 63 bits.
+        except (ValueError, RuntimeError) as error:
+            if "Insufficient spawn points" in str(error):
+                raise InputError(
+                    f"{self._name} has too few spawn points for these {self._seats} players."
+                ) from error
+            raise
+        self._steps = 0
+        self._legend: tuple[list[str], list[str]] | None = None
+        self._time_limit = int(lab2d.read_property("prelude.timeLimit"))
+        self.rewards = np.zeros(self._seats)
+        self._names = self._name_observations()
+        position = {name: index for index, name in enumerate(lab2d.action_discrete_names())}
+        self._engine_actions = np.zeros(len(position), np.int32)
+        self._action_slots = np.array(  # [seat, control]
+            [[position[f"{seat + 1}.{c}"] for c in self._controls] for seat in range(self._seats)]
+        )
+
+    def step(self, actions: np.ndarray) -> Outcome:
+        lab2d = self._lab2d
+        self._engine_actions[self._action_slots] = self._control_values[actions]
+        lab2d.act_discrete(self._engine_actions)
+        status, _ = lab2d.advance()
+        self._steps += 1
+        self.rewards = lab2d.observation("prelude.REWARDS")
+        if status == dmlab2d.RUNNING:
+            return Outcome.RUNNING
+        return Outcome.TRUNCATED if self._steps >= self._time_limit else Outcome.TERMINATED
+
+    def observe(self, key: str, seat: int) -> np.ndarray:
+        if key == COLLECTIVE_REWARD:
+            return np.asarray(self.rewards.sum())
+        return self._lab2d.observation(self._names[key][seat])
+
+    def observation_specs(self) -> dict[str, ArraySpec]:
+        specs = {COLLECTIVE_REWARD: ArraySpec((), np.dtype(np.float64))}
+        for key, names in self._names.items():
+            spec = self._lab2d.observation_spec(names[0])
+            if np.dtype(spec["dtype"]).kind in "iuf":
+                specs[key] = ArraySpec(tuple(spec["shape"]), np.dtype(spec["dtype"]))
+        return specs
+
+    def events(self) -> list[tuple[str, list[Any]]]:
+        return self._lab2d.events()
+
+    def layer_legend(self) -> tuple[list[str], list[str]]:
+        if self._legend is None:
+            read = self._lab2d.read_property
+            self._legend = read("prelude.layers").split("\n"), read("prelude.sprites").split("\n")
+        return self._legend
+
+    def _name_observations(self) -> dict[str, list[str]]:
+        """The engine's name for each key at each seat, for the keys that every seat has."""
+        known = set(self._lab2d.observation_names())
+        names = {}
+        for name in sorted(known):
+            owner, _, key = name.partition(".")
+            if not owner.isdigit() and owner != "prelude":
+                names[name] = [name] * self._seats
+            elif owner == "1" and key != "REWARD":
+                by_seat = [f"{seat + 1}.{key}" for seat in range(self._seats)]
+                if known.issuperset(by_seat):
+                    names[key] = by_seat
+        return names

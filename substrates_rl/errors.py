@@ -1,0 +1,29 @@
+"""Errors that users can fix, and the wording that they share."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Bad input. The message names the cause and the fix; the command line exits with 2."""
+
+
+class PrivilegedObservationError(InputError):
+    """An observation that official scenarios hide from focal agents was used without the opt-in."""
+
+
+class RunError(RuntimeError):
+    """A failure with a known cause, such as a download or a worker. The command exits with 1."""
+
+
+def unknown_name(kind: str, name: str, valid: Iterable[str], hint: str = "") -> InputError:
+    """An error of one line that offers the valid name nearest to `name`."""
+    by_lowercase = {option.lower(): option for option in sorted(valid)}
+    typed = name.lower()
+    nearest = (
+        difflib.get_close_matches(typed, by_lowercase, n=1, cutoff=0.85)
+        or [option for option in by_lowercase if typed and option.startswith(typed)]
+        or difflib.get_close_matches(typed, by_lowercase, n=1, cutoff=0)
+    )
+    offer = f"; did you mean {by_lowercase[nearest[0]]!r}?" if nearest else "."
+    return InputError(f"unknown {kind} {name!r}{offer} {hint}".rstrip())
