@@ -1,0 +1,125 @@
+"""The built-in encoders: a first layer that gives each cell 16 features, then conv 32 × 4×4."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import nn
+
+from encoders.contract import Encoder, EncoderError, View
+
+CELL_FEATURES = 16
+OUTPUT_CHANNELS = 32
+WINDOW = 4
+
+
+class CellEncoder(Encoder):
+    """A cell's features depend only on the tiles within `radius` of it, which allows a lookup.
+
+    `forward` is the plain definition. `describe` and `first_matrix` restate the first layer as a
+    matrix product over tiles, for `encoders.lookup`.
+    """
+
+    radius = 0
+    first: nn.Module
+
+    def __init__(self, view: View) -> None:
+        super().__init__(view)
+        if min(view.rows, view.columns) < WINDOW:
+            raise EncoderError(
+                f"the built-in encoders need a view of at least {WINDOW}×{WINDOW} cells, not "
+                f"{view.rows}×{view.columns}; use an encoder of your own."
+            )
+        self.second = _convolution(CELL_FEATURES, OUTPUT_CHANNELS, WINDOW)
+
+    def forward(self, frames: torch.Tensor) -> torch.Tensor:
+        maps = self.second(self.first(frames).relu()).relu()
+        return maps.permute(0, 2, 3, 1).flatten(1)
+
+    def describe(self, tiles: torch.Tensor) -> torch.Tensor:
+        """Tiles [tile, height, width, channels] as the first layer's inputs, [tile, input]."""
+        return tiles.flatten(1).float().mul_(1 / 255)
+
+    def first_matrix(self, weights: Mapping[str, torch.Tensor]) -> torch.Tensor:
+        """The first layer's weights as [agent, neighbour × input, 16]."""
+        return weights["first.weight"].permute(0, 3, 4, 2, 1).flatten(1, 3)
+
+
+class Patch(CellEncoder):
+    """Kernel = stride = sprite size, at any sprite size."""
+
+    def __init__(self, view: View) -> None:
+        super().__init__(view)
+        size = view.sprite_size
+        self.first = _convolution(view.channels, CELL_FEATURES, size, stride=size)
+
+
+class Conv8x8(Patch):
+    """8×8, stride 8, VALID: the Melting Pot paper's first layer, for sprite size 8."""
+
+    def __init__(self, view: View) -> None:
+        _require_sprite_size("conv8x8", 8, view)
+        super().__init__(view)
+
+
+class Conv3x3(CellEncoder):
+    """3×3, stride 1, SAME, for sprite size 1."""
+
+    radius = 1
+
+    def __init__(self, view: View) -> None:
+        _require_sprite_size("conv3x3", 1, view)
+        super().__init__(view)
+        self.first = _convolution(view.channels, CELL_FEATURES, 3, padding=1)
+
+
+class Layers(CellEncoder):
+    """Embeds the sprite ids of LAYER, which is privileged, and sums them over a cell's layers."""
+
+    def __init__(self, view: View) -> None:
+        if not view.vocabulary:
+            raise EncoderError("encoder 'layers' reads LAYER, not pixels; for pixels use 'patch'.")
+        super().__init__(view)
+        self.first = _SumOfEmbeddings(view.vocabulary)
+
+    def describe(self, tiles: torch.Tensor) -> torch.Tensor:
+        ids = tiles.flatten(1).long()
+        counts = torch.zeros(len(ids), self.view.vocabulary, device=ids.device)
+        return counts.scatter_add_(1, ids, (ids > 0).float())
+
+    def first_matrix(self, weights: Mapping[str, torch.Tensor]) -> torch.Tensor:
+        return weights["first.weight"]
+
+
+class _SumOfEmbeddings(nn.Module):
+    def __init__(self, vocabulary: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(0.5 * torch.randn(vocabulary, CELL_FEATURES))
+        self.bias = nn.Parameter(torch.zeros(CELL_FEATURES))
+
+    def forward(self, ids: torch.Tensor) -> torch.Tensor:
+        is_sprite = (ids > 0).unsqueeze(-1)  # 0 is an empty layer.
+        cells = (nn.functional.embedding(ids, self.weight) * is_sprite).sum(1) + self.bias
+        return cells.permute(0, 3, 1, 2)
+
+
+def default_encoder(sprite_size: int) -> str:
+    return {8: "conv8x8", 1: "conv3x3"}.get(sprite_size, "patch")
+
+
+def _require_sprite_size(name: str, needed: int, view: View) -> None:
+    if view.sprite_size != needed:
+        raise EncoderError(
+            f"encoder {name!r} is made for sprite size {needed}, not {view.sprite_size}. Use "
+            f"--sprite-size {needed}, or --encoder {default_encoder(view.sprite_size)} at sprite "
+            f"size {view.sprite_size}."
+        )
+
+
+def _convolution(
+    inputs: int, outputs: int, kernel: int, stride: int = 1, padding: int = 0
+) -> nn.Conv2d:
+    layer = nn.Conv2d(inputs, outputs, kernel, stride, padding)
+    nn.init.orthogonal_(layer.weight, nn.init.calculate_gain("relu"))
+    assert layer.bias is not None
+    nn.init.zeros_(layer.bias)
+    return layer

@@ -1,0 +1,96 @@
+"""Both convolutions of a `CellEncoder` as an exact lookup.
+
+A cell's first-layer features depend only on its pattern: its tile, or for conv3x3 the nine tiles
+around it. The second convolution is linear in those features, so with
+
+    table[pattern, offset] = relu(first(pattern)) @ second.weight[offset]
+
+each output position is the sum of 16 rows of the table. Few patterns are distinct, which makes the
+table far cheaper than the convolutions. The function and its gradients are the same.
+"""
+
+import torch
+from torch import nn
+
+from encoders.convolutions import OUTPUT_CHANNELS, WINDOW, CellEncoder
+from encoders.kernels.affine import affine
+from encoders.kernels.patterns import distinct_patterns
+from encoders.kernels.window_sum import window_sum
+from encoders.stacked import TileFrames, Weights
+
+
+def look_up(encoder: CellEncoder, weights: Weights, frames: TileFrames) -> torch.Tensor:
+    """Features [agent, batch, features], from a table of each agent's patterns in this batch."""
+    ids, members = distinct_patterns(frames.ids, encoder.radius)
+    # The last row, of zeros, stands for the padding around the frame.
+    inputs = nn.functional.pad(encoder.describe(frames.tiles), (0, 0, 0, 1))
+    table = _Tabulator(encoder, weights)(inputs[members].flatten(2))
+    return window_sum(table, ids)
+
+
+class FrozenLookup:
+    """The lookup while weights stand still and the dictionary only grows, as they do in acting."""
+
+    def __init__(self, encoder: CellEncoder, weights: Weights) -> None:
+        self._encoder = encoder
+        self._weights = weights
+        self._tabulate = _Tabulator(encoder, weights)
+        agents = len(weights["second.bias"])
+        self._table = torch.empty(agents, 0, WINDOW * WINDOW * OUTPUT_CHANNELS)
+        self._known = 0
+
+    def __call__(self, frames: TileFrames) -> torch.Tensor:
+        if self._encoder.radius:  # Neighbourhoods are too many to keep.
+            return look_up(self._encoder, self._weights, frames)
+        if len(frames.tiles) > self._known:
+            self._extend(frames.tiles)
+        return window_sum(self._table, frames.ids.int())
+
+    def _extend(self, tiles: torch.Tensor) -> None:
+        agents, capacity, width = self._table.shape
+        if len(tiles) > capacity:
+            larger = torch.empty(agents, 2 * len(tiles), width)
+            larger[:, : self._known] = self._table[:, : self._known]
+            self._table = larger
+        inputs = self._encoder.describe(tiles[self._known :])
+        self._table[:, self._known : len(tiles)] = self._tabulate(inputs.expand(agents, -1, -1))
+        self._known = len(tiles)
+
+
+def convolve_tiles(encoder: CellEncoder, weights: Weights, frames: TileFrames) -> torch.Tensor:
+    """The same features from torch operations alone, for a GPU, where dense products are cheap."""
+    agents, batch, rows, columns = frames.ids.shape
+    inputs = encoder.describe(frames.tiles)
+    first, bias = encoder.first_matrix(weights), weights["first.bias"][:, None]
+    ids = frames.ids.long()
+    if radius := encoder.radius:
+        padded = nn.functional.pad(inputs[ids], (0, 0, *[radius] * 4))
+        cells = torch.baddbmm(bias, _windows(padded, 2 * radius + 1), first).relu()
+    else:
+        table = torch.baddbmm(bias, inputs.expand(agents, -1, -1), first).relu()
+        starts = len(inputs) * torch.arange(agents, device=ids.device).view(-1, 1, 1, 1)
+        cells = nn.functional.embedding(ids + starts, table.flatten(0, 1))
+    windows = _windows(cells.view(agents, batch, rows, columns, -1), WINDOW)
+    second = weights["second.weight"].permute(0, 3, 4, 2, 1).flatten(1, 3)
+    maps = torch.baddbmm(weights["second.bias"][:, None], windows, second).relu()
+    return maps.view(agents, batch, -1)
+
+
+def _windows(maps: torch.Tensor, size: int) -> torch.Tensor:
+    """[agent, batch, rows, columns, channels] -> [agent, window, size × size × channels]."""
+    windows = maps.unfold(2, size, 1).unfold(3, size, 1).permute(0, 1, 2, 3, 5, 6, 4)
+    return windows.flatten(4).flatten(1, 3)
+
+
+class _Tabulator:
+    """Maps patterns [agent, pattern, input] to their rows [agent, pattern, offset × channel]."""
+
+    def __init__(self, encoder: CellEncoder, weights: Weights) -> None:
+        self._first = encoder.first_matrix(weights).contiguous(), weights["first.bias"]
+        matrix = weights["second.weight"].permute(0, 2, 3, 4, 1).flatten(2).contiguous()
+        # Each output takes one row at offset 0, so the bias rides there.
+        bias = nn.functional.pad(weights["second.bias"], (0, matrix.shape[2] - OUTPUT_CHANNELS))
+        self._second = matrix, bias
+
+    def __call__(self, patterns: torch.Tensor) -> torch.Tensor:
+        return affine(affine(patterns, *self._first).relu_(), *self._second)

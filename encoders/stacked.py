@@ -1,0 +1,45 @@
+"""Runs one encoder for a stack of agents, each with weights of its own."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import torch
+from torch import nn
+
+from encoders.contract import View
+
+Weights = Mapping[str, torch.Tensor]  # Each [agent, ...], named as in the module's state_dict.
+
+
+class TileFrames(NamedTuple):
+    """Frames as indices into a dictionary of tiles."""
+
+    ids: torch.Tensor  # [agent, batch, rows, columns], uint16 or int32
+    tiles: torch.Tensor  # [tile, sprite_size, sprite_size, channels]
+
+    def pixels(self, agent: int) -> torch.Tensor:
+        """One agent's frames as they were observed, [batch, height, width, channels]."""
+        batch, rows, columns = self.ids.shape[1:]
+        _, size, _, channels = self.tiles.shape
+        lines = torch.arange(size, dtype=torch.int32, device=self.ids.device)[:, None]
+        index = self.ids[agent].int()[:, :, None] * size + lines  # [batch, rows, size, columns]
+        pixels = self.tiles.reshape(-1, size * channels).index_select(0, index.flatten())
+        return pixels.view(batch, rows * size, columns * size, channels)
+
+
+Frames = TileFrames | torch.Tensor  # The tensor is [agent, batch, height, width, channels].
+
+
+def split_agents(weights: Weights) -> list[dict[str, torch.Tensor]]:
+    rows = zip(*(tensor.unbind() for tensor in weights.values()), strict=True)
+    return [dict(zip(weights, row, strict=True)) for row in rows]
+
+
+def encode_pixels(encoder: nn.Module, view: View, weights: Weights, frames: Frames) -> torch.Tensor:
+    """The module's own `forward` on plain pixels, agent by agent: [agent, batch, features]."""
+    agents = len(frames.ids if isinstance(frames, TileFrames) else frames)
+    features = []
+    for agent, own in enumerate(split_agents(weights) or [{}] * agents):
+        pixels = frames.pixels(agent) if isinstance(frames, TileFrames) else frames[agent]
+        features.append(torch.func.functional_call(encoder, own, view.as_input(pixels)))
+    return torch.stack(features)
