@@ -1,0 +1,82 @@
+"""The one code path from a level to what an agent sees, for training, evaluation and every API."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from substrates_rl.adapters import guard
+from substrates_rl.adapters.layers import StableLayers
+from substrates_rl.adapters.spec import AdapterSpec
+from substrates_rl.engine.level import FULL_SPRITE_SIZE, ArraySpec, Level
+from substrates_rl.engine.substrate import Substrate
+from substrates_rl.errors import InputError, unknown_name
+
+LAYER = "LAYER"
+PIXEL_KEYS = ("RGB", "WORLD.RGB")
+
+
+def permitted_keys(substrate: Substrate) -> tuple[str, ...]:
+    return tuple(key for key in guard.PERMITTED if key in substrate.published_observations)
+
+
+class Adapter:
+    def __init__(self, substrate: Substrate, spec: AdapterSpec) -> None:
+        self.substrate = substrate
+        self.keys = spec.observe or permitted_keys(substrate)
+        self.spec: AdapterSpec = spec.replace(observe=self.keys)  # This runs the guard again.
+        offered = [*permitted_keys(substrate), *guard.privileged_keys(substrate.observation_specs)]
+        for key in self.keys:
+            if key not in offered:
+                hint = f"{substrate.name} has: {', '.join(offered)}."
+                raise unknown_name("observation", key, offered, hint)
+        self.engine_sprite_size = spec.sprite_size if spec.rescale == "engine" else FULL_SPRITE_SIZE
+        self._pooling = self.engine_sprite_size // spec.sprite_size
+        self.layers = StableLayers(substrate) if LAYER in self.keys else None
+        self.specs = {key: self._array_spec(key) for key in self.keys}
+        # The side of one cell, for each observation that is a grid.
+        self.cell_sizes = {
+            key: 1 if key == LAYER else spec.sprite_size
+            for key in self.keys
+            if key in (LAYER, *PIXEL_KEYS)
+        }
+        self.vector_keys = [key for key in self.keys if key not in self.cell_sizes]
+        self.vector_size = sum(int(np.prod(self.specs[key].shape)) for key in self.vector_keys)
+
+    def level(self, roles: Sequence[str]) -> Level:
+        """A level that renders at the size which this adapter reads."""
+        return self.substrate.level(roles, self.engine_sprite_size)
+
+    def read(self, level: Level, key: str, seat: int) -> np.ndarray:
+        value = level.observe(key, seat)
+        if self._pooling > 1 and key in PIXEL_KEYS:
+            from substrates_rl.adapters.area import area_pool  # Spares others the import of numba.
+
+            return area_pool(value, self._pooling)
+        if self.layers and key == LAYER:
+            return self.layers.translate(level, value)
+        return value
+
+    def observe(self, level: Level, seat: int) -> dict[str, np.ndarray]:
+        return {
+            key: np.asarray(self.read(level, key, seat), spec.dtype)
+            for key, spec in self.specs.items()
+        }
+
+    def check_level(self, level: Level) -> None:
+        """Refuses a level, built with other roles than the default, that changes a shape."""
+        found = level.observation_specs()
+        for key in self.vector_keys:
+            if key not in found or found[key].shape != self.specs[key].shape:
+                raise InputError(
+                    f"{key} is missing or has another shape with these players than with "
+                    f"{self.substrate.name}'s default ones; leave it out of `observe`."
+                )
+
+    def _array_spec(self, key: str) -> ArraySpec:
+        shape, dtype = self.substrate.observation_specs[key]
+        if key in PIXEL_KEYS:
+            shrink = FULL_SPRITE_SIZE // self.spec.sprite_size
+            shape = (shape[0] // shrink, shape[1] // shrink, shape[2])
+        elif self.layers and key == LAYER:
+            shape = (*shape[:2], len(self.layers.layer_names))
+        return ArraySpec(shape, dtype)

@@ -1,0 +1,41 @@
+"""The allow-list of observations. Whatever is not on it is privileged."""
+
+import difflib
+from collections.abc import Iterable
+
+from substrates_rl.errors import PrivilegedObservationError
+
+# What official scenarios give to focal agents.
+PERMITTED = (
+    "RGB",
+    "COLLECTIVE_REWARD",
+    "HUNGER",
+    "INVENTORY",
+    "MY_OFFER",
+    "OFFERS",
+    "READY_TO_SHOOT",
+    "STAMINA",
+    "VOTING",
+)
+_REASONS = {
+    "LAYER": "it names every object, invisible ones too",
+    "WORLD.RGB": "it shows the whole map",
+    "POSITION": "it gives the true position",
+    "ORIENTATION": "it gives the true heading",
+}
+
+
+def privileged_keys(keys: Iterable[str]) -> list[str]:
+    return [key for key in keys if key not in PERMITTED]
+
+
+def refuse_privileged(keys: Iterable[str]) -> None:
+    for key in privileged_keys(keys):
+        reason = _REASONS.get(key, f"it is not one of {', '.join(PERMITTED)}")
+        close = difflib.get_close_matches(key, PERMITTED, n=1) if key not in _REASONS else []
+        raise PrivilegedObservationError(
+            f"{key} is a privileged observation: {reason}, and official scenarios hide it from "
+            "focal agents. To use it anyway, and give up official scores, pass --allow-privileged "
+            "(allow_privileged=True in Python, allow_privileged = true under [observation])."
+            + (f" Or did you mean {close[0]!r}?" if close else "")
+        )

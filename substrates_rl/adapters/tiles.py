@@ -1,0 +1,92 @@
+"""A dictionary of the sprite-sized tiles seen, so that a frame is a grid of small integers.
+
+It is built from the observation's own bytes, so it loses nothing and knows nothing privileged.
+"""
+
+import numba
+import numpy as np
+
+from substrates_rl.errors import RunError
+
+CAPACITY = 2**16 - 2  # Ids are uint16.
+_SLOTS = 2**17
+
+
+class TileDictionary:
+    def __init__(self, size: int, channels: int, dtype: np.dtype, slots: int = _SLOTS) -> None:
+        """`slots` is the size of the hash table, a power of two."""
+        self._tiles = np.empty((min(CAPACITY, slots - 1), size, size, channels), dtype)
+        line_bytes = size * channels * self._tiles.itemsize
+        self._word = next(np.dtype(f"u{n}") for n in (8, 4, 2, 1) if line_bytes % n == 0)
+        self._words = self._tiles.reshape(len(self._tiles), size, -1).view(self._word)
+        self._slots = np.full(slots, -1, np.int32)
+        self._count = 0
+
+    @property
+    def tiles(self) -> np.ndarray:
+        """[tile, size, size, channels], in the order in which they were met."""
+        return self._tiles[: self._count]
+
+    def clear(self) -> None:
+        self._slots.fill(-1)
+        self._count = 0
+
+    def encode(self, frame: np.ndarray, ids: np.ndarray) -> None:
+        """Fills `ids` [rows, columns] from a contiguous `frame` [height, width, channels]."""
+        lines = frame.reshape(len(frame), -1).view(self._word)
+        count = _encode(lines, self._words, self._slots, self._count, ids)
+        if count < 0:
+            raise RunError(
+                f"more than {len(self._tiles):,} distinct tiles in one rollout; shorten "
+                "rollout.steps, or train on plain pixels with --no-fast-path."
+            )
+        self._count = count
+
+    def merge(self, tiles: np.ndarray) -> np.ndarray:
+        """Adds another dictionary's tiles, and returns their ids here."""
+        ids = np.empty((len(tiles), 1), np.uint16)
+        if len(tiles):
+            self.encode(np.array(tiles).reshape(-1, *tiles.shape[2:]), ids)
+        return ids[:, 0]
+
+
+@numba.njit(inline="always")
+def _matches(lines: np.ndarray, top: int, left: int, tiles: np.ndarray, tile: int) -> bool:
+    for y in range(tiles.shape[1]):
+        for x in range(tiles.shape[2]):
+            if lines[np.uintp(top + y), np.uintp(left + x)] != tiles[np.uintp(tile), y, x]:
+                return False
+    return True
+
+
+@numba.njit(cache=True, error_model="numpy")
+def _encode(
+    lines: np.ndarray, tiles: np.ndarray, slots: np.ndarray, count: int, ids: np.ndarray
+) -> int:
+    """Returns the new number of tiles, or -1 when full. Bytes decide a match, never the hash."""
+    capacity, height, width = tiles.shape
+    mask = len(slots) - 1
+    tile = -1
+    for row in range(ids.shape[0]):
+        for column in range(ids.shape[1]):
+            top, left = row * height, column * width
+            if tile < 0 or not _matches(lines, top, left, tiles, tile):  # Neighbours often agree.
+                mixed = 0
+                for y in range(top, top + height):
+                    for x in range(left, left + width):
+                        mixed = mixed * 33 + np.int64(lines[np.uintp(y), np.uintp(x)])
+                slot = ((mixed ^ mixed >> 31) * 0x2545F4914F6CDD1D >> 32) & mask
+                tile = slots[slot]
+                while tile >= 0 and not _matches(lines, top, left, tiles, tile):
+                    slot = (slot + 1) & mask
+                    tile = slots[slot]
+                if tile < 0:
+                    if count == capacity:
+                        return -1
+                    tile = slots[slot] = count
+                    for y in range(height):
+                        for x in range(width):
+                            tiles[tile, y, x] = lines[top + y, left + x]
+                    count += 1
+            ids[row, column] = tile
+    return count

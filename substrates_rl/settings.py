@@ -1,0 +1,85 @@
+"""The base of every table of settings: frozen, strict about keys, and with errors of one line."""
+
+import contextlib
+from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin
+
+import pydantic
+
+from substrates_rl.errors import InputError, unknown_name
+
+_SUFFIXES = {"k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9}
+
+
+def _parse_count(value: Any) -> Any:
+    """Reads `1e6`, `"2M"` and `"1_000"`, and leaves anything else for pydantic to judge."""
+    if isinstance(value, bool):
+        raise ValueError("should be a whole number")
+    if isinstance(value, str) and not value.strip().isdigit():
+        text = value.strip().lower()
+        with contextlib.suppress(ValueError):
+            if text[-1:] in _SUFFIXES:
+                return round(float(text[:-1]) * _SUFFIXES[text[-1]], 6)
+            return float(text)
+    return value
+
+
+Whole = Annotated[int, pydantic.BeforeValidator(_parse_count)]
+Count = Annotated[int, pydantic.Field(gt=0), pydantic.BeforeValidator(_parse_count)]
+
+
+def setting(default: Any, description: str, **limits: Any) -> Any:
+    return pydantic.Field(default, description=description, **limits)
+
+
+class Settings(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    table: ClassVar[str] = ""  # Its name in a config file.
+
+    def __init__(self, **values: Any) -> None:
+        fields = type(self).model_fields
+        for key, value in values.items():
+            if key not in fields:
+                raise unknown_name("config key", self._path(key), self.key_paths())
+            if get_origin(fields[key].annotation) is Literal:
+                values[key] = self._choose(key, value, get_args(fields[key].annotation))
+        try:
+            super().__init__(**values)
+        except pydantic.ValidationError as error:
+            problem = error.errors()[0]
+            if isinstance(cause := problem.get("ctx", {}).get("error"), InputError):
+                raise cause from None
+            key = self._path(str(problem["loc"][0]))
+            reason = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+            raise InputError(f"{key} = {problem['input']!r}: {reason}.") from None
+
+    def replace(self, **changes: Any) -> Any:
+        """A copy with some fields changed, and checked anew."""
+        return type(self)(**{**dict(self), **changes})
+
+    @classmethod
+    def tables(cls) -> dict[str, type["Settings"]]:
+        kinds = {name: field.annotation for name, field in cls.model_fields.items()}
+        return {
+            name: kind
+            for name, kind in kinds.items()
+            if not get_origin(kind) and isinstance(kind, type) and issubclass(kind, Settings)
+        }
+
+    @classmethod
+    def key_paths(cls) -> list[str]:
+        nested = [path for table in cls.tables().values() for path in table.key_paths()]
+        return [*map(cls._path, cls.model_fields), *nested]
+
+    @classmethod
+    def _path(cls, key: str) -> str:
+        return f"{cls.table}.{key}" if cls.table else key
+
+    @classmethod
+    def _choose(cls, key: str, value: Any, choices: tuple[Any, ...]) -> Any:
+        by_text = {str(choice): choice for choice in choices}
+        if (text := str(value).strip().lower()) in by_text:
+            return by_text[text]
+        listing = f"Choose from {', '.join(by_text)}."
+        if isinstance(choices[0], str):
+            raise unknown_name(cls._path(key), str(value), by_text, listing)
+        raise InputError(f"{cls._path(key)} cannot be {value}. {listing}")
