@@ -2,10 +2,12 @@
 
 import contextlib
 import hashlib
+import itertools
 import os
 import shutil
 import tarfile
 import tempfile
+import time
 import zlib
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
@@ -74,3 +76,18 @@ def unpack(archive: Path, folder: Path) -> None:
         raise InputError(
             f"{archive} is not a whole tar archive; download or copy it again."
         ) from error
+
+
+def new_folder(parent: Path, stem: str = "") -> Path:
+    """Makes a folder named after the time, that no other process has been given."""
+    name = f"{stem}{time.strftime('%Y%m%d-%H%M%S')}"
+    for attempt in itertools.count(1):
+        folder = parent / (name if attempt == 1 else f"{name}-{attempt}")
+        try:
+            folder.mkdir(parents=True)
+        except FileExistsError:
+            if folder.exists():
+                continue
+            raise
+        return folder
+    raise AssertionError

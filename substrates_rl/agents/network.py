@@ -1,0 +1,176 @@
+"""The paper's network (encoder, MLP, core, policy and value heads), run for a stack of agents.
+
+A `Network` holds no weights that train. It describes one agent, and is called with the weights of
+any number of agents, so that one batched call serves them all.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import torch
+from torch import nn
+
+from encoders.contract import View, feature_size
+from encoders.convolutions import CellEncoder
+from encoders.kernels.affine import affine, affine_reference
+from encoders.lookup import FrozenLookup, convolve_tiles, look_up
+from encoders.stacked import TileFrames, Weights, encode_pixels, split_agents
+from substrates_rl.adapters.adapter import Adapter
+from substrates_rl.agents import encoder_choice
+from substrates_rl.agents.cores import CORES, State
+from substrates_rl.agents.dense import Dense
+from substrates_rl.agents.layout import Layout
+from substrates_rl.agents.settings import NetworkSettings
+from substrates_rl.engine.level import ArraySpec
+
+VECTOR = "vector"
+
+
+class Inputs(NamedTuple):
+    """Steps of sequences. Every tensor but a dictionary's tiles is [agent, time, batch, ...]."""
+
+    observations: Mapping[str, torch.Tensor]  # Each grid observation's frames, and VECTOR.
+    tiles: Mapping[str, torch.Tensor]  # The dictionaries, where frames are tile ids.
+    previous_action: torch.Tensor
+    first: torch.Tensor
+
+
+class Outputs(NamedTuple):
+    logits: torch.Tensor  # [agent, time, batch, action]
+    value: torch.Tensor  # [agent, time, batch]
+    state: State
+
+
+Forward = Callable[[Inputs, State], Outputs]
+
+
+class AgentModules(nn.Module):
+    """One agent's modules, freshly initialised."""
+
+    def __init__(self, adapter: Adapter, settings: NetworkSettings, views: dict[str, View]) -> None:
+        super().__init__()
+        self.encoders = nn.ModuleList(
+            encoder_choice.build_encoder(settings.encoder, key, views) for key in views
+        )
+        features = sum(map(feature_size, self.encoders, views.values()))
+        widths = [features or adapter.vector_size, *settings.mlp]
+        gain = nn.init.calculate_gain("relu")
+        self.mlp = nn.ModuleList(Dense(*pair, gain) for pair in itertools.pairwise(widths))
+        actions = len(adapter.substrate.action_set)
+        core_inputs = widths[-1] + adapter.vector_size + actions
+        self.core = CORES[settings.core](core_inputs, settings.core_size)
+        self.policy = Dense(self.core.output_size, actions, gain=0.01)
+        self.value = Dense(self.core.output_size, 1)
+
+
+class Network:
+    def __init__(self, adapter: Adapter, settings: NetworkSettings) -> None:
+        self.adapter = adapter
+        self.views = encoder_choice.views_of(adapter)
+        self.settings = settings
+        self.actions = len(adapter.substrate.action_set)
+        self.modules = self._new_modules(seed=0)
+        self.layout = Layout(self.modules)
+
+    def initial_weights(self, seed: int) -> torch.Tensor:
+        """One agent's weights, flat."""
+        return self.layout.flatten(self._new_modules(seed).state_dict())
+
+    def initial_state(self, agents: int, batch: int) -> State:
+        leaves = self.modules.core.initial_state()
+        return [leaf.expand(agents, batch, *leaf.shape).clone() for leaf in leaves]
+
+    def state_specs(self) -> list[ArraySpec]:
+        leaves = (leaf.numpy() for leaf in self.modules.core.initial_state())
+        return [ArraySpec(leaf.shape, leaf.dtype) for leaf in leaves]
+
+    def bind(self, weights: Weights, frozen: bool = False, kernels: bool | None = None) -> Forward:
+        """The forward pass with these weights, each [agent, ...].
+
+        `frozen` promises that no gradient is needed and that dictionaries only grow, so tables can
+        be kept between calls. `kernels` defaults to whether the weights are on the CPU.
+        """
+        if not self.settings.fast_path:
+            stacks = ({name: w[None] for name, w in own.items()} for own in split_agents(weights))
+            passes = [_StackedPass(self, stack, frozen, kernels=False) for stack in stacks]
+            return functools.partial(_one_after_another, passes)
+        on_cpu = weights["value.bias"].device.type == "cpu"
+        return _StackedPass(self, weights, frozen, on_cpu if kernels is None else kernels)
+
+    def _new_modules(self, seed: int) -> AgentModules:
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)  # A QR decomposition's last bits vary with threads.
+        try:
+            with torch.random.fork_rng(devices=[]):
+                torch.default_generator.manual_seed(seed)
+                return AgentModules(self.adapter, self.settings, self.views).eval()
+        finally:
+            torch.set_num_threads(threads)
+
+
+class _StackedPass:
+    def __init__(self, network: Network, weights: Weights, frozen: bool, kernels: bool) -> None:
+        modules = network.modules
+        self._kernels = kernels
+        self._linear = affine if kernels else affine_reference
+        self._encoders = {
+            key: _bind_encoder(network, key, encoder, _under(weights, f"encoders.{i}"), frozen, kernels)
+            for i, (key, encoder) in enumerate(zip(network.views, modules.encoders, strict=True))
+        }
+        self._mlp = [
+            (weights[f"mlp.{i}.weight"], weights[f"mlp.{i}.bias"]) for i in range(len(modules.mlp))
+        ]
+        self._core, self._core_weights = modules.core, _under(weights, "core")
+        self._heads = [
+            torch.cat([weights[f"policy.{part}"], weights[f"value.{part}"]], -1)
+            for part in ("weight", "bias")
+        ]
+        self._one_hot = torch.eye(network.actions, device=self._heads[0].device)
+
+    def __call__(self, inputs: Inputs, state: State) -> Outputs:
+        steps = inputs.first.shape  # [agent, time, batch]
+        vector = inputs.observations[VECTOR].flatten(1, 2)
+        vector = vector.abs().log1p_().copysign_(vector)  # Counts and rewards have no fixed range.
+        features = []
+        for key, encode in self._encoders.items():
+            frames = inputs.observations[key].flatten(1, 2)
+            features.append(encode(TileFrames(frames, inputs.tiles[key]) if inputs.tiles else frames))
+        x = features[0] if len(features) == 1 else torch.cat(features or [vector], -1)
+        for layer in self._mlp:
+            x = self._linear(x, *layer).relu_()
+        previous_action = self._one_hot[inputs.previous_action] * ~inputs.first[..., None]
+        x = torch.cat([x, vector, previous_action.flatten(1, 2)], -1).view(*steps, -1)
+        x, state = self._core.unroll(self._core_weights, x, inputs.first, state, self._kernels)
+        heads = self._linear(x.flatten(1, 2), *self._heads).view(*steps, -1)
+        return Outputs(heads[..., :-1], heads[..., -1], state)
+
+
+def _bind_encoder(
+    network: Network, key: str, encoder: nn.Module, weights: Weights, frozen: bool, kernels: bool
+) -> Callable[..., torch.Tensor]:
+    # A user's subclass may have changed `forward`, so only the built-in classes are looked up.
+    if not (network.settings.fast_path and encoder_choice.is_built_in(encoder)):
+        return functools.partial(encode_pixels, encoder, network.views[key], weights)
+    assert isinstance(encoder, CellEncoder)
+    if kernels and frozen:
+        return FrozenLookup(encoder, weights)
+    return functools.partial(look_up if kernels else convolve_tiles, encoder, weights)
+
+
+def _one_after_another(passes: list[_StackedPass], inputs: Inputs, state: State) -> Outputs:
+    outputs = []
+    for agent, forward in enumerate(passes):
+        own = slice(agent, agent + 1)
+        observations = {key: value[own] for key, value in inputs.observations.items()}
+        own_inputs = Inputs(observations, inputs.tiles, inputs.previous_action[own], inputs.first[own])
+        outputs.append(forward(own_inputs, [leaf[own] for leaf in state]))
+    logits, values, states = zip(*outputs, strict=True)
+    state = [torch.cat(leaves) for leaves in zip(*states, strict=True)]
+    return Outputs(torch.cat(logits), torch.cat(values), state)
+
+
+def _under(weights: Weights, module: str) -> dict[str, torch.Tensor]:
+    prefix = f"{module}."
+    return {name.removeprefix(prefix): w for name, w in weights.items() if name.startswith(prefix)}

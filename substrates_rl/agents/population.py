@@ -1,0 +1,135 @@
+"""A run's trained agents, with the adapter that they were trained through."""
+
+import os
+import random
+from pathlib import Path
+from typing import Any
+
+import dm_env
+import numpy as np
+import torch
+
+from substrates_rl import plugins
+from substrates_rl.adapters.adapter import Adapter
+from substrates_rl.adapters.batch import ObservationBatch
+from substrates_rl.adapters.spec import AdapterSpec
+from substrates_rl.agents.actor import Actor, Memory, fresh_memory
+from substrates_rl.agents.checkpoint import Checkpoint, load_checkpoint
+from substrates_rl.agents.network import Network
+from substrates_rl.agents.policy import Policy
+from substrates_rl.agents.settings import NetworkSettings
+from substrates_rl.engine.catalogue import load_substrate
+from substrates_rl.errors import InputError
+
+_MOST_TILES = 4096  # A long-lived policy starts its dictionary anew past this.
+
+
+class Population:
+    """Agent i is called `agent_i` and has the role `roles[i]`."""
+
+    def __init__(self, path: Path, trust: plugins.Trust = ()) -> None:
+        checkpoint = load_checkpoint(path)
+        config = checkpoint.config
+        self.path = path
+        self.substrate: str = config["substrate"]
+        self.roles: tuple[str, ...] = tuple(config["roles"])
+        self.names = tuple(f"agent_{agent}" for agent in range(len(self.roles)))
+        self.agent_steps = checkpoint.agent_steps
+        self.observation = AdapterSpec(**config["observation"])
+        self.privileged = checkpoint.privileged or self.observation.privileged
+        self._settings = trusted_network_settings(checkpoint, trust)
+        self.network = self._network()
+        self.weights = agent_rows(self.network, checkpoint.weights, checkpoint.groups)
+
+    @property
+    def policies(self) -> dict[str, Policy]:
+        """Each agent as a Policy, for observations made with `self.observation`."""
+        rows = zip(self.names, self.weights, strict=True)
+        return {name: AgentPolicy(self.network, weights) for name, weights in rows}
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A user's encoder class lives in a file, which the other process must import itself.
+        return {**vars(self), "network": None, "weights": self.weights.numpy()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.network, self.weights = self._network(), torch.from_numpy(state["weights"])
+
+    def _network(self) -> Network:
+        return Network(Adapter(load_substrate(self.substrate), self.observation), self._settings)
+
+
+def load_population(run: str | os.PathLike[str], trust: plugins.Trust = ()) -> Population:
+    """Loads a run's newest checkpoint, or the checkpoint file named.
+
+    A run built with a file of the user's imports it only if `trust` names that file.
+    """
+    return Population(Path(run).expanduser(), trust)
+
+
+def trusted_network_settings(checkpoint: Checkpoint, trust: plugins.Trust) -> NetworkSettings:
+    settings = NetworkSettings(**checkpoint.config["network"])
+    if settings.encoder is None:
+        return settings
+    encoder = plugins.trusted_reference(settings.encoder, checkpoint.user_files, trust)
+    return settings.replace(encoder=encoder)
+
+
+def agent_rows(
+    network: Network, named: dict[str, torch.Tensor], groups: list[list[int]]
+) -> torch.Tensor:
+    """A checkpoint's named tensors, each [network, ...], as one flat row for each agent."""
+    for name in sorted({*named, *network.layout.shapes}):
+        shape = network.layout.shapes.get(name)
+        if shape is None or name not in named or _trailing(named[name], len(shape)) != shape:
+            raise InputError(
+                f"the checkpoint's weights do not fit the network at {name!r}; "
+                "use the encoder file and the content that the run was trained with."
+            )
+    network_of = {agent: index for index, group in enumerate(groups) for agent in group}
+    return network.layout.flatten(named)[[network_of[agent] for agent in sorted(network_of)]]
+
+
+def _trailing(tensor: torch.Tensor, dimensions: int) -> torch.Size:
+    return tensor.shape[tensor.ndim - dimensions :]
+
+
+class AgentPolicy:
+    """One trained agent. Each episode's sampling is seeded from Python's global `random`."""
+
+    def __init__(self, network: Network, weights: torch.Tensor) -> None:
+        self._network = network
+        self._weights = weights[None]
+        self._observations = ObservationBatch(network.adapter, (1, 1), network.settings.fast_path)
+        self._actor = Actor(network, self._weights)
+
+    def initial_state(self) -> tuple[Memory, int]:
+        return fresh_memory(self._network, 1, 1), random.getrandbits(64)
+
+    def step(
+        self, timestep: dm_env.TimeStep, prev_state: tuple[Memory, int]
+    ) -> tuple[int, tuple[Memory, int]]:
+        if any(len(tiles) > _MOST_TILES for tiles in self._observations.tiles().values()):
+            self._observations.forget_tiles()
+            self._actor = Actor(self._network, self._weights)
+        self._observations.write((0, 0), lambda key: self._checked(timestep.observation, key))
+        memory, seed = prev_state
+        stream = random.Random(seed)
+        decision = self._actor.act(self._observations, memory, np.array([[stream.random()]]))
+        return int(decision.action[0, 0]), (decision.memory, stream.getrandbits(64))
+
+    def close(self) -> None:
+        pass
+
+    def _checked(self, observation: Any, key: str) -> np.ndarray:
+        adapter = self._network.adapter
+        shape, dtype = adapter.specs[key]
+        if key not in observation or np.shape(observation[key]) != shape:
+            raise InputError(
+                f"this agent needs the observation {key} with shape {shape}; build the "
+                f"environment with its spec: make(..., **dict(population.observation))."
+            )
+        return np.array(observation[key], dtype, order="C")

@@ -1,0 +1,134 @@
+"""Recurrent PPO. No statistic crosses from one network to another."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+
+from substrates_rl.agents.network import VECTOR, Inputs, Network, Outputs
+from substrates_rl.agents.optimiser import Groups, StackedAdam
+from substrates_rl.agents.returns import generalised_advantage, running_returns
+from substrates_rl.agents.settings import PPOSettings
+from substrates_rl.buffers.rollout import Minibatch, RolloutBuffer
+from substrates_rl.engine.seeds import derive_seed
+
+
+def ppo_loss(
+    outputs: Outputs, batch: Mapping[str, torch.Tensor], settings: PPOSettings
+) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
+    """Each agent's loss and statistics, [agent], from steps [agent, time, sequence].
+
+    loss = -min(ratio A, clip(ratio) A) + value_cost (V - target)² / 2 - entropy_cost H
+    """
+    log_probs = outputs.logits.log_softmax(-1)
+    log_ratio = log_probs.gather(-1, batch["action"][..., None])[..., 0] - batch["log_prob"]
+    ratio, advantage = log_ratio.exp(), batch["advantage"]
+    clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
+    policy = -torch.minimum(ratio * advantage, clipped * advantage)
+    value = 0.5 * (outputs.value - batch["target"]).square()
+    entropy = -(log_probs.exp() * log_probs).sum(-1)
+    loss = policy + settings.value_cost * value - settings.entropy_cost * entropy
+    with torch.no_grad():
+        terms = {
+            "policy_loss": policy,
+            "value_loss": value,
+            "entropy": entropy,
+            "approx_kl": ratio - 1 - log_ratio,
+            "clip_fraction": (ratio != clipped).float(),
+        }
+        statistics = {name: term.flatten(1).mean(1) for name, term in terms.items()}
+    return loss.flatten(1).mean(1), statistics
+
+
+def minibatch_inputs(
+    network: Network, batch: Minibatch, tiles: Mapping[str, torch.Tensor]
+) -> Inputs:
+    observations = {key: batch.fields[key] for key in (*network.views, VECTOR)}
+    return Inputs(observations, tiles, batch.fields["previous_action"], batch.fields["first"])
+
+
+class Targets:
+    """Fills a rollout's advantages and value targets, and keeps each network's reward scale."""
+
+    def __init__(self, settings: PPOSettings, groups: Groups, envs: int) -> None:
+        self._settings = settings
+        self._groups = groups
+        self._carried = np.zeros((sum(map(len, groups)), envs))
+        self.return_sums = np.zeros((len(groups), 3))  # Of 1, R and R², over the whole run.
+
+    def fill(self, buffer: RolloutBuffer) -> None:
+        settings = self._settings
+        reward = self._scaled(buffer) if settings.scale_rewards else buffer["reward"]
+        value, bootstrap, last = buffer["value"], buffer["bootstrap"], buffer["last"]
+        advantage = generalised_advantage(
+            reward, value, bootstrap, last, settings.gamma, settings.gae_lambda
+        )
+        buffer["target"][:] = advantage + value
+        for group in self._groups:
+            own = advantage[group]
+            buffer["advantage"][group] = (own - own.mean()) / (own.std() + 1e-8)
+
+    def _scaled(self, buffer: RolloutBuffer) -> np.ndarray:
+        reward = buffer["reward"].copy()
+        returns = running_returns(reward, buffer["first"], self._carried, self._settings.gamma)
+        self._carried = returns[:, -1]
+        for sums, group in zip(self.return_sums, self._groups, strict=True):
+            own = returns[group]
+            sums += own.size, own.sum(), np.square(own).sum()
+            variance = sums[2] / sums[0] - (sums[1] / sums[0]) ** 2
+            # The clip bounds the first rare rewards, which come while the spread is near zero.
+            reward[group] = (reward[group] / np.sqrt(max(variance, 0) + 1e-8)).clip(-10, 10)
+        return reward
+
+
+class PPOLearner:
+    """Trains the agents `agents` on a rollout whose targets are filled."""
+
+    def __init__(
+        self,
+        settings: PPOSettings,
+        network: Network,
+        optimiser: StackedAdam,
+        agents: range,
+        seed: int,
+        device: str = "cpu",
+    ) -> None:
+        self._settings = settings
+        self._network = network
+        self._optimiser = optimiser
+        self._agents = agents
+        self._seed = seed
+        self._device = device
+        network.modules.to(device)
+
+    def learn(
+        self, buffer: RolloutBuffer, tiles: Mapping[str, np.ndarray], update: int
+    ) -> dict[str, np.ndarray]:
+        """Returns statistics [agent], averaged over the gradient steps. Updates count from 0."""
+        settings, network = self._settings, self._network
+        dictionaries = {key: torch.tensor(t, device=self._device) for key, t in tiles.items()}
+        orders = np.stack([self._order(buffer, agent, update) for agent in self._agents], 1)
+        rows = slice(self._agents.start, self._agents.stop)
+        history = []
+        batches = buffer.minibatches(rows, orders, self._device)
+        for number, batch in enumerate(batches, start=update * len(orders) + 1):
+            weights = self._optimiser.weights()
+            inputs = minibatch_inputs(network, batch, dictionaries)
+            outputs = network.bind(weights)(inputs, batch.state)
+            loss, statistics = ppo_loss(outputs, batch.fields, settings)
+            loss.sum().backward()
+            statistics["grad_norm"] = self._optimiser.step(
+                weights, settings.learning_rate, settings.max_grad_norm, number
+            )
+            history.append(statistics)
+        self._optimiser.publish()
+        return {
+            name: torch.stack([step[name] for step in history], 1).mean(1).cpu().numpy()
+            for name in history[0]
+        }
+
+    def _order(self, buffer: RolloutBuffer, agent: int, update: int) -> np.ndarray:
+        """One agent's sequences for each gradient step, [step, sequence]."""
+        generator = np.random.default_rng(derive_seed(self._seed, "minibatches", agent, update))
+        epochs = [generator.permutation(buffer.sequences) for _ in range(self._settings.epochs)]
+        return np.concatenate(epochs).reshape(len(epochs) * self._settings.minibatches, -1)

@@ -1,0 +1,39 @@
+"""The `[network]` and `[ppo]` tables of a config."""
+
+from typing import ClassVar, Literal
+
+from substrates_rl.settings import Count, Settings, setting
+
+
+class NetworkSettings(Settings):
+    table: ClassVar[str] = "network"
+
+    encoder: str | None = setting(
+        None,
+        "conv8x8, conv3x3, patch, layers or FILE.py:Class; left out, the one for the sprite size",
+    )
+    core: Literal["lstm", "gru", "none"] = setting("lstm", "the recurrent core")
+    sharing: Literal["none", "role", "all"] = setting(
+        "none", "which agents share a network; none gives each agent its own"
+    )
+    mlp: tuple[Count, ...] = setting((64, 64), "widths of the layers between encoder and core")
+    core_size: Count = setting(128, "width of the core's state, a multiple of 16", multiple_of=16)
+    fast_path: bool = setting(
+        True, "tile ids, lookups and stacked agents; off, plain pixels and Conv2d, agent by agent"
+    )
+
+
+class PPOSettings(Settings):
+    table: ClassVar[str] = "ppo"
+
+    sequence_length: Count = setting(32, "steps that a gradient flows back through the core")
+    epochs: Count = setting(2, "passes over each rollout")
+    minibatches: Count = setting(4, "gradient steps in each pass")
+    learning_rate: float = setting(1e-3, "Adam's step size", gt=0)
+    gamma: float = setting(0.99, "discount for each step", ge=0, le=1)
+    gae_lambda: float = setting(0.95, "GAE's lambda", ge=0, le=1)
+    clip: float = setting(0.2, "how far a probability ratio may leave 1", gt=0)
+    entropy_cost: float = setting(0.01, "weight of the entropy bonus", ge=0)
+    value_cost: float = setting(0.5, "weight of the value's squared error", ge=0)
+    max_grad_norm: float = setting(0.5, "each network's gradient is clipped to this norm", gt=0)
+    scale_rewards: bool = setting(True, "divide rewards by the spread of the discounted return")

@@ -1,0 +1,100 @@
+"""One update's experience, cut into sequences for recurrent training.
+
+The recurrent state is stored only where a sequence starts. It is a list of arrays of any shapes
+and types: the buffer knows nothing about cores.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from substrates_rl.buffers.shared import SharedArrays
+from substrates_rl.engine.level import ArraySpec
+
+_FLOAT, _INDEX, _FLAG = np.dtype(np.float32), np.dtype(np.int64), np.dtype(np.bool_)
+_SCALARS = {
+    "first": _FLAG,  # The observation is an episode's first.
+    "previous_action": _INDEX,
+    "action": _INDEX,
+    "log_prob": _FLOAT,
+    "value": _FLOAT,
+    "reward": _FLOAT,
+    "last": _FLAG,  # The action ended the episode, by termination or by truncation.
+    "bootstrap": _FLOAT,  # Where an episode or the rollout ends: the value of what came next.
+    "advantage": _FLOAT,
+    "target": _FLOAT,
+}
+
+
+class Minibatch(NamedTuple):
+    fields: dict[str, torch.Tensor]  # [agent, time, sequence, ...]
+    state: list[torch.Tensor]  # [agent, sequence, ...], before each sequence's first step
+
+
+class RolloutBuffer:
+    """`buffer[name]` is [agent, time, env, ...], in memory that workers share."""
+
+    def __init__(
+        self,
+        agents: int,
+        steps: int,
+        envs: int,
+        sequence_length: int,
+        observations: Mapping[str, ArraySpec],
+        state: Sequence[ArraySpec],
+    ) -> None:
+        self.steps, self.envs, self.sequence_length = steps, envs, sequence_length
+        self.sequences = steps // sequence_length * envs  # For each agent.
+        per_step = {**observations, **{name: ArraySpec((), d) for name, d in _SCALARS.items()}}
+        self._fields = list(per_step)
+        self._state_names = [f"state.{index}" for index in range(len(state))]
+        specs = {
+            name: ArraySpec((agents, steps, envs, *spec.shape), spec.dtype)
+            for name, spec in per_step.items()
+        }
+        for name, spec in zip(self._state_names, state, strict=True):
+            specs[name] = ArraySpec((agents, steps // sequence_length, envs, *spec.shape), spec.dtype)
+        self.memory = SharedArrays(specs)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.memory[name]
+
+    def write(self, time: int, envs: slice, fields: Mapping[str, np.ndarray]) -> None:
+        """Stores `fields`, each [agent, env, ...]."""
+        for name, values in fields.items():
+            self.memory[name][:, time, envs] = values
+
+    def write_state(self, time: int, envs: slice, state: Sequence[torch.Tensor]) -> None:
+        """Takes the state before step `time`, and keeps it if a sequence starts there."""
+        if time % self.sequence_length == 0:
+            for name, leaf in zip(self._state_names, state, strict=True):
+                self.memory[name][:, time // self.sequence_length, envs] = leaf.numpy()
+
+    def minibatches(
+        self, agents: slice, orders: np.ndarray, device: str | torch.device = "cpu"
+    ) -> Iterator[Minibatch]:
+        """`orders` [minibatch, agent, sequence] numbers the sequences that each agent takes."""
+
+        def rows(name: str) -> torch.Tensor:
+            """[agent × time × env, ...]. Few torch operations take uint16, hence the view."""
+            array = self.memory[name][agents]
+            array = array.view(np.int16) if array.dtype == np.uint16 else array
+            return torch.from_numpy(array).flatten(0, 2).to(device)
+
+        def take(source: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
+            taken = source.index_select(0, index.flatten()).unflatten(0, index.shape)
+            return taken.int() & 0xFFFF if taken.dtype == torch.int16 else taken
+
+        fields = {name: rows(name) for name in self._fields}
+        state = [rows(name) for name in self._state_names]
+        agent = torch.arange(orders.shape[1], device=device)[:, None]
+        offsets = self.envs * torch.arange(self.sequence_length, device=device)[:, None]
+        for order in torch.from_numpy(orders).to(device):
+            time, env = order // self.envs * self.sequence_length, order % self.envs
+            steps = ((agent * self.steps + time) * self.envs + env)[:, None] + offsets
+            yield Minibatch(
+                {name: take(source, steps) for name, source in fields.items()},
+                [take(source, agent * self.sequences + order) for source in state],
+            )

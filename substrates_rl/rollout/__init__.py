@@ -1,0 +1,1 @@
+"""Stepping many environments, and the worker processes that share the cores."""

@@ -1,0 +1,165 @@
+"""Runs one object in each of several processes, and calls their methods.
+
+Workers are fresh interpreters that never import the user's script, so it needs no `__main__`
+guard. A single worker runs in this process instead, where a debugger can reach it.
+"""
+
+import contextlib
+import multiprocessing
+import os
+import pickle
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from multiprocessing.connection import Connection, wait
+from typing import Any, Self
+
+import cloudpickle
+
+from substrates_rl.errors import RunError
+from substrates_rl.rollout.worker import Message, Place
+
+_WORKER_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    # Keeps glibc from handing each minibatch's memory back, only to fault it in again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+}
+
+
+class Pool:
+    """Each worker holds `build(place)`, and inherits the descriptors in `shared_files`."""
+
+    def __init__(
+        self, workers: int, build: Callable[[Place], Any], shared_files: Sequence[int] = ()
+    ) -> None:
+        self._processes: dict[Connection, subprocess.Popen[bytes]] = {}
+        self._local = None
+        if workers == 1:
+            with _one_thread():
+                self._local = build(Place(0, 1, barrier=lambda: None))
+            return
+        try:
+            recipe = cloudpickle.dumps(build)
+            for _ in range(workers):
+                self._launch(shared_files)
+            for index, connection in enumerate(self._processes):
+                self._send(connection, (index, workers, recipe))
+            self._gather()
+        except BaseException:
+            self.close()
+            raise
+
+    def call(self, method: str, *args: Any) -> list[Any]:
+        """Calls every worker at once, and returns their results in order."""
+        if not self._processes:
+            with _one_thread():
+                return [getattr(self._local, method)(*args)]
+        for connection in self._processes:
+            self._send(connection, (method, args))
+        return self._gather()
+
+    def distribute(self, method: str, tasks: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+        """Hands each task to the next idle worker, and yields (task index, result) as they end."""
+        if not self._processes:
+            yield from ((index, self.call(method, task)[0]) for index, task in enumerate(tasks))
+            return
+        pending = list(enumerate(tasks))[::-1]
+        busy: dict[Connection, int] = {}
+        while pending or busy:
+            for connection in self._processes:
+                if pending and connection not in busy:
+                    busy[connection], task = pending.pop()
+                    self._send(connection, (method, (task,)))
+            for connection in self._ready():
+                result = self._receive(connection)[1]
+                yield busy.pop(connection), result
+
+    def close(self) -> None:
+        for connection, process in self._processes.items():
+            process.kill()  # Workers own nothing that must be flushed.
+            process.wait()
+            connection.close()
+        self._processes, self._local = {}, None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _launch(self, shared_files: Sequence[int]) -> None:
+        ours, theirs = multiprocessing.Pipe()
+        search_path = os.pathsep.join(entry or os.curdir for entry in sys.path)
+        with theirs:
+            self._processes[ours] = subprocess.Popen(
+                [sys.executable, "-P", "-m", "substrates_rl.rollout.worker", str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                stdout=2,  # Standard output may be carrying JSON.
+                pass_fds=[theirs.fileno(), *shared_files],
+                env={**os.environ, **_WORKER_ENVIRONMENT, "PYTHONPATH": search_path},
+                process_group=0,  # Ctrl-C reaches the parent alone, which then saves.
+            )
+
+    def _gather(self) -> list[Any]:
+        results: dict[Connection, Any] = {}
+        at_barrier: list[Connection] = []
+        while len(results) < len(self._processes):
+            for connection in self._ready():
+                kind, value = self._receive(connection)
+                if kind is Message.BARRIER:
+                    at_barrier.append(connection)
+                else:
+                    results[connection] = value
+            if len(at_barrier) + len(results) == len(self._processes):
+                while at_barrier:
+                    self._send(at_barrier.pop(), None)
+        return [results[connection] for connection in self._processes]
+
+    def _ready(self) -> list[Connection]:
+        ready = wait(list(self._processes))
+        return [connection for connection in self._processes if connection in ready]
+
+    def _send(self, connection: Connection, message: Any) -> None:
+        try:
+            connection.send(message)
+        except OSError:
+            raise self._death(connection) from None
+
+    def _receive(self, connection: Connection) -> tuple[Message, Any]:
+        try:
+            kind, value = connection.recv()
+        except (EOFError, OSError):
+            raise self._death(connection) from None
+        if kind is Message.ERROR:
+            pickled, text = value
+            error = RunError(text.strip().splitlines()[-1])
+            with contextlib.suppress(Exception):  # Not every exception survives pickling.
+                error = pickle.loads(pickled)
+            error.add_note(f"It was raised in a worker:\n{text}")
+            raise error
+        return kind, value
+
+    def _death(self, connection: Connection) -> RunError:
+        status = self._processes[connection].wait()
+        worker = list(self._processes).index(connection)
+        if status >= 0:
+            return RunError(f"worker {worker} exited with status {status}.")
+        hint = " The system may have run out of memory." if -status == signal.SIGKILL else ""
+        return RunError(f"worker {worker} was killed by {signal.Signals(-status).name}.{hint}")
+
+
+@contextlib.contextmanager
+def _one_thread() -> Iterator[None]:
+    """Gives the local worker the same arithmetic as the others: torch's sums vary with threads."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

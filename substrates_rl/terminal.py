@@ -1,0 +1,19 @@
+"""Progress bars. They go to standard error, which leaves standard output to results."""
+
+from rich import progress
+from rich.console import Console
+
+
+def progress_bar(visible: bool = True) -> progress.Progress:
+    """A bar with a task's description before it, and its `status` field after."""
+    return progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(bar_width=None),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(elapsed_when_finished=True, compact=True),
+        progress.TextColumn("{task.fields[status]}", markup=False),
+        console=Console(stderr=True, markup=False, highlight=False),
+        refresh_per_second=2,
+        redirect_stdout=False,
+        disable=not visible,
+    )

@@ -1,0 +1,27 @@
+"""Reads the TOML files that users write, however their editor saved them."""
+
+import codecs
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from substrates_rl.errors import InputError
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        data = path.expanduser().read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}.") from error
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data[: error.start].count(b"\n") + 1
+        raise InputError(f"{path} is not UTF-8 text (line {line}); save it as UTF-8.") from error
+    try:
+        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f'{path} is not valid TOML: {error}. Text needs straight quotes, as in steps = "2M".'
+        ) from error

@@ -1,0 +1,1 @@
+"""Configs, the training loop, and what a run leaves in its folder."""

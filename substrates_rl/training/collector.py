@@ -1,0 +1,86 @@
+"""Plays a worker's environments for one rollout, and fills their part of the buffer."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from substrates_rl.agents.actor import Actor, fresh_memory
+from substrates_rl.agents.network import VECTOR
+from substrates_rl.buffers.rollout import RolloutBuffer
+from substrates_rl.engine.level import Outcome
+from substrates_rl.engine.seeds import derive_seed
+from substrates_rl.rollout.environments import Environments, FinishedEpisode
+from substrates_rl.rollout.stopwatch import Stopwatch
+from substrates_rl.training.job import Job
+
+
+class Collected(NamedTuple):
+    envs: range
+    tiles: dict[str, np.ndarray]  # What the tile ids of these environments stand for.
+    episodes: list[FinishedEpisode]
+    seconds: dict[str, float]
+
+
+class Collector:
+    def __init__(self, job: Job, envs: range, episodes_started: Sequence[int]) -> None:
+        self._job = job
+        self._envs = envs
+        self._environments = Environments(
+            job.adapter,
+            job.roles,
+            job.config.seed,
+            envs,
+            [episodes_started[env] for env in envs],
+            as_tiles=job.config.network.fast_path,
+        )
+        self._memory = fresh_memory(job.network, len(job.roles), len(envs))
+
+    def collect(self, buffer: RolloutBuffer, weights: torch.Tensor, update: int) -> Collected:
+        watch = Stopwatch()
+        environments, observations = self._environments, self._environments.observations
+        columns = slice(self._envs.start, self._envs.stop)
+        actor = Actor(self._job.network, weights)
+        draws = np.stack([self._draws(env, update, buffer.steps) for env in self._envs], -1)
+        finished = []
+        watch.lap("acting")
+        observations.forget_tiles()  # A dictionary lasts one rollout, so it cannot grow for ever.
+        environments.observe()
+        watch.lap("adapters")
+
+        for time in range(buffer.steps):
+            memory = self._memory
+            decision = actor.act(observations, memory, draws[time])
+            self._memory = decision.memory
+            buffer.write_state(time, columns, memory.state)
+            seen = {"first": memory.first, "previous_action": memory.previous_action}
+            seen |= {**observations.frames, VECTOR: observations.vector}
+            chosen = {name: getattr(decision, name) for name in ("action", "log_prob", "value")}
+            buffer.write(time, columns, seen | chosen)
+            watch.lap("acting")
+
+            rewards, outcomes = environments.step(decision.action)
+            watch.lap("engine")
+            environments.observe()
+            watch.lap("adapters")
+
+            ended = outcomes != Outcome.RUNNING
+            needs_value = (ended | (time == buffer.steps - 1)) & (outcomes != Outcome.TERMINATED)
+            bootstrap = np.zeros_like(rewards)
+            if needs_value.any():
+                bootstrap = actor.act(observations, self._memory, draws[time]).value * needs_value
+            buffer.write(time, columns, {"reward": rewards, "last": ended, "bootstrap": bootstrap})
+            watch.lap("acting")
+
+            if ended.any():
+                finished += environments.restart(outcomes)
+                self._memory.first[:, ended] = True
+                watch.lap("engine")
+                environments.observe()
+                watch.lap("adapters")
+        return Collected(self._envs, observations.tiles(), finished, dict(watch.seconds))
+
+    def _draws(self, env: int, update: int, steps: int) -> np.ndarray:
+        generator = np.random.default_rng(derive_seed(self._job.config.seed, "act", env, update))
+        return generator.random((steps, len(self._job.roles)))

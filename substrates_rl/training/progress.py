@@ -1,0 +1,48 @@
+"""Shows training as a bar on a terminal, and as an occasional line in a log file."""
+
+import collections
+import statistics
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from substrates_rl.terminal import progress_bar
+from substrates_rl.training.job import Job
+
+_SECONDS_BETWEEN_LINES = 15
+
+
+class TrainingProgress:
+    def __init__(self, job: Job, folder: Path) -> None:
+        self._config = config = job.config
+        self._bar = progress_bar()
+        self._task = self._bar.add_task("Training", total=1, status="")
+        self._returns: collections.deque[float] = collections.deque(maxlen=8)
+        self._next_line = 0.0
+        self._bar.console.print(
+            f"{config.substrate}: {len(job.roles)} agents, {len(job.groups)} networks of "
+            f"{job.network.layout.parameters:,} weights ({config.network.encoder}, "
+            f"{config.network.core}), {job.workers} workers"
+            + (", PRIVILEGED" if config.observation.privileged else "")
+            + f"\nWriting to {folder}",
+            soft_wrap=True,
+        )
+
+    def __call__(self, line: Mapping[str, Any]) -> None:
+        if line["per_capita_return"] is not None:
+            self._returns.append(line["per_capita_return"])
+        recent = f"{statistics.fmean(self._returns):.1f}" if self._returns else "-"
+        status = f"{line['agent_steps']:,} steps, {line['steps_per_second']:,.0f}/s, return {recent}"
+        limits = {"agent_steps": self._config.steps, "seconds": self._config.seconds}
+        done = max(line[name] / limit for name, limit in limits.items() if limit)
+        self._bar.update(self._task, completed=min(done, 1), status=status)
+        if not self._bar.console.is_terminal and line["seconds"] >= self._next_line and done < 1:
+            self._next_line = line["seconds"] + _SECONDS_BETWEEN_LINES
+            self._bar.console.print(f"{done:4.0%} {status}")
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._bar.stop()

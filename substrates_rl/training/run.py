@@ -1,0 +1,69 @@
+"""A run's folder: claiming it, and reading it back."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from substrates_rl import plugins
+from substrates_rl.agents import checkpoint
+from substrates_rl.agents.population import Population, load_population
+from substrates_rl.errors import InputError
+from substrates_rl.training.config import Config
+from substrates_rl.training.log import METRICS_FILE, read_metrics
+
+CONFIG_FILE = "config.toml"
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """What `train` returns. It can stand wherever a path can."""
+
+    path: Path
+    config: Config
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @property
+    def metrics(self) -> list[dict[str, Any]]:
+        return read_metrics(self.path)
+
+    @property
+    def privileged(self) -> bool:
+        return self.config.observation.privileged
+
+    @property
+    def population(self) -> Population:
+        """The newest checkpoint's agents. The files that this run's config named are trusted."""
+        own_files = plugins.fingerprints([self.config.network.encoder or ""])
+        return load_population(self.path, trust=own_files)
+
+
+def refuse_existing_run(folder: Path) -> None:
+    for name in (checkpoint.FOLDER, METRICS_FILE, CONFIG_FILE):
+        if (folder / name).exists():
+            raise InputError(
+                f"{folder} already holds a run's {name}. Add --resume to go on with it, "
+                "or choose another --out."
+            )
+
+
+@contextlib.contextmanager
+def claim(folder: Path) -> Iterator[None]:
+    """Makes the folder, and keeps other runs out of it."""
+    lock = filelock.FileLock(folder / ".lock")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"another run is writing to {folder}; choose another --out.") from None
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}. Choose another --out.") from error
+    try:
+        yield
+    finally:
+        lock.release()

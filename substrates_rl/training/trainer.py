@@ -1,0 +1,147 @@
+"""Runs updates: workers collect, targets are computed, workers learn.
+
+Every update is synchronous and on-policy, and its result does not depend on the number of workers.
+"""
+
+import functools
+import time
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from substrates_rl.adapters.batch import frame_specs, tile_dictionaries
+from substrates_rl.agents.checkpoint import Checkpoint
+from substrates_rl.agents.network import VECTOR
+from substrates_rl.agents.optimiser import parameter_specs
+from substrates_rl.agents.population import agent_rows
+from substrates_rl.agents.ppo import Targets
+from substrates_rl.buffers.rollout import RolloutBuffer
+from substrates_rl.buffers.shared import SharedArrays
+from substrates_rl.engine.level import ArraySpec
+from substrates_rl.engine.seeds import derive_seed
+from substrates_rl.errors import RunError
+from substrates_rl.rollout.pool import Pool
+from substrates_rl.training import metrics
+from substrates_rl.training.collector import Collected
+from substrates_rl.training.job import Job
+from substrates_rl.training.worker import Renumbering, TrainingWorker
+
+
+class Trainer:
+    def __init__(self, job: Job, checkpoint: Checkpoint | None = None) -> None:
+        config = job.config
+        self.job = job
+        self.buffer = _rollout_buffer(job)
+        self.parameters = SharedArrays(parameter_specs(job.groups, job.network.layout.size))
+        self.updates, self.agent_steps, self.seconds = 0, 0, 0.0
+        self._episodes_started = [0] * config.rollout.envs
+        self._targets = Targets(config.ppo, job.groups, config.rollout.envs)
+        self._dictionaries = tile_dictionaries(job.adapter) if config.network.fast_path else {}
+        if checkpoint:
+            self._restore(checkpoint)
+        else:
+            for index, group in enumerate(job.groups):
+                seed = derive_seed(config.seed, "weights", index)
+                self.parameters["weights"][group] = job.network.initial_weights(seed).numpy()
+        build = functools.partial(
+            TrainingWorker, job, self.buffer, self.parameters, self._episodes_started
+        )
+        shared_files = [self.buffer.memory.descriptor, self.parameters.descriptor]
+        self._pool = Pool(job.workers, build, shared_files)
+        self._episodes_started = [count + 1 for count in self._episodes_started]
+        self._clock: float | None = None
+
+    def update(self) -> dict[str, Any]:
+        """Collects one rollout, learns from it, and returns the line for `metrics.jsonl`."""
+        start = self._clock or time.perf_counter()  # Logging and saving in between count too.
+        collected = [part for part in self._pool.call("collect", self.updates) if part]
+        self._targets.fill(self.buffer)
+        tiles, renumbering = self._merge_tiles(collected)
+        learned = [part for part in self._pool.call("learn", self.updates, tiles, renumbering) if part]
+        statistics = {
+            name: np.concatenate([part.statistics[name] for part in learned])
+            for name in learned[0].statistics
+        }
+        if broken := [name for name, values in statistics.items() if not np.isfinite(values).all()]:
+            raise RunError(
+                f"{broken[0]} is not finite in update {self.updates + 1}, so training stopped; "
+                "the last checkpoint is intact. Try a lower --learning-rate."
+            )
+        episodes = sorted((e for part in collected for e in part.episodes), key=lambda e: e.env)
+        for episode in episodes:
+            self._episodes_started[episode.env] += 1
+        self._clock = time.perf_counter()
+        elapsed = self._clock - start
+        self.updates += 1
+        self.agent_steps += self.job.steps_per_update
+        self.seconds += elapsed
+        return {
+            "update": self.updates,
+            "agent_steps": self.agent_steps,
+            "env_steps": self.agent_steps // len(self.job.roles),
+            "seconds": self.seconds,
+            **metrics.episode_metrics(episodes),
+            **metrics.learning_metrics(statistics, self.buffer),
+            "tiles": sum(map(len, tiles.values())),
+            "steps_per_second": self.job.steps_per_update / elapsed,
+            **metrics.stage_metrics([p.seconds for p in collected + learned], self.job.workers, elapsed),
+        }
+
+    def checkpoint(self) -> Checkpoint:
+        job = self.job
+
+        def named(array: str) -> dict[str, torch.Tensor]:
+            rows = torch.from_numpy(self.parameters[array][[group[0] for group in job.groups]])
+            return {name: view.clone() for name, view in job.network.layout.views(rows).items()}
+
+        return Checkpoint(
+            config=job.config.as_dict(),
+            privileged=job.adapter.spec.privileged,
+            user_files=job.user_files,
+            groups=job.groups,
+            weights=named("weights"),
+            learner={"moments": named("moments"), "return_sums": self._targets.return_sums.tolist()},
+            updates=self.updates,
+            agent_steps=self.agent_steps,
+            seconds=self.seconds,
+            episodes_started=list(self._episodes_started),
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._pool.close()
+
+    def _restore(self, checkpoint: Checkpoint) -> None:
+        saved = {"weights": checkpoint.weights, "moments": checkpoint.learner["moments"]}
+        for name, named in saved.items():
+            self.parameters[name][:] = agent_rows(self.job.network, named, self.job.groups).numpy()
+        self._targets.return_sums[:] = checkpoint.learner["return_sums"]
+        self.updates, self.agent_steps = checkpoint.updates, checkpoint.agent_steps
+        self.seconds = checkpoint.seconds
+        self._episodes_started = list(checkpoint.episodes_started)
+
+    def _merge_tiles(self, collected: list[Collected]) -> tuple[dict[str, np.ndarray], Renumbering]:
+        """Each worker numbered the tiles as it met them; learning needs one numbering."""
+        tiles, renumbering = {}, {}
+        for key, dictionary in self._dictionaries.items():
+            dictionary.clear()
+            parts = [(part.envs, dictionary.merge(part.tiles[key])) for part in collected]
+            tiles[key], renumbering[key] = dictionary.tiles, parts[1:]  # The first keeps its ids.
+        return tiles, renumbering
+
+
+def _rollout_buffer(job: Job) -> RolloutBuffer:
+    config = job.config
+    observations = frame_specs(job.adapter, as_tiles=config.network.fast_path)
+    observations[VECTOR] = ArraySpec((job.adapter.vector_size,), np.dtype(np.float32))
+    return RolloutBuffer(
+        len(job.roles),
+        config.rollout.steps,
+        config.rollout.envs,
+        config.ppo.sequence_length,
+        observations,
+        job.network.state_specs(),
+    )
