@@ -1,0 +1,95 @@
+"""Train and test agents on Melting Pot substrates. The names here are the promised API.
+
+Each is imported on first use, so `import substrates_rl` is quick and `make` needs no torch.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from substrates_rl.errors import InputError, PrivilegedObservationError, RunError
+from substrates_rl.shadowing import refuse_shadows
+
+if TYPE_CHECKING:
+    from encoders import Encoder, EncoderError, View
+    from scenarios import ScenarioError
+    from substrates_rl.adapters.spec import AdapterSpec
+    from substrates_rl.agents.policy import NoopPolicy, Policy, RandomPolicy
+    from substrates_rl.agents.population import Population, load_population
+    from substrates_rl.engine.catalogue import substrate_names
+    from substrates_rl.envs.dm import make
+    from substrates_rl.envs.game import TestSetWarning
+    from substrates_rl.envs.gym import gym_env
+    from substrates_rl.envs.parallel import parallel_env
+    from substrates_rl.evaluation.custom import CustomScenario
+    from substrates_rl.evaluation.entrant import PolicyPopulation
+    from substrates_rl.evaluation.evaluate import evaluate
+    from substrates_rl.evaluation.results import Evaluation
+    from substrates_rl.evaluation.video import watch
+    from substrates_rl.training.config import Config
+    from substrates_rl.training.loop import train
+    from substrates_rl.training.run import Run
+
+__all__ = [
+    "AdapterSpec",
+    "Config",
+    "CustomScenario",
+    "Encoder",
+    "EncoderError",
+    "Evaluation",
+    "InputError",
+    "NoopPolicy",
+    "Policy",
+    "PolicyPopulation",
+    "Population",
+    "PrivilegedObservationError",
+    "RandomPolicy",
+    "Run",
+    "RunError",
+    "ScenarioError",
+    "TestSetWarning",
+    "View",
+    "evaluate",
+    "gym_env",
+    "load_population",
+    "make",
+    "parallel_env",
+    "substrate_names",
+    "train",
+    "watch",
+]
+
+_HOMES = {
+    "encoders": ["Encoder", "EncoderError", "View"],
+    "scenarios": ["ScenarioError"],
+    ".adapters.spec": ["AdapterSpec"],
+    ".agents.policy": ["NoopPolicy", "Policy", "RandomPolicy"],
+    ".agents.population": ["Population", "load_population"],
+    ".engine.catalogue": ["substrate_names"],
+    ".envs.dm": ["make"],
+    ".envs.game": ["TestSetWarning"],
+    ".envs.gym": ["gym_env"],
+    ".envs.parallel": ["parallel_env"],
+    ".evaluation.custom": ["CustomScenario"],
+    ".evaluation.entrant": ["PolicyPopulation"],
+    ".evaluation.evaluate": ["evaluate"],
+    ".evaluation.results": ["Evaluation"],
+    ".evaluation.video": ["watch"],
+    ".training.config": ["Config"],
+    ".training.loop": ["train"],
+    ".training.run": ["Run"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("substrates-rl")
+    for module, names in _HOMES.items():
+        if name in names:
+            refuse_shadows()
+            globals()[name] = getattr(importlib.import_module(module, __name__), name)
+            return globals()[name]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

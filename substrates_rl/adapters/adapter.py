@@ -39,6 +39,7 @@ class Adapter:
             for key in self.keys
             if key in (LAYER, *PIXEL_KEYS)
         }
+        self._good_roles = {substrate.default_roles}
         self.vector_keys = [key for key in self.keys if key not in self.cell_sizes]
         self.vector_size = sum(int(np.prod(self.specs[key].shape)) for key in self.vector_keys)
 
@@ -62,8 +63,14 @@ class Adapter:
             for key, spec in self.specs.items()
         }
 
-    def check_level(self, level: Level) -> None:
-        """Refuses a level, built with other roles than the default, that changes a shape."""
+    def check_roles(self, roles: Sequence[str]) -> None:
+        """Refuses players that the substrate cannot seat, or with whom an observation changes."""
+        if tuple(roles) in self._good_roles:
+            return
+        level = self.level(roles)
+        level.reset(0)
+        if self.layers:
+            self.read(level, LAYER, 0)
         found = level.observation_specs()
         for key in self.vector_keys:
             if key not in found or found[key].shape != self.specs[key].shape:
@@ -71,6 +78,7 @@ class Adapter:
                     f"{key} is missing or has another shape with these players than with "
                     f"{self.substrate.name}'s default ones; leave it out of `observe`."
                 )
+        self._good_roles.add(tuple(roles))
 
     def _array_spec(self, key: str) -> ArraySpec:
         shape, dtype = self.substrate.observation_specs[key]

@@ -71,7 +71,7 @@ def _encode(
         for column in range(ids.shape[1]):
             top, left = row * height, column * width
             if tile < 0 or not _matches(lines, top, left, tiles, tile):  # Neighbours often agree.
-                mixed = 0
+                mixed = np.int64(0)
                 for y in range(top, top + height):
                     for x in range(left, left + width):
                         mixed = mixed * 33 + np.int64(lines[np.uintp(y), np.uintp(x)])

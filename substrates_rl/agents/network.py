@@ -116,7 +116,9 @@ class _StackedPass:
         self._kernels = kernels
         self._linear = affine if kernels else affine_reference
         self._encoders = {
-            key: _bind_encoder(network, key, encoder, _under(weights, f"encoders.{i}"), frozen, kernels)
+            key: _bind_encoder(
+                network, key, encoder, _under(weights, f"encoders.{i}"), frozen, kernels
+            )
             for i, (key, encoder) in enumerate(zip(network.views, modules.encoders, strict=True))
         }
         self._mlp = [
@@ -136,7 +138,9 @@ class _StackedPass:
         features = []
         for key, encode in self._encoders.items():
             frames = inputs.observations[key].flatten(1, 2)
-            features.append(encode(TileFrames(frames, inputs.tiles[key]) if inputs.tiles else frames))
+            features.append(
+                encode(TileFrames(frames, inputs.tiles[key]) if inputs.tiles else frames)
+            )
         x = features[0] if len(features) == 1 else torch.cat(features or [vector], -1)
         for layer in self._mlp:
             x = self._linear(x, *layer).relu_()
@@ -164,7 +168,9 @@ def _one_after_another(passes: list[_StackedPass], inputs: Inputs, state: State)
     for agent, forward in enumerate(passes):
         own = slice(agent, agent + 1)
         observations = {key: value[own] for key, value in inputs.observations.items()}
-        own_inputs = Inputs(observations, inputs.tiles, inputs.previous_action[own], inputs.first[own])
+        own_inputs = Inputs(
+            observations, inputs.tiles, inputs.previous_action[own], inputs.first[own]
+        )
         outputs.append(forward(own_inputs, [leaf[own] for leaf in state]))
     logits, values, states = zip(*outputs, strict=True)
     state = [torch.cat(leaves) for leaves in zip(*states, strict=True)]

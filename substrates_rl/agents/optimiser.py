@@ -47,7 +47,9 @@ class StackedAdam:
         self._groups = [group for group in groups if set(group) & set(agents)]
         self._home = [torch.from_numpy(parameters[n][self._rows]) for n in ("weights", "moments")]
         self._weights, self._moments = (tensor.to(device) for tensor in self._home)
-        self._step = adam_step if device == "cpu" and network.settings.fast_path else adam_step_reference
+        self._step = (
+            adam_step if device == "cpu" and network.settings.fast_path else adam_step_reference
+        )
         # Gradients meet in shared memory only if another worker holds part of some network.
         total = len(parameters["weights"])
         self._barrier = barrier if len(groups) < total and len(agents) < total else None

@@ -55,7 +55,9 @@ class RolloutBuffer:
             for name, spec in per_step.items()
         }
         for name, spec in zip(self._state_names, state, strict=True):
-            specs[name] = ArraySpec((agents, steps // sequence_length, envs, *spec.shape), spec.dtype)
+            specs[name] = ArraySpec(
+                (agents, steps // sequence_length, envs, *spec.shape), spec.dtype
+            )
         self.memory = SharedArrays(specs)
 
     def __getitem__(self, name: str) -> np.ndarray:

@@ -53,6 +53,10 @@ class Level(abc.ABC):
         """The engine's events since the last step began."""
         return []
 
+    def is_present(self, seat: int) -> bool:
+        """False while a player is off the map, as after a zap."""
+        return True
+
     def layer_legend(self) -> tuple[list[str], list[str]]:
         """The names of LAYER's layers and of its sprites, in this episode's order."""
         return [], []
@@ -140,6 +144,10 @@ class EngineLevel(Level):
 
     def events(self) -> list[tuple[str, list[Any]]]:
         return self._lab2d.events()
+
+    def is_present(self, seat: int) -> bool:
+        name = f"prelude.{seat + 1}.PRESENT"
+        return name not in self._lab2d.observation_names() or bool(self._lab2d.observation(name))
 
     def layer_legend(self) -> tuple[list[str], list[str]]:
         if self._legend is None:

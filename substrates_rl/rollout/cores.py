@@ -21,7 +21,9 @@ def cgroup_limits(
             continue
         group = Path(path.lstrip("/"))
         for folder in (mount / controllers / name for name in (group, *group.parents)):
-            old_style = f"{_read(folder / 'cpu.cfs_quota_us')} {_read(folder / 'cpu.cfs_period_us')}"
+            old_style = (
+                f"{_read(folder / 'cpu.cfs_quota_us')} {_read(folder / 'cpu.cfs_period_us')}"
+            )
             words = (_read(folder / "cpu.max") or old_style).split()
             if len(words) == 2 and words[0].isdigit():
                 limits.append(math.ceil(int(words[0]) / int(words[1])))

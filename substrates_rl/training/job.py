@@ -28,10 +28,7 @@ class Job:
             others = [key for key in permitted_keys(substrate) if key != "RGB"]
             observation = observation.replace(observe=[LAYER, *others])
         self.adapter = Adapter(substrate, observation)
-        if self.roles != substrate.default_roles:
-            level = self.adapter.level(self.roles)
-            level.reset(0)
-            self.adapter.check_level(level)
+        self.adapter.check_roles(self.roles)
         network = config.network.replace(encoder=encoder_choice.chosen_name(encoder, self.adapter))
         self.network = Network(self.adapter, network)
         self.groups = sharing_groups(network.sharing, self.roles)

@@ -35,7 +35,8 @@ def train(
 
     `out` overrides `config.out`. With `resume`, the run there goes on from its newest checkpoint:
     fields left out of `config` keep their stored values, and the budget is the run's total.
-    Each callback gets every update's metrics. Ctrl-C and SIGTERM save, then raise KeyboardInterrupt.
+    Each callback gets every update's metrics. Ctrl-C and SIGTERM save, and then raise
+    KeyboardInterrupt.
     """
     folder = Path(out).expanduser() if out else config.out and config.out.expanduser()
     with contextlib.ExitStack() as stack:

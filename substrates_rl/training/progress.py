@@ -32,7 +32,9 @@ class TrainingProgress:
         if line["per_capita_return"] is not None:
             self._returns.append(line["per_capita_return"])
         recent = f"{statistics.fmean(self._returns):.1f}" if self._returns else "-"
-        status = f"{line['agent_steps']:,} steps, {line['steps_per_second']:,.0f}/s, return {recent}"
+        status = (
+            f"{line['agent_steps']:,} steps, {line['steps_per_second']:,.0f}/s, return {recent}"
+        )
         limits = {"agent_steps": self._config.steps, "seconds": self._config.seconds}
         done = max(line[name] / limit for name, limit in limits.items() if limit)
         self._bar.update(self._task, completed=min(done, 1), status=status)

@@ -34,10 +34,12 @@ def refuse_conflicts(checkpoint: Checkpoint, resolved: Config) -> None:
 
 
 def _flat(values: dict[str, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         is_table = isinstance(value, dict)
-        flat |= {f"{key}.{name}": item for name, item in value.items()} if is_table else {key: value}
+        flat |= (
+            {f"{key}.{name}": item for name, item in value.items()} if is_table else {key: value}
+        )
     return flat
 
 

@@ -62,7 +62,9 @@ def claim(folder: Path) -> Iterator[None]:
     except filelock.Timeout:
         raise InputError(f"another run is writing to {folder}; choose another --out.") from None
     except OSError as error:
-        raise InputError(f"cannot write to {folder}: {error.strerror}. Choose another --out.") from error
+        raise InputError(
+            f"cannot write to {folder}: {error.strerror}. Choose another --out."
+        ) from error
     try:
         yield
     finally:

@@ -58,7 +58,9 @@ class Trainer:
         collected = [part for part in self._pool.call("collect", self.updates) if part]
         self._targets.fill(self.buffer)
         tiles, renumbering = self._merge_tiles(collected)
-        learned = [part for part in self._pool.call("learn", self.updates, tiles, renumbering) if part]
+        learned = [
+            part for part in self._pool.call("learn", self.updates, tiles, renumbering) if part
+        ]
         statistics = {
             name: np.concatenate([part.statistics[name] for part in learned])
             for name in learned[0].statistics
@@ -85,7 +87,9 @@ class Trainer:
             **metrics.learning_metrics(statistics, self.buffer),
             "tiles": sum(map(len, tiles.values())),
             "steps_per_second": self.job.steps_per_update / elapsed,
-            **metrics.stage_metrics([p.seconds for p in collected + learned], self.job.workers, elapsed),
+            **metrics.stage_metrics(
+                [p.seconds for p in collected + learned], self.job.workers, elapsed
+            ),
         }
 
     def checkpoint(self) -> Checkpoint:
@@ -101,7 +105,10 @@ class Trainer:
             user_files=job.user_files,
             groups=job.groups,
             weights=named("weights"),
-            learner={"moments": named("moments"), "return_sums": self._targets.return_sums.tolist()},
+            learner={
+                "moments": named("moments"),
+                "return_sums": self._targets.return_sums.tolist(),
+            },
             updates=self.updates,
             agent_steps=self.agent_steps,
             seconds=self.seconds,

@@ -12,7 +12,7 @@ _Tensor = torch.Tensor
 def adam_step_reference(
     weights: _Tensor, moments: _Tensor, gradient: _Tensor, scale: _Tensor, rate: float, step: int
 ) -> None:
-    """Updates `weights` and `moments` [2, size] in place from `gradient * scale`. Steps start at 1."""
+    """Updates `weights` and `moments` [2, size] from `gradient * scale`. Steps start at 1."""
     gradient = gradient * scale
     mean = moments[0].lerp_(gradient, 1 - BETA1)
     square = moments[1].mul_(BETA2).addcmul_(gradient, gradient, value=1 - BETA2)

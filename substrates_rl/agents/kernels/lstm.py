@@ -18,7 +18,8 @@ def lstm_sequence_reference(
     """Returns the outputs [agent, time, batch, size] and the last cell state.
 
     gates: the inputs' share, [agent, time, batch, 4 × size], in torch's order (i, f, g, o).
-    weight: [agent, size, 4 × size]. first: [agent, time, batch]. hidden, cell: [agent, batch, size].
+    weight: [agent, size, 4 × size]. first: [agent, time, batch].
+    hidden, cell: [agent, batch, size].
     """
     outputs = []
     for step_gates, is_first in zip(gates.unbind(1), first[..., None].unbind(1), strict=True):

@@ -53,12 +53,15 @@ local function addPoses(observations, simulation)
   for _, observation in ipairs(observations) do present[observation.name] = true end
   local function add(name, shape, func)
     if present[name] then return end
-    table.insert(observations, {name = name, type = 'tensor.Int32Tensor', shape = shape, func = func})
+    table.insert(observations, {name = name, type = 'Int32s', shape = shape, func = func})
   end
   for _, avatar in pairs(simulation:getAvatarGameObjects()) do
     local seat = avatar:getComponent('Avatar'):getIndex()
     add(seat .. '.POSITION', {2}, function() return tensor.Int32Tensor(avatar:getPosition()) end)
     add(seat .. '.ORIENTATION', {}, function() return compass[avatar:getOrientation()] end)
+    add('prelude.' .. seat .. '.PRESENT', {}, function()
+      return type(avatar:getLayer()) == 'string' and 1 or 0
+    end)
   end
 end
 

@@ -1,0 +1,22 @@
+"""The official way to fill seats."""
+
+import random
+from collections.abc import Mapping, Sequence
+
+from scenarios.spec import Scenario
+
+
+def draw_policies(
+    scenario: Scenario, focal_by_role: Mapping[str, Sequence[str]], seed: int
+) -> list[str]:
+    """Each seat draws a policy of its role, with replacement.
+
+    Focal and background seats use separate streams, so every population meets the same bots.
+    """
+    streams = {focal: random.Random(2 * seed + focal) for focal in (False, True)}
+    first_draws: dict[str, str] = {}
+    names = []
+    for role, focal in zip(scenario.roles, scenario.is_focal, strict=True):
+        name = streams[focal].choice((focal_by_role if focal else scenario.background)[role])
+        names.append(first_draws.setdefault(role, name) if focal and scenario.one_policy else name)
+    return names

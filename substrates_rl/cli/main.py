@@ -1,0 +1,86 @@
+"""Picks the command, and turns errors into one message and an exit status."""
+
+import argparse
+import importlib
+import re
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from substrates_rl.errors import InputError, RunError, unknown_name
+from substrates_rl.shadowing import refuse_shadows
+
+_COMMANDS = {
+    "list": "show the substrates, scenarios or encoders",
+    "train": "train a population on a substrate",
+    "evaluate": "score a population on scenarios",
+    "watch": "film an episode as a GIF or an MP4",
+    "fetch": "put the substrates, the bots or the published results in the cache",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        if stray := re.match(r"unrecognized arguments:.*?(?<!\S)(--[^\s=]+)", message):
+            raise unknown_name("flag", stray[1], self._option_string_actions)
+        raise InputError(f"{message}. See `{self.prog} --help`.")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            _run(list(sys.argv[1:] if argv is None else argv))
+    except KeyboardInterrupt as interruption:
+        print(f"interrupted{': ' if str(interruption) else ''}{interruption}", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        sys.stdout = sys.stderr
+        return 0
+    except (RunError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except ValueError as error:
+        if not _is_bad_input(error):
+            raise
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    return 0
+
+
+def _run(argv: list[str]) -> None:
+    if not argv or argv[0].startswith("-"):
+        _print_overview(argv)
+        return
+    name, *rest = argv
+    if name not in _COMMANDS:
+        raise unknown_name("command", name, _COMMANDS)
+    refuse_shadows()
+    command = importlib.import_module(f"substrates_rl.cli.{name}")
+    parser = _Parser(f"substrates-rl {name}", description=_COMMANDS[name], allow_abbrev=False)
+    command.add_arguments(parser)
+    command.run(parser.parse_args(rest))
+
+
+def _print_overview(argv: list[str]) -> None:
+    parser = _Parser("substrates-rl", description="Train and test agents on Melting Pot.")
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name, summary in _COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    if parser.parse_args(argv).version:
+        print(importlib.import_module("substrates_rl").__version__)
+    else:
+        parser.print_help()
+
+
+def _is_bad_input(error: ValueError) -> bool:
+    """The other two packages are slow to import, and cannot have raised unless they are loaded."""
+    kinds = [("encoders", "EncoderError"), ("scenarios", "ScenarioError")]
+    loaded = [getattr(sys.modules.get(package), name, InputError) for package, name in kinds]
+    return isinstance(error, (InputError, *loaded))
+
+
+def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
+    print(f"warning: {message}", file=sys.stderr)

@@ -1,0 +1,25 @@
+"""Flags that several commands take."""
+
+import argparse
+
+
+def add_trust(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--trust",
+        action="append",
+        default=[],
+        metavar="FILE.py",
+        help="let a stored run import this file, which it was built with",
+    )
+
+
+def add_population(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "population",
+        metavar="RUN|random|FILE.py:factory",
+        help="a run's folder or checkpoint, the random policy, or a function that makes policies",
+    )
+    parser.add_argument("--substrate", metavar="NAME", help="where to play, if no run says it")
+    parser.add_argument("--seed", default=0, metavar="N", help="fixes the episodes (default: 0)")
+    parser.add_argument("--bots", metavar="DIR", help="the official bots, if not the fetched ones")
+    add_trust(parser)

@@ -1,0 +1,19 @@
+import argparse
+
+from substrates_rl.cli.shared_flags import add_population
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_population(parser)
+    parser.add_argument("--out", required=True, metavar="FILE.gif|FILE.mp4")
+    parser.add_argument(
+        "--scenario", default="self_play", metavar="NAME|FILE", help="(default: self_play)"
+    )
+    parser.add_argument("--seat", type=int, metavar="N", help="the focal seat whose view is shown")
+    parser.add_argument("--max-steps", default=500, metavar="N", help="(default: 500)")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from substrates_rl.evaluation.video import watch
+
+    print(f"Video: {watch(**vars(arguments))}")

@@ -1,0 +1,37 @@
+"""Reads the engine's events as (name, seat) pairs."""
+
+import functools
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+_ONE_PLAYER = {b"player", b"player_index"}
+_PLAYER_WITH_PART = re.compile(
+    r"(source|target)|player_([ab])|player_([abLR])_index|(\w+)_player_(?:index|idx)"
+    r"|(gifter|receipient)_index"
+)
+
+
+def seat_events(events: Iterable[tuple[str, list[Any]]]) -> Iterator[tuple[str, int | None]]:
+    """An event that names several players comes once for each, as in `zap.source`, `zap.target`.
+
+    The seat is None for an event that names no player.
+    """
+    for name, payload in events:
+        named = False
+        for key, value in itertools.pairwise(payload):
+            is_pair = isinstance(key, bytes) and not isinstance(value, bytes)
+            if is_pair and (suffix := _suffix(key)) is not None:
+                named = True
+                yield name + suffix, int(value) - 1
+        if not named:
+            yield name, None
+
+
+@functools.cache
+def _suffix(key: bytes) -> str | None:
+    if key in _ONE_PLAYER:
+        return ""
+    match = _PLAYER_WITH_PART.fullmatch(key.decode(errors="replace"))
+    return f".{match[match.lastindex or 0]}" if match else None

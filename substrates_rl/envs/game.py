@@ -1,0 +1,137 @@
+"""What the three environment APIs share: a scenario whose focal seats the caller plays."""
+
+import os
+import secrets
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict, Unpack
+
+import numpy as np
+
+from scenarios.spec import BUILT_IN_NAMES, Scenario
+from substrates_rl import plugins
+from substrates_rl.adapters.adapter import Adapter
+from substrates_rl.adapters.spec import AdapterSpec
+from substrates_rl.agents.policy import Policy
+from substrates_rl.engine.catalogue import LAB2D_PLAYERS, load_substrate
+from substrates_rl.engine.level import Outcome
+from substrates_rl.engine.seeds import derive_seed
+from substrates_rl.errors import InputError
+from substrates_rl.evaluation import assets, selection
+from substrates_rl.evaluation.background import Backgrounds
+from substrates_rl.evaluation.entrant import PolicyPopulation, enter, load_source
+from substrates_rl.evaluation.match import Match, Started
+from substrates_rl.evaluation.teams import checked_action
+
+
+class TestSetWarning(UserWarning):
+    """An official scenario was opened as an environment."""
+
+    __test__ = False  # Despite its name, it is nothing for pytest to collect.
+
+
+class Options(TypedDict, total=False):
+    """The first four are an `AdapterSpec`'s. With no seed, episodes differ from run to run."""
+
+    sprite_size: int
+    rescale: str
+    observe: Sequence[str] | None
+    allow_privileged: bool
+    seed: int | None
+    bots: str | os.PathLike[str] | None
+    trust: plugins.Trust
+
+
+def find_game(name: selection.Choice, roles: Sequence[str] | None) -> Scenario:
+    """A substrate's name stands for the scenario in which every seat is focal."""
+    if isinstance(name, str) and not _names_a_scenario(name.strip().lower()):
+        return selection.find_scenario("self_play", load_substrate(name).name, roles)
+    if roles is not None:
+        raise InputError("a scenario fixes its roles; leave `roles` out, or name a substrate.")
+    return selection.find_scenario(name, None)
+
+
+def _names_a_scenario(name: str) -> bool:
+    if name in LAB2D_PLAYERS:
+        return False
+    ending = name.rpartition(":")[2]
+    return name.endswith(".toml") or ending in BUILT_IN_NAMES or name.rpartition("_")[2].isdigit()
+
+
+class Game:
+    def __init__(
+        self,
+        scenario: Scenario,
+        only_seat: int | None = None,
+        others: Any = None,
+        **options: Unpack[Options],
+    ) -> None:
+        """With `only_seat`, the caller plays that seat, and `others` the other focal ones."""
+        self.reseed(options.pop("seed", None))
+        bots, trust = assets.bots_folder(options.pop("bots", None)), options.pop("trust", ())
+        spec: AdapterSpec = AdapterSpec().replace(**options)
+        entrant = None
+        if only_seat is not None:
+            if isinstance(others, Policy):
+                others = PolicyPopulation({"others": others}, observation=spec)
+            entrant = enter(load_source(others, trust), load_substrate(scenario.substrate))
+        self.seats = scenario.focal_seats if only_seat is None else [only_seat]
+        self._match = Match(scenario, entrant, Backgrounds(bots, trust), open_seats=self.seats)
+        self.adapter = Adapter(self._match.substrate, spec)
+        self.roles = [scenario.roles[seat] for seat in self.seats]
+        self.actions = len(self._match.substrate.action_set)
+        self._started: Started | None = None
+        self.adapter.check_roles(scenario.roles)
+        if scenario.official:
+            warnings.warn(
+                f"{scenario.name} is an official test scenario: training on it is training on the "
+                "test set, and forfeits comparable scores. Train on the substrate instead.",
+                TestSetWarning,
+                stacklevel=3,
+            )
+
+    @property
+    def running(self) -> bool:
+        return self._started is not None and self._started.episodes[0].running
+
+    def reseed(self, seed: int | None) -> None:
+        if not isinstance(seed, int | np.integer | None):
+            raise InputError(f"seed must be a whole number or None, not {seed!r}.")
+        self._seed = secrets.randbits(63) if seed is None else int(seed)
+        self._episodes = 0
+
+    def reset(self) -> list[dict[str, np.ndarray]]:
+        seed = derive_seed(self._seed, "env", self._episodes)
+        self._episodes += 1
+        self._started = self._match.start([seed], also_sizes=[self.adapter.engine_sprite_size])
+        return self._observe(self._started)
+
+    def step(
+        self, actions: Sequence[Any]
+    ) -> tuple[list[dict[str, np.ndarray]], np.ndarray, Outcome]:
+        """Takes and gives one item for each focal seat."""
+        if self._started is None or not self.running:
+            raise InputError("no episode is running; call reset() first.")
+        count = len(actions) if isinstance(actions, Sequence) or np.ndim(actions) else None
+        if count != len(self.seats) or isinstance(actions, Mapping):
+            raise InputError(f"step takes a list of {len(self.seats)} actions, not {actions!r}.")
+        chosen = [checked_action(a, self.actions, f"player {i}") for i, a in enumerate(actions)]
+        [episode] = self._started.episodes
+        self._started.act()
+        episode.actions[self.seats] = chosen
+        episode.step()
+        return self._observe(self._started), episode.rewards[self.seats], episode.outcome
+
+    def render(self) -> np.ndarray:
+        """The whole map, for people. An agent that is fed this is privileged."""
+        if self._started is None:
+            raise InputError("there is nothing to render; call reset() first.")
+        levels = self._started.episodes[0].levels
+        return levels[max(levels)].observe("WORLD.RGB", 0)
+
+    def close(self) -> None:
+        self._started = None
+
+    def _observe(self, started: Started) -> list[dict[str, np.ndarray]]:
+        level = started.episodes[0].levels[self.adapter.engine_sprite_size]
+        return [self.adapter.observe(level, seat) for seat in self.seats]

@@ -1,0 +1,1 @@
+"""Plays a population, through its adapter, in scenarios; and films it."""

@@ -1,0 +1,116 @@
+"""Turns whatever a user wants to seat (a run, policies, "random") into one shape."""
+
+import dataclasses
+import inspect
+import os
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from scenarios.spec import NOOP, RANDOM
+from substrates_rl import plugins
+from substrates_rl.adapters.adapter import Adapter
+from substrates_rl.adapters.spec import AdapterSpec
+from substrates_rl.agents.policy import Policy
+from substrates_rl.engine.substrate import Substrate
+from substrates_rl.errors import InputError, unknown_name
+from substrates_rl.evaluation.episode import Team
+from substrates_rl.evaluation.teams import BlindTeam, PolicyTeam
+
+
+@dataclasses.dataclass(frozen=True)
+class PolicyPopulation:
+    """Policies trained elsewhere, the roles that each can fill, and what they want to see."""
+
+    policies: Mapping[str, Policy]
+    roles: Mapping[str, str | Collection[str]] | None = None  # Left out: each fills any role.
+    observation: AdapterSpec | Mapping[str, Any] | None = None  # Left out: the official view.
+    substrate: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Entrant:
+    label: str
+    names_by_role: dict[str, list[str]]
+    team: Team
+    adapter: Adapter | None = None  # None if it is blind.
+    privileged: bool = False
+    agent_steps: int | None = None
+
+
+def load_source(source: Any, trust: plugins.Trust = ()) -> Any:
+    """Loads a run's folder. What it returns can be sent to a worker, and given to `enter`."""
+    if isinstance(source, str) and (source in (RANDOM, NOOP) or plugins.is_reference(source)):
+        return plugins.absolute_reference(source) if plugins.is_reference(source) else source
+    if isinstance(source, str | os.PathLike):
+        from substrates_rl.agents.population import load_population
+
+        return getattr(source, "population", None) or load_population(source, trust)
+    if isinstance(source, Policy):
+        return PolicyPopulation({type(source).__name__: source})
+    if isinstance(source, Mapping):
+        return PolicyPopulation(source)
+    return source
+
+
+def enter(source: Any, substrate: Substrate, prefix: str = "") -> Entrant:
+    """`source` comes from `load_source`. `prefix` keeps its policies' names apart from others'."""
+    if isinstance(source, str) and source in (RANDOM, NOOP):
+        everywhere = {role: [source] for role in substrate.valid_roles}
+        return Entrant(source, everywhere, BlindTeam(len(substrate.action_set)))
+    if isinstance(source, str):
+        made = enter(_call_factory(source, substrate), substrate, prefix)
+        return dataclasses.replace(made, label=source)
+    if getattr(source, "substrate", None) not in (None, substrate.name):
+        raise InputError(
+            f"this population was trained on {source.substrate} and cannot play {substrate.name}, "
+            f"whose actions and observations are its own. Choose a scenario of {source.substrate}."
+        )
+    if isinstance(source, PolicyPopulation):
+        return _enter_policies(source, substrate, prefix)
+    return _enter_run(source, prefix)
+
+
+def _enter_run(population: Any, prefix: str) -> Entrant:
+    from substrates_rl.agents.population import Population
+    from substrates_rl.evaluation.agent_team import AgentTeam
+
+    if not isinstance(population, Population):
+        raise InputError(
+            f"a {type(population).__name__} is no population. Give a run, 'random', or objects "
+            "with initial_state(), step(timestep, state) and close(), alone or in a dict by name."
+        )
+    names = [prefix + name for name in population.names]
+    by_role: dict[str, list[str]] = {}
+    for name, role in zip(names, population.roles, strict=True):
+        by_role.setdefault(role, []).append(name)
+    team, adapter = AgentTeam(population, names), population.network.adapter
+    label = str(population.path)
+    return Entrant(label, by_role, team, adapter, population.privileged, population.agent_steps)
+
+
+def _enter_policies(source: PolicyPopulation, substrate: Substrate, prefix: str) -> Entrant:
+    for name, policy in source.policies.items():
+        if not isinstance(policy, Policy) or isinstance(policy, type):
+            raise InputError(
+                f"policy {name!r} must be an object with initial_state(), step(timestep, state) "
+                f"and close(), not {policy!r}."
+            )
+    by_role: dict[str, list[str]] = {}
+    roles = source.roles or dict.fromkeys(source.policies, substrate.valid_roles)
+    for name in sorted(roles):
+        if name not in source.policies:
+            raise unknown_name("policy", name, source.policies, "`roles` maps policies to roles.")
+        own = roles[name]
+        for role in substrate.check_roles([own] if isinstance(own, str) else sorted(own)):
+            by_role.setdefault(role, []).append(prefix + name)
+    adapter = Adapter(substrate, AdapterSpec(**dict(source.observation or {})))
+    team = PolicyTeam({prefix + name: p for name, p in source.policies.items()}, adapter)
+    return Entrant(", ".join(source.policies), by_role, team, adapter, adapter.spec.privileged)
+
+
+def _call_factory(reference: str, substrate: Substrate) -> Any:
+    factory = plugins.load_reference(reference)
+    if not callable(factory):
+        raise InputError(f"{reference} must be a function or a class that makes the policies.")
+    wants_substrate = "substrate" in inspect.signature(factory).parameters
+    return load_source(factory(substrate=substrate.name) if wants_substrate else factory())

@@ -1,0 +1,163 @@
+"""`watch`: films one episode, with the world beside one focal agent's own view."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from substrates_rl import plugins
+from substrates_rl.adapters.adapter import Adapter
+from substrates_rl.adapters.spec import AdapterSpec
+from substrates_rl.engine.catalogue import load_substrate
+from substrates_rl.engine.level import FULL_SPRITE_SIZE
+from substrates_rl.errors import InputError
+from substrates_rl.evaluation import assets, selection
+from substrates_rl.evaluation.background import Backgrounds
+from substrates_rl.evaluation.entrant import enter, load_source
+from substrates_rl.evaluation.episode import Episode
+from substrates_rl.evaluation.evaluate import seeded_globals
+from substrates_rl.evaluation.match import Match, episode_seed
+from substrates_rl.settings import Count, Settings, Whole, setting
+
+DEFAULT_STEPS = 500
+_FRAMES_PER_SECOND = 12.5  # A GIF counts in hundredths of a second.
+_VIEW_SIDE, _WORLD_SIDE, _MARGIN, _LINE = 240, 440, 8, 18
+_INK, _PAPER, _FOCAL, _FOLLOWED = "#eeeeee", "#202124", "#ffffff", "#ffe600"
+
+
+class _Limits(Settings):
+    max_steps: Count = setting(DEFAULT_STEPS, "steps to film")
+    seed: Whole = setting(0, "fixes the episode", ge=0)
+
+
+def watch(
+    population: Any,
+    out: str | os.PathLike[str],
+    scenario: selection.Choice = "self_play",
+    *,
+    substrate: str | None = None,
+    seat: int | None = None,
+    max_steps: int = DEFAULT_STEPS,
+    seed: int = 0,
+    bots: str | os.PathLike[str] | None = None,
+    trust: plugins.Trust = (),
+) -> Path:
+    """Writes a GIF or an MP4 of the episode that `evaluate` plays first with this seed.
+
+    Focal agents are framed in white, and the one in `seat` (the first focal one) in yellow.
+    """
+    limits, path = _Limits(max_steps=max_steps, seed=seed), Path(out).expanduser()
+    if path.suffix.lower() not in (".gif", ".mp4"):
+        raise InputError(f"cannot write {path.name!r}: the name must end in .gif or .mp4.")
+    source = load_source(population, trust)
+    substrate = substrate or getattr(source, "substrate", None)
+    substrate = substrate and load_substrate(substrate).name
+    chosen = selection.find_scenario(scenario, substrate, selection.trained_roles(source))
+    entrant = enter(source, load_substrate(chosen.substrate))
+    match = Match(chosen, entrant, Backgrounds(assets.bots_folder(bots), trust))
+    seat = chosen.focal_seats[0] if seat is None else seat
+    if seat not in chosen.focal_seats:
+        raise InputError(
+            f"seat {seat} is not focal in {chosen.name}; use one of {chosen.focal_seats}."
+        )
+    adapter = entrant.adapter
+    if adapter is None or "RGB" not in adapter.keys:
+        adapter = Adapter(match.substrate, AdapterSpec())
+    title = f"{chosen.name}{' (privileged, unofficial)' * entrant.privileged}"
+    first_seed = episode_seed(limits.seed, chosen, 0)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write to {path.parent}: {error.strerror}.") from error
+
+    def frames() -> Iterator[Image.Image]:
+        [episode], [names], act = match.start([first_seed], also_sizes=[FULL_SPRITE_SIZE])
+        painter = _Painter(episode, adapter, title, chosen.focal_seats, seat, names[seat])
+        yield painter.paint()
+        while episode.running and episode.steps < limits.max_steps:
+            act()
+            episode.step()
+            yield painter.paint()
+
+    partial = path.with_name(f".partial-{os.getpid()}{path.suffix.lower()}")
+    try:
+        with seeded_globals(first_seed):
+            (_write_gif if partial.suffix == ".gif" else _write_mp4)(partial, frames())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    return path
+
+
+class _Painter:
+    def __init__(
+        self, episode: Episode, adapter: Adapter, title: str, focal: list[int], seat: int, name: str
+    ) -> None:
+        self._episode, self._adapter = episode, adapter
+        self._title, self._focal, self._seat, self._name = title, focal, seat, name
+        self._font = ImageFont.load_default(13)
+        self._level = episode.levels[FULL_SPRITE_SIZE]
+        self._has_positions = "POSITION" in self._level.observation_specs()
+
+    def paint(self) -> Image.Image:
+        episode, adapter = self._episode, self._adapter
+        world = self._world()
+        own_level = episode.levels.get(adapter.engine_sprite_size, self._level)
+        view = _enlarged(adapter.read(own_level, "RGB", self._seat), _VIEW_SIDE)
+        top, left = _MARGIN + _LINE, 2 * _MARGIN + world.width
+        sides = (
+            left + _VIEW_SIDE + _MARGIN,
+            top + max(world.height, _VIEW_SIDE + 6 * _LINE) + _MARGIN,
+        )
+        frame = Image.new("RGB", (sides[0] + sides[0] % 2, sides[1] + sides[1] % 2), _PAPER)
+        frame.paste(world, (_MARGIN, top))
+        frame.paste(view, (left, top))
+        background = np.delete(episode.returns, self._focal)
+        lines = [
+            f"step {episode.steps}",
+            f"seat {self._seat} return {episode.returns[self._seat]:.1f}",
+            f"focal per capita {episode.returns[self._focal].mean():.1f}",
+            *([f"background per capita {background.mean():.1f}"] if len(background) else []),
+            *(["framed players are focal"] if self._has_positions else []),
+        ]
+        draw = ImageDraw.Draw(frame)
+        draw.fontmode = "1"  # Smoothing would use up a GIF's colours.
+        draw.text((_MARGIN, _MARGIN - 2), self._title, _INK, self._font)
+        draw.text((left, _MARGIN - 2), f"view of {self._name}"[:36], _FOLLOWED, self._font)
+        for row, line in enumerate(lines):
+            draw.text((left, top + view.height + _MARGIN + row * _LINE), line, _INK, self._font)
+        return frame
+
+    def _world(self) -> Image.Image:
+        pixels = self._level.observe("WORLD.RGB", 0)
+        image = _enlarged(pixels, _WORLD_SIDE, at_least=2)
+        cell = FULL_SPRITE_SIZE * image.width // pixels.shape[1]
+        draw = ImageDraw.Draw(image)
+        for seat in self._focal if self._has_positions else ():
+            if self._level.is_present(seat):
+                x, y = (cell * self._level.observe("POSITION", seat)).tolist()
+                colour = _FOLLOWED if seat == self._seat else _FOCAL
+                draw.rectangle((x - 2, y - 2, x + cell + 1, y + cell + 1), outline=colour)
+        return image
+
+
+def _enlarged(pixels: np.ndarray, side: int, at_least: int = 1) -> Image.Image:
+    scale = max(at_least, side // max(pixels.shape[:2]))
+    return Image.fromarray(pixels.repeat(scale, 0).repeat(scale, 1))
+
+
+def _write_gif(path: Path, frames: Iterator[Image.Image]) -> None:
+    indexed = (frame.quantize(method=Image.Quantize.FASTOCTREE) for frame in frames)
+    duration = 1000 / _FRAMES_PER_SECOND
+    next(indexed).save(path, save_all=True, append_images=indexed, duration=duration, loop=0)
+
+
+def _write_mp4(path: Path, frames: Iterator[Image.Image]) -> None:
+    import imageio.v2 as imageio
+
+    with imageio.get_writer(path, fps=_FRAMES_PER_SECOND, macro_block_size=2, quality=8) as writer:
+        for frame in frames:
+            writer.append_data(np.asarray(frame))

@@ -1,0 +1,116 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import substrates_rl as srl
+from substrates_rl.training.config import Config
+from tests.helpers import KITCHEN, REPOSITORY, TINY_FLAGS, python
+
+
+@pytest.mark.parametrize(
+    ("command", "nearest"),
+    [
+        ("train cleanup", "clean_up"),
+        ("train prisoners_dilema_in_the_matrix__arena", "prisoners_dilemma_in_the_matrix__arena"),
+        ("train coins --encoder conv8", "conv8x8"),
+        ("train --config typo.toml", "observation.sprite_size"),
+        ("train coins --sprite-sise 1", "--sprite-size"),
+        ("train coins --sharing roles", "role"),
+        ("evaluate random --scenario clean_up0", "clean_up_0"),
+        ("list encoder", "encoders"),
+        ("trian", "train"),
+    ],
+)
+def test_a_misspelling_gets_one_line_with_the_nearest_name(cli, command, nearest):
+    Path("typo.toml").write_text("[observation]\nspritesize = 1")
+    status, output, error = cli(*command.split())
+    assert (status, output, error.count("\n")) == (2, "", 1)
+    assert f"did you mean {nearest!r}" in error
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "train --config missing.toml",
+        "train coins --resume",
+        "train coins --resume --out nowhere",
+        "train coins --encoder missing.py:Mine",
+        "train coins --steps -5",
+        "train coins --out file/run",
+        "evaluate nowhere",
+        "evaluate .",
+        "evaluate random",
+        "evaluate random --substrate coins --episodes 0",
+        "evaluate random --substrate coins --bots nowhere",
+        "evaluate random --substrate coins --baselines file",
+        "watch random --substrate coins --out a.avi",
+        "watch random --substrate coins",
+        "fetch content --from nowhere",
+        "fetch bots --from file",
+    ],
+)
+def test_bad_input_gets_one_line_and_status_2(cli, command):
+    Path("file").write_text("text")
+    status, output, error = cli(*command.split())
+    assert (status, output, error.count("\n")) == (2, "", 1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "count"), [("substrates", 52), ("scenarios", 312), ("encoders", 4)]
+)
+def test_lists(cli, kind, count):
+    assert len({item["name"] for item in json.loads(cli("list", kind, "--json")[1])}) == count
+    assert len(cli("list", kind)[1].splitlines()) == count
+
+
+def test_flags_override_the_file_and_the_run_has_a_curve(cli):
+    Path("c.toml").write_text(f'substrate = "{KITCHEN}"\nsteps = 32\n[ppo]\nepochs = 5\nclip = 0.3')
+    flags = ["--ppo.epochs", 1, "--mlp", 8, 24, "--no-scale-rewards", "--out", "é run"]
+    assert cli("train", "--config", "c.toml", *TINY_FLAGS, *flags)[0] == 0
+    config = Config.load("é run/config.toml")
+    assert (config.ppo.epochs, config.ppo.clip, config.ppo.scale_rewards) == (1, 0.3, False)
+    assert config.network.mlp == (8, 24)
+    assert Path("é run/learning_curve.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_help_imports_nothing_heavy():
+    code = (
+        "import sys, contextlib; from substrates_rl.cli.main import main\n"
+        "for command in ([], ['train'], ['evaluate'], ['watch'], ['list'], ['fetch']):\n"
+        "    with contextlib.suppress(SystemExit): main([*command, '--help'])\n"
+        "assert not {'torch', 'numpy', 'numba'} & set(sys.modules)"
+    )
+    result = python(code)
+    assert (result.returncode, result.stdout.count("usage:")) == (0, 6), result.stderr
+
+
+@pytest.mark.parametrize("name", ["encoders", "scenarios"])
+def test_a_users_file_with_one_of_our_names_works_or_is_named(name, tmp_path):
+    Path(f"{name}.py").write_text("")
+    result = python("import substrates_rl as srl; srl.make", cwd=tmp_path)
+    assert f"{name}.py shadows" in result.stderr
+    assert subprocess.run([sys.executable, "-m", "substrates_rl", "list", name]).returncode == 0
+
+
+def test_every_promised_name_resolves():
+    assert all(getattr(srl, name).__name__ == name for name in srl.__all__)
+
+
+def test_installed_from_a_wheel_it_trains_outside_the_checkout(tmp_path):
+    pip = [sys.executable, "-m", "pip", "-q", "install", "--no-deps", "--target", "site"]
+    subprocess.run([*pip, str(REPOSITORY)], check=True)
+    Path("script.py").write_text(  # With no __main__ guard.
+        "import substrates_rl as srl\n"
+        "rollout = {'envs': 2, 'steps': 64}\n"
+        "config = srl.Config(substrate='lab2d/clean_up', steps=1, rollout=rollout, workers=2)\n"
+        "print(srl.__file__, len(srl.train(config).metrics))"
+    )
+    environment = {**os.environ, "PYTHONPATH": str(tmp_path / "site")}
+    result = subprocess.run(
+        [sys.executable, "script.py"], env=environment, capture_output=True, text=True
+    )
+    assert result.stdout == f"{tmp_path}/site/substrates_rl/__init__.py 1\n", result.stderr

@@ -1,0 +1,51 @@
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from encoders.kernels.affine import affine, affine_reference
+from encoders.kernels.patterns import PADDING, distinct_patterns
+from encoders.kernels.window_sum import window_sum, window_sum_reference
+
+
+def assert_same_with_gradients(fast, reference, tensors, *constants):
+    results = []
+    for function in (fast, reference):
+        out = function(*tensors, *constants)
+        results.append([out, *torch.autograd.grad(out.sin().sum(), tensors)])
+    torch.testing.assert_close(*results, rtol=1e-4, atol=2e-4)
+
+
+@given(st.integers(1, 3), st.integers(1, 70), st.integers(1, 300), st.integers(1, 150))
+def test_affine_equals_its_reference(agents, rows, inputs, outputs):
+    torch.manual_seed(0)
+    shapes = [(agents, rows, inputs), (agents, inputs, outputs), (agents, outputs)]
+    tensors = [(0.3 * torch.randn(shape)).requires_grad_() for shape in shapes]
+    assert_same_with_gradients(affine, affine_reference, tensors)
+
+
+@given(st.integers(1, 69))
+def test_a_rows_result_does_not_depend_on_the_rows_beside_it(rows):
+    torch.manual_seed(0)
+    x, weight, bias = torch.randn(2, 70, 300), torch.randn(2, 300, 85), torch.randn(2, 85)
+    some = affine(x[1:, -rows:], weight[1:], bias[1:])
+    assert torch.equal(some, affine(x, weight, bias)[1:, -rows:])
+
+
+@given(st.integers(4, 12), st.integers(4, 12))
+def test_window_sum_equals_its_reference(rows, columns):
+    torch.manual_seed(0)
+    table = (0.2 * torch.randn(2, 9, 512)).requires_grad_()
+    ids = torch.randint(9, (2, 3, rows, columns), dtype=torch.int32)
+    assert_same_with_gradients(window_sum, window_sum_reference, [table], ids)
+
+
+@given(st.sampled_from([0, 1]), st.sampled_from([1, 2, 50, 65_534]))
+def test_patterns_are_the_distinct_neighbourhoods(radius, tiles):
+    torch.manual_seed(0)
+    ids = torch.randint(tiles, (2, 5, 6, 7), dtype=torch.int32)
+    padded, side = torch.nn.functional.pad(ids, [radius] * 4, value=PADDING), 2 * radius + 1
+    neighbourhoods = padded.unfold(2, side, 1).unfold(3, side, 1).flatten(4)
+    patterns, members = distinct_patterns(ids, radius)
+    for agent in range(2):
+        assert torch.equal(members[agent][patterns[agent]], neighbourhoods[agent])
+        assert patterns[agent].max() + 1 == len(neighbourhoods[agent].flatten(0, 2).unique(dim=0))

@@ -1,0 +1,148 @@
+import hashlib
+import json
+
+import numpy as np
+import pytest
+
+from substrates_rl.engine.catalogue import (
+    LAB2D_PLAYERS,
+    load_substrate,
+    melting_pot_names,
+    substrate_names,
+)
+from substrates_rl.engine.level import Outcome
+from substrates_rl.engine.seeds import derive_seed
+from substrates_rl.errors import InputError
+from tests.helpers import ARENA, KITCHEN, python, random_actions
+
+
+def fingerprint(name, seed=2**62 + 1, steps=40, reference=False):
+    """A hash of all that an episode shows. `reference` runs Melting Pot's own Lua loops."""
+    substrate = load_substrate(name)
+    level = substrate.level(substrate.default_roles)
+    if reference:
+        settings = level._settings
+        level._settings = lambda seed: {**settings(seed), "prelude.reference": "true"}
+    level.reset(seed)
+    digest = hashlib.sha256()
+    for actions in random_actions(substrate, steps):
+        level.step(actions)
+        digest.update(level.rewards.tobytes() + repr(level.events()).encode())
+        for key in sorted(substrate.published_observations):
+            for seat in (0, len(actions) - 1):
+                digest.update(np.asarray(level.observe(key, seat)).tobytes())
+    return digest.hexdigest()
+
+
+def test_the_catalogue_has_every_substrate():
+    assert len(melting_pot_names()) == 49
+    assert len(substrate_names()) == 52
+
+
+@pytest.mark.parametrize("quarter", range(4))
+def test_a_seed_gives_one_episode_in_any_process_with_or_without_the_lua_shortcuts(quarter):
+    names = substrate_names()[quarter::4]
+    code = (
+        "import json, sys; from tests.engine.test_substrates import fingerprint\n"
+        f"print(json.dumps({{name: fingerprint(name, reference=True) for name in {names}}}))\n"
+        "assert not {'tensorflow', 'jax', 'meltingpot'} & set(sys.modules)"
+    )
+    other = python(code, PYTHONHASHSEED=str(quarter + 1))
+    assert (other.returncode, other.stderr) == (0, "")
+    # Any chatter of the engine's would break the JSON.
+    assert json.loads(other.stdout) == {name: fingerprint(name) for name in names}
+
+
+@pytest.mark.parametrize("name", [ARENA, "territory__inside_out", "lab2d/commons_harvest"])
+def test_long_episodes_repeat_too(name):
+    assert fingerprint(name, steps=400) == fingerprint(name, steps=400, reference=True)
+
+
+@pytest.mark.parametrize("other", [1, 2**32, 2**53, 2**62])
+def test_every_part_of_a_seed_counts(other):
+    assert fingerprint(ARENA, seed=0, steps=1) != fingerprint(ARENA, seed=other, steps=1)
+
+
+def test_derived_seeds_do_not_collide():
+    paths = [(s, "train", env, i) for s in range(12) for env in range(120) for i in range(120)]
+    assert len({derive_seed(*path) for path in paths}) == len(paths)
+
+
+@pytest.mark.parametrize("name", [ARENA, "hidden_agenda", "daycare", KITCHEN])
+def test_observations_have_the_shapes_that_melting_pot_declares(name):
+    substrate = load_substrate(name)
+    for key, spec in substrate._config.timestep_spec.observation.items():
+        assert substrate.observation_specs[key] == (spec.shape, spec.dtype)
+
+
+def test_coins_draws_a_new_map_for_each_episode():
+    coins = load_substrate("coins")
+    maps = [coins.settings(coins.default_roles, seed)["simulation.map"] for seed in (0, 1, 2, 3, 0)]
+    assert len(set(maps)) > 2
+    assert maps[0] == maps[-1]
+
+
+@pytest.mark.parametrize(
+    ("name", "ending"),
+    [
+        (KITCHEN, Outcome.TRUNCATED),
+        ("lab2d/clean_up", Outcome.TRUNCATED),
+        ("coins", Outcome.TERMINATED),
+    ],
+)
+def test_the_time_limit_truncates_and_an_earlier_end_terminates(name, ending):
+    substrate = load_substrate(name)
+    level = substrate.level(substrate.default_roles)
+    level.reset(0)
+    outcomes = map(level.step, random_actions(substrate, 5000))
+    assert next(outcome for outcome in outcomes if outcome) is ending
+
+
+def test_an_action_moves_its_own_seat_only():
+    substrate = load_substrate("allelopathic_harvest__open")  # Seat 10 sorts before seat 2.
+    level = substrate.level(substrate.default_roles)
+    level.reset(0)
+    turn = next(index for index, action in enumerate(substrate.action_set) if action["turn"])
+    for seat in (1, 10, 15):
+        before = [level.observe("ORIENTATION", other) for other in range(16)]
+        level.step(turn * (np.arange(16) == seat))
+        after = [level.observe("ORIENTATION", other) for other in range(16)]
+        assert np.flatnonzero(np.not_equal(before, after)).tolist() == [seat]
+
+
+def test_rewards_are_the_engines_own_for_each_seat():
+    substrate = load_substrate("commons_harvest__open")
+    level, total = substrate.level(substrate.default_roles), 0
+    level.reset(0)
+    for actions in random_actions(substrate, 100):
+        level.step(actions)
+        own = [level._lab2d.observation(f"{seat + 1}.REWARD") for seat in range(7)]
+        assert level.rewards.tolist() == own
+        assert level.observe("COLLECTIVE_REWARD", 3) == sum(own)
+        total += sum(own)
+    assert total > 0
+
+
+def test_lab2d_levels_need_no_content(tmp_path):
+    code = (
+        "import substrates_rl as srl\n"
+        f"for name in {list(LAB2D_PLAYERS)}: srl.make(name).reset()\n"
+        "import sys; assert 'torch' not in sys.modules"
+    )
+    result = python(code, SUBSTRATES_RL_CACHE=str(tmp_path / "cache"))
+    assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+    assert not (tmp_path / "cache").exists()
+
+
+def test_a_lab2d_action_set_is_noop_then_each_value_of_each_control():
+    pressed = [
+        {control: value for control, value in action.items() if value}
+        for action in load_substrate("lab2d/commons_harvest").action_set
+    ]
+    moves = [{"move": value} for value in (1, 2, 3, 4)]
+    assert pressed == [{}, *moves, {"turn": -1}, {"turn": 1}, {"zap": 1}]
+
+
+def test_an_unknown_role_names_the_valid_ones():
+    with pytest.raises(InputError, match=r"did you mean 'parent'.*child, parent"):
+        load_substrate("daycare").check_roles(["child", "parnet"])

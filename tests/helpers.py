@@ -1,0 +1,42 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import substrates_rl as srl
+from substrates_rl.training.config import merge
+
+REPOSITORY = Path(__file__).parent.parent
+EXAMPLES = REPOSITORY / "examples"
+ARENA = "prisoners_dilemma_in_the_matrix__arena"
+KITCHEN = "collaborative_cooking__cramped"
+TINY_FLAGS = "--envs 2 --rollout-steps 8 --sequence-length 4 --minibatches 2 --workers 1".split()  # noqa: SIM905
+
+
+def tiny_config(substrate=KITCHEN, **changes):
+    values = {
+        "substrate": substrate,
+        "steps": 64,
+        "workers": 1,
+        "rollout": {"envs": 2, "steps": 8},
+        "ppo": {"sequence_length": 4, "minibatches": 2},
+    }
+    return srl.Config(**merge(values, changes))
+
+
+def without_timings(metrics):
+    return [{k: v for k, v in line.items() if "second" not in k} for line in metrics]
+
+
+def random_actions(substrate, steps, seats=None, seed=0):
+    shape = (steps, seats or len(substrate.default_roles))
+    return np.random.default_rng(seed).integers(len(substrate.action_set), size=shape)
+
+
+def python(code, cwd=None, **environment):
+    """Runs `code` in a fresh interpreter."""
+    environment = {**os.environ, "PYTHONPATH": str(REPOSITORY), **environment}
+    command = [sys.executable, "-c", code]
+    return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)

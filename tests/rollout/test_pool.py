@@ -1,0 +1,68 @@
+import os
+import signal
+import time
+
+import psutil
+import pytest
+
+import substrates_rl as srl
+from substrates_rl.rollout.cores import cgroup_limits, share
+from substrates_rl.rollout.pool import Pool
+
+
+class Worker:
+    def __init__(self, place):
+        self.place = place
+
+    def pid(self):
+        return os.getpid()
+
+    def negate(self, number):
+        return -number
+
+    def fail(self, how):
+        if self.place.worker == 0:
+            time.sleep(100)
+        if how == "raise":
+            raise KeyError("the first cause")
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+@pytest.mark.parametrize(
+    ("how", "kind", "message"),
+    [
+        ("raise", KeyError, "the first cause"),
+        ("die", srl.RunError, "worker 1 was killed by SIGKILL"),
+    ],
+)
+def test_a_failure_comes_back_by_its_cause_and_leaves_no_process(how, kind, message):
+    with Pool(2, Worker) as pool:
+        pids = pool.call("pid")
+        assert sorted(pool.distribute("negate", [5, 6, 7])) == [(0, -5), (1, -6), (2, -7)]
+        with pytest.raises(kind, match=message):
+            pool.call("fail", how)
+    assert not any(map(psutil.pid_exists, pids))
+
+
+def test_shares_cover_everything_once():
+    assert [list(share(7, 3, worker)) for worker in range(3)] == [[0, 1, 2], [3, 4], [5, 6]]
+    assert [list(share(1, 2, worker)) for worker in range(2)] == [[0], []]
+
+
+@pytest.mark.parametrize(
+    ("membership", "contents", "expected"),
+    [
+        ("0::/job/step", {"job/cpu.max": "250000 100000", "job/step/cpu.max": "max 100000"}, [3]),
+        (
+            "4:cpu,cpuacct:/",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "400000", "cpu,cpuacct/cpu.cfs_period_us": "100000"},
+            [4],
+        ),
+        ("4:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, []),
+    ],
+)
+def test_cpu_quotas_are_read_from_either_kind_of_cgroup(tmp_path, membership, contents, expected):
+    for name, text in {**contents, "membership": membership}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert cgroup_limits(tmp_path, tmp_path / "membership") == expected

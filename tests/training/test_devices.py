@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+import torch
+
+import substrates_rl as srl
+from substrates_rl.agents.ppo import minibatch_inputs
+from substrates_rl.training.job import Job
+from substrates_rl.training.trainer import Trainer
+from tests.helpers import ARENA, EXAMPLES, tiny_config
+from tests.training.test_learning import collect, every_sequence
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+VARIANTS = [
+    {},
+    {"observation": {"sprite_size": 1}, "network": {"core": "gru", "sharing": "all"}},
+    {"observation": {"allow_privileged": True}, "network": {"encoder": "layers"}},
+    {"network": {"encoder": f"{EXAMPLES}/my_encoder.py:TwoStrides"}},
+]
+
+
+@pytest.mark.parametrize("changes", VARIANTS)
+def test_the_gpus_operations_equal_the_kernels_and_stay_on_their_device(changes):
+    with Trainer(Job(tiny_config(ARENA, **changes))) as trainer:
+        tiles, network = collect(trainer), trainer.job.network
+        batch, flat = every_sequence(trainer), torch.from_numpy(trainer.parameters["weights"])
+    inputs, weights = minibatch_inputs(network, batch, tiles), network.layout.views(flat)
+    results = [network.bind(weights, kernels=k)(inputs, batch.state) for k in (True, False)]
+    torch.testing.assert_close(*results, atol=1e-5, rtol=0)
+
+    # The meta device refuses numpy, and tensors that were left on the CPU.
+    move = torch.utils._pytree.tree_map
+    moved = move(lambda tensor: tensor.to("meta"), (weights, inputs, batch.state))
+    assert network.bind(moved[0])(*moved[1:]).logits.is_meta
+
+
+@needs_gpu
+@pytest.mark.parametrize("changes", VARIANTS)
+def test_an_update_on_the_gpu_equals_the_cpus(changes):
+    steps = []
+    for device in ("cpu", "cuda"):
+        with Trainer(Job(tiny_config(ARENA, device=device, workers=2, **changes))) as trainer:
+            before = trainer.parameters["weights"].copy()
+            trainer.update()
+            steps.append(trainer.parameters["weights"] - before)
+    assert np.linalg.norm(steps[0] - steps[1]) < 0.02 * np.linalg.norm(steps[0])
+
+
+@needs_gpu
+def test_a_run_from_the_gpu_resumes_on_the_cpu():
+    srl.train(tiny_config(device="cuda"), "run")
+    assert len(srl.train(srl.Config(device="cpu", steps=96), "run", resume=True).metrics) == 3
+
+
+def test_a_missing_gpu_is_refused_before_any_work():
+    with pytest.raises(srl.InputError, match="--device cpu"):
+        Job(tiny_config(device="cuda:99"))
