@@ -21,10 +21,6 @@ def kernel(signature: str) -> Callable[[Callable[..., Any]], Any]:
     return njit(signature, cache=True, nogil=True, error_model="numpy")
 
 
-def inlined(function: Callable[..., Any]) -> Any:
-    return njit(inline="always", error_model="numpy")(function)
-
-
 class _Vector(types.Type):
     def __init__(self, lanes: int) -> None:
         self.lanes = lanes
@@ -46,13 +42,9 @@ def _address(context: Any, builder: Any, signature: Any, args: Any, vector: _Vec
     return builder.bitcast(builder.gep(data, [args[1]]), vector.llvm.as_pointer())
 
 
-def _spread(context: Any, builder: Any, kind: Any, value: Any, vector: _Vector) -> Any:
-    """`value` as a vector: a scalar goes to every lane."""
-    if isinstance(kind, _Vector):
-        return value
-    scalar = context.cast(builder, value, kind, types.float32)
-    first = builder.insert_element(vector.llvm(ir.Undefined), scalar, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), vector.lanes)(None))
+def spread(builder: Any, scalar: Any, vector: ir.VectorType) -> Any:
+    first = builder.insert_element(vector(ir.Undefined), scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), vector.count)(None))
 
 
 @intrinsic(prefer_literal=True)
@@ -89,13 +81,18 @@ def _lanewise(kinds: tuple[Any, ...], operation: Callable[..., Any]) -> Any:
     vector = next(kind for kind in kinds if isinstance(kind, _Vector))
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pairs = zip(kinds, args, strict=True)
-        return operation(builder, *(_spread(context, builder, *pair, vector) for pair in pairs))
+        vectors = [
+            value
+            if isinstance(kind, _Vector)
+            else spread(builder, context.cast(builder, value, kind, types.float32), vector.llvm)
+            for kind, value in zip(kinds, args, strict=True)
+        ]
+        return operation(builder, *vectors)
 
     return vector(*kinds), emit
 
 
-def _call_llvm(name: str, builder: Any, *vectors: Any) -> Any:
+def call_llvm(name: str, builder: Any, *vectors: Any) -> Any:
     kind = vectors[0].type
     prototype = ir.FunctionType(kind, [kind] * len(vectors))
     function = cgutils.get_or_insert_function(
@@ -106,7 +103,7 @@ def _call_llvm(name: str, builder: Any, *vectors: Any) -> Any:
 
 @intrinsic
 def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
-    return _lanewise((a, b, c), lambda *args: _call_llvm("fmuladd", *args))
+    return _lanewise((a, b, c), lambda *args: call_llvm("fmuladd", *args))
 
 
 @intrinsic
@@ -121,7 +118,7 @@ def where_less(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 @intrinsic
 def _floor(typing: Any, x: Any) -> Any:
-    return _lanewise((x,), lambda *args: _call_llvm("floor", *args))
+    return _lanewise((x,), lambda *args: call_llvm("floor", *args))
 
 
 @intrinsic

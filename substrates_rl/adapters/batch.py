@@ -1,12 +1,16 @@
 """Many seats' observations, in the arrays that a network reads."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from substrates_rl.adapters.adapter import Adapter
+from substrates_rl.adapters.drawn import DrawnCells
 from substrates_rl.adapters.tiles import TileDictionary
-from substrates_rl.engine.level import ArraySpec
+from substrates_rl.engine.level import ArraySpec, Level
+
+_MOST_TILES = 1024  # An actor's table takes 2 kB for each tile and agent.
 
 
 def frame_specs(adapter: Adapter, as_tiles: bool) -> dict[str, ArraySpec]:
@@ -30,6 +34,8 @@ class ObservationBatch:
     """Grid observations go to `frames`, and all the others, flattened, to `vector`."""
 
     def __init__(self, adapter: Adapter, shape: tuple[int, ...], as_tiles: bool = True) -> None:
+        self._adapter = adapter
+        self._drawn: dict[Level, DrawnCells] = {}
         self.frames = {
             key: np.zeros((*shape, *spec.shape), spec.dtype)
             for key, spec in frame_specs(adapter, as_tiles).items()
@@ -46,19 +52,48 @@ class ObservationBatch:
 
     def write(self, index: tuple[int, ...], read: Callable[[str], np.ndarray]) -> None:
         """Stores one seat's observation, which `read` gives key by key."""
-        for key, frames in self.frames.items():
-            if self.dictionaries:
-                self.dictionaries[key].encode(read(key), frames[index])
-            else:
-                frames[index] = read(key)
+        for key in self.frames:
+            self._write_frame(key, index, read(key))
         for key, part in self._parts.items():
             part[index] = read(key)
+
+    def write_seats(self, index: tuple[Any, ...], level: Level, seats: np.ndarray) -> None:
+        """As `write` for each of a level's `seats`, but faster. `index` picks a place for each."""
+        for key, frames in self.frames.items():
+            sprites = level.sprites() if key == "RGB" and self.dictionaries else None
+            if sprites is not None:
+                if level not in self._drawn:
+                    self._drawn[level] = DrawnCells(self._adapter, self.dictionaries[key], sprites)
+                frames[index] = self._drawn[level].tile_ids(level, sprites, seats)
+                continue
+            places = zip(*np.broadcast_arrays(*index), strict=True)
+            for place, seat in zip(places, seats.tolist(), strict=True):
+                self._write_frame(key, place, self._adapter.read(level, key, seat))
+        for key, part in self._parts.items():
+            part[index] = level.observe_all(key)[seats]
+
+    def forget_level(self, level: Level) -> None:
+        """Call this when a level is reset: its sprites may be drawn otherwise from then on."""
+        self._drawn.pop(level, None)
 
     def tiles(self) -> dict[str, np.ndarray]:
         return {key: dictionary.tiles for key, dictionary in self.dictionaries.items()}
 
-    def forget_tiles(self) -> None:
-        """Empties the dictionaries. Every frame must be written again before it is used."""
+    def trim_dictionaries(self) -> bool:
+        """Empties the dictionaries if they have grown large, and says whether it did.
+
+        Every frame must then be written again before it is used.
+        """
+        if all(len(tiles) <= _MOST_TILES for tiles in self.tiles().values()):
+            return False
+        self._drawn.clear()
         for key, dictionary in self.dictionaries.items():
             dictionary.clear()
             self.frames[key].fill(0)
+        return True
+
+    def _write_frame(self, key: str, index: tuple[int, ...], frame: np.ndarray) -> None:
+        if self.dictionaries:
+            self.dictionaries[key].encode(frame, self.frames[key][index])
+        else:
+            self.frames[key][index] = frame

@@ -21,8 +21,6 @@ from substrates_rl.agents.settings import NetworkSettings
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.errors import InputError
 
-_MOST_TILES = 4096  # A long-lived policy starts its dictionary anew past this.
-
 
 class Population:
     """Agent i is called `agent_i` and has the role `roles[i]`."""
@@ -112,8 +110,7 @@ class AgentPolicy:
     def step(
         self, timestep: dm_env.TimeStep, prev_state: tuple[Memory, int]
     ) -> tuple[int, tuple[Memory, int]]:
-        if any(len(tiles) > _MOST_TILES for tiles in self._observations.tiles().values()):
-            self._observations.forget_tiles()
+        if self._observations.trim_dictionaries():
             self._actor = Actor(self._network, self._weights)
         self._observations.write((0, 0), lambda key: self._checked(timestep.observation, key))
         memory, seed = prev_state

@@ -45,6 +45,17 @@ class Level(abc.ABC):
     def observe(self, key: str, seat: int) -> np.ndarray:
         """One seat's observation. Nothing is rendered until it is asked for."""
 
+    def observe_all(self, key: str) -> np.ndarray:
+        """Every seat's observation, [seat, ...]."""
+        return np.stack([self.observe(key, seat) for seat in range(len(self.rewards))])
+
+    def sprites(self) -> np.ndarray | None:
+        """The sprites that each cell of each RGB is drawn from, [seat, rows, columns, layer].
+
+        Within an episode, equal sprites give equal pixels. None if the level cannot tell.
+        """
+        return None
+
     @abc.abstractmethod
     def observation_specs(self) -> dict[str, ArraySpec]:
         """Everything that `observe` can give, privileged or not."""
@@ -111,6 +122,7 @@ class EngineLevel(Level):
         self._legend: tuple[list[str], list[str]] | None = None
         self._time_limit = int(lab2d.read_property("prelude.timeLimit"))
         self.rewards = np.zeros(self._seats)
+        self._known = set(lab2d.observation_names())
         self._names = self._name_observations()
         position = {name: index for index, name in enumerate(lab2d.action_discrete_names())}
         self._engine_actions = np.zeros(len(position), np.int32)
@@ -124,15 +136,26 @@ class EngineLevel(Level):
         lab2d.act_discrete(self._engine_actions)
         status, _ = lab2d.advance()
         self._steps += 1
-        self.rewards = lab2d.observation("prelude.REWARDS")
+        self.rewards = lab2d.observation("prelude.ALL.REWARD")
         if status == dmlab2d.RUNNING:
             return Outcome.RUNNING
         return Outcome.TRUNCATED if self._steps >= self._time_limit else Outcome.TERMINATED
 
     def observe(self, key: str, seat: int) -> np.ndarray:
         if key == COLLECTIVE_REWARD:
-            return np.asarray(self.rewards.sum())
+            return np.asarray(sum(self.rewards.tolist()))
         return self._lab2d.observation(self._names[key][seat])
+
+    def observe_all(self, key: str) -> np.ndarray:
+        if key == COLLECTIVE_REWARD:
+            return np.full(self._seats, sum(self.rewards.tolist()))
+        if (name := f"prelude.ALL.{key}") in self._known:
+            return self._lab2d.observation(name)
+        return super().observe_all(key)
+
+    def sprites(self) -> np.ndarray | None:
+        name = "prelude.ALL.SPRITES"
+        return self._lab2d.observation(name) if name in self._known else None
 
     def observation_specs(self) -> dict[str, ArraySpec]:
         specs = {COLLECTIVE_REWARD: ArraySpec((), np.dtype(np.float64))}
@@ -147,7 +170,7 @@ class EngineLevel(Level):
 
     def is_present(self, seat: int) -> bool:
         name = f"prelude.{seat + 1}.PRESENT"
-        return name not in self._lab2d.observation_names() or bool(self._lab2d.observation(name))
+        return name not in self._known or bool(self._lab2d.observation(name))
 
     def layer_legend(self) -> tuple[list[str], list[str]]:
         if self._legend is None:
@@ -157,14 +180,13 @@ class EngineLevel(Level):
 
     def _name_observations(self) -> dict[str, list[str]]:
         """The engine's name for each key at each seat, for the keys that every seat has."""
-        known = set(self._lab2d.observation_names())
         names = {}
-        for name in sorted(known):
+        for name in sorted(self._known):
             owner, _, key = name.partition(".")
             if not owner.isdigit() and owner != "prelude":
                 names[name] = [name] * self._seats
             elif owner == "1" and key != "REWARD":
                 by_seat = [f"{seat + 1}.{key}" for seat in range(self._seats)]
-                if known.issuperset(by_seat):
+                if self._known.issuperset(by_seat):
                     names[key] = by_seat
         return names

@@ -15,7 +15,8 @@ def observation_space(adapter: Adapter) -> spaces.Dict:
     boxes: dict[str, spaces.Space[Any]] = {}
     for key, (shape, dtype) in adapter.specs.items():
         limits = np.finfo(np.float32) if dtype.kind == "f" else np.iinfo(dtype)
-        boxes[key] = spaces.Box(limits.min, limits.max, shape or (1,), dtype.type)
+        low, high = np.array([limits.min, limits.max]).tolist()
+        boxes[key] = spaces.Box(low, high, shape or (1,), dtype.type)
     return spaces.Dict(boxes)
 
 

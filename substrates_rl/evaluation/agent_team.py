@@ -1,6 +1,6 @@
 """A run's agents as a team: the training code's observation batch and actor, in one call a step."""
 
-import functools
+import collections
 import random
 from collections.abc import Sequence
 
@@ -43,13 +43,11 @@ class _AgentPlayers:
             return
         if len(running) != len(self._cells):
             self._arrange(running)
-        adapter = self._network.adapter
         draws = np.zeros(self._memory.first.shape)
         for index, cell in self._cells.items():
-            seat = self._seats[index]
-            level = seat.episode.levels[adapter.engine_sprite_size]
-            self._observations.write(cell, functools.partial(adapter.read, level, seat=seat.number))
             draws[cell] = self._streams[index].random()
+        for level, (rows, columns, numbers) in self._places.items():
+            self._observations.write_seats((rows, columns), level, numbers)
         decision = self._actor.act(self._observations, self._memory, draws)
         self._memory = decision.memory
         for index, cell in self._cells.items():
@@ -71,6 +69,11 @@ class _AgentPlayers:
                 for new, old in zip(_parts(memory), _parts(self._memory), strict=True):
                     new[cell] = old[self._cells[index]]
         self._cells, self._memory = cells, memory
+        places = collections.defaultdict(list)
+        for index, cell in cells.items():
+            episode, number, _ = self._seats[index]
+            places[episode.levels[self._network.adapter.engine_sprite_size]].append((*cell, number))
+        self._places = {level: np.array(own).T for level, own in places.items()}
         as_tiles = self._network.settings.fast_path
         self._observations = ObservationBatch(self._network.adapter, shape, as_tiles)
         self._actor = Actor(self._network, self._population.weights[rows])

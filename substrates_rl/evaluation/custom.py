@@ -50,7 +50,7 @@ class CustomScenario(Settings):
         if not focal or any(not 0 <= seat < len(roles) for seat in focal):
             raise InputError(
                 f"scenario {self.name!r} has {len(roles)} seats, so focal must be a count from 1 "
-                f"to {len(roles)} or a list of seats from 0 to {len(roles) - 1}, not {self.focal!r}."
+                f"to {len(roles)} or list seats from 0 to {len(roles) - 1}, not {self.focal!r}."
             )
         given = self.background
         by_role = given if isinstance(given, Mapping) else dict.fromkeys(roles, given)

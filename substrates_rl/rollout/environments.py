@@ -39,7 +39,7 @@ class Environments:
         episodes_started: Sequence[int],
         as_tiles: bool,
     ) -> None:
-        self._adapter = adapter
+        self._agents = np.arange(len(roles))
         self._roles = roles
         self._seed = seed
         self._envs = envs
@@ -68,10 +68,8 @@ class Environments:
 
     def observe(self) -> None:
         """Fills `observations`. An episode that has ended shows its last frame until `restart`."""
-        read = self._adapter.read
         for column, level in enumerate(self._levels):
-            for agent, seat in enumerate(self.seats[:, column].tolist()):
-                self.observations.write((agent, column), lambda key: read(level, key, seat))  # noqa: B023
+            self.observations.write_seats((self._agents, column), level, self.seats[:, column])
 
     def restart(self, outcomes: np.ndarray) -> list[FinishedEpisode]:
         finished = []
@@ -85,6 +83,7 @@ class Environments:
         seed = derive_seed(self._seed, "train", self._envs[column], self.episodes_started[column])
         self.episodes_started[column] += 1
         self._levels[column].reset(seed)
+        self.observations.forget_level(self._levels[column])
         self.seats[:, column] = shuffle_seats(self._roles, seed)
         self._returns[:, column] = 0
         self._steps[column] = 0

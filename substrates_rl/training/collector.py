@@ -45,7 +45,7 @@ class Collector:
         draws = np.stack([self._draws(env, update, buffer.steps) for env in self._envs], -1)
         finished = []
         watch.lap("acting")
-        observations.forget_tiles()  # A dictionary lasts one rollout, so it cannot grow for ever.
+        observations.trim_dictionaries()
         environments.observe()
         watch.lap("adapters")
 

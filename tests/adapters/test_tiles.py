@@ -6,7 +6,12 @@ from hypothesis import strategies as st
 
 import substrates_rl as srl
 from encoders.stacked import TileFrames
+from substrates_rl.adapters.adapter import Adapter
+from substrates_rl.adapters.batch import ObservationBatch
 from substrates_rl.adapters.tiles import TileDictionary
+from substrates_rl.engine.catalogue import load_substrate
+from substrates_rl.rollout.environments import Environments
+from tests.helpers import random_actions
 
 UINT8 = np.dtype(np.uint8)
 
@@ -52,3 +57,43 @@ def test_dictionaries_that_met_tiles_in_other_orders_merge():
 def test_a_full_dictionary_says_so():
     with pytest.raises(srl.RunError, match="no-fast-path"):
         encode(TileDictionary(1, 3, UINT8, slots=8), np.arange(48, dtype=np.uint8).reshape(4, 4, 3))
+
+
+@pytest.mark.parametrize(
+    ("name", "spec"),
+    [
+        ("coins", {}),  # Its colours change with each episode.
+        ("clean_up", {"sprite_size": 2, "rescale": "area"}),
+        ("territory__inside_out", {}),
+        ("daycare", {"sprite_size": 1}),  # Each role sees sprites of its own.
+        ("lab2d/running_with_scissors", {}),
+    ],
+)
+def test_views_that_are_not_drawn_have_the_tiles_of_the_drawn_ones(name, spec):
+    substrate = load_substrate(name)
+    adapter, roles = Adapter(substrate, srl.AdapterSpec(**spec)), substrate.default_roles
+    environments = Environments(adapter, roles, 0, [0], [0], as_tiles=True)
+    batch, [level] = environments.observations, environments._levels
+    for step, actions in enumerate(random_actions(substrate, 240)):
+        _, outcomes = environments.step(actions[:, None])
+        environments.restart(outcomes + (step % 80 == 79))
+        environments.observe()
+        assert level.sprites() is not None
+        for agent, seat in enumerate(environments.seats[:, 0]):
+            seen = adapter.observe(level, seat)
+            frame = decode(batch.dictionaries["RGB"], batch.frames["RGB"][agent, 0])
+            assert np.array_equal(frame, seen.pop("RGB"))
+            assert batch.vector[agent, 0].tolist() == [
+                x for v in seen.values() for x in v.astype("f").flat
+            ]
+
+
+def test_large_dictionaries_start_anew():
+    batch = ObservationBatch(srl.make("coins", observe=["RGB"]).adapter, (1,))
+    noise = np.random.default_rng(0).integers(256, size=(9, 88, 88, 3), dtype=np.uint8)
+    trimmed = []
+    for frame in noise:
+        batch.write((0,), {"RGB": frame}.__getitem__)
+        trimmed.append(batch.trim_dictionaries())
+    assert trimmed == [False] * 8 + [True]
+    assert len(batch.tiles()["RGB"]) == 0

@@ -31,6 +31,10 @@ def fingerprint(name, seed=2**62 + 1, steps=40, reference=False):
         for key in sorted(substrate.published_observations):
             for seat in (0, len(actions) - 1):
                 digest.update(np.asarray(level.observe(key, seat)).tobytes())
+            assert "RGB" in key or np.array_equal(
+                level.observe_all(key)[seat], level.observe(key, seat)
+            )
+        assert level.sprites().shape[1:] == level.observe("LAYER", 0).shape
     return digest.hexdigest()
 
 

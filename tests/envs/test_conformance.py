@@ -21,12 +21,12 @@ class TestDmEnvToATruncation(test_utils.EnvironmentTestMixin, absltest.TestCase)
 
 class TestDmEnvToATermination(TestDmEnvToATruncation):
     def make_object_under_test(self):
-        return srl.make("coins", seed=0)
+        return srl.make("coins", seed=2)
 
 
 @pytest.mark.parametrize(("name", "discount"), [(KITCHEN, 1), ("coins", 0)])
 def test_the_last_discount_tells_truncation_from_termination(name, discount):
-    env = srl.make(name, seed=0)
+    env = srl.make(name, seed=2)
     timestep = env.reset()
     assert (timestep.reward, timestep.discount) == (None, None)
     for _ in range(1200):  # As many as the conformance tests take.

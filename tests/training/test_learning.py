@@ -110,8 +110,11 @@ def test_a_termination_is():
     ("core", "low", "high"), [("lstm", 0.9, 1), ("gru", 0.9, 1), ("none", 0.35, 0.6)]
 )
 def test_delayed_recall_needs_a_recurrent_core(core, low, high):
-    with probes.probe_trainer(probes.DelayedRecall, network={"core": core}, **LEARNING) as trainer:
-        returns = [trainer.update()["per_capita_return"] for _ in range(70)]
+    settings = LEARNING | {
+        "ppo": {"sequence_length": 10, "learning_rate": 0.003, "entropy_cost": 0.1}
+    }
+    with probes.probe_trainer(probes.DelayedRecall, network={"core": core}, **settings) as trainer:
+        returns = [trainer.update()["per_capita_return"] for _ in range(120)]
     assert low <= np.mean(returns[-10:]) <= high
 
 

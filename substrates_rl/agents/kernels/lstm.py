@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from encoders.kernels.affine import add_product, array, product
+from encoders.kernels.affine import array, product
+from encoders.kernels.matmul import multiply
 from encoders.kernels.simd import kernel, load, sigmoid, store, tanh
 
 _LANES = 16  # The state's width is a multiple of this.
@@ -97,9 +98,7 @@ def _forward(
                 for j in range(b * size, (b + 1) * size, _LANES):
                     store(h, j, load(old_h, j, _LANES) * keep)
                     store(c, j, load(old_c, j, _LANES) * keep)
-            for j in range(0, z.size, _LANES):
-                store(z, j, load(given, j, _LANES))
-            add_product(h, weight[a], z)
+            multiply(h, weight[a], given, z)
             new_h, new_c = outputs[a, t], cells[a, t]
             for b in range(batch):
                 for j in range(b * size, (b + 1) * size, _LANES):
@@ -127,6 +126,7 @@ def _backward(
     for_gates: np.ndarray,
 ) -> None:
     agents, steps, batch, size = cells.shape
+    zeros = np.zeros((1, size), np.float32)
     for a in range(agents):
         for_h, for_c = np.zeros((batch, size), np.float32), np.zeros((batch, size), np.float32)
         for t in range(steps - 1, -1, -1):
@@ -146,6 +146,5 @@ def _backward(
                     store(out, k + 2 * size, dc * i * (1.0 - g * g))
                     store(out, k + 3 * size, dh * squashed * o * (1.0 - o))
                     store(for_c, j, dc * f)
-            for_h.fill(0)
             if t:
-                add_product(out, transposed[a], for_h)
+                multiply(out, transposed[a], zeros, for_h)

@@ -1,0 +1,40 @@
+"""Finds a view's tile ids without drawing it, where each of its cells has been drawn before.
+
+Drawing is most of an observation's cost. The ids are still those that the pixels give: sprites only
+serve to recognise a cell whose pixels are known, and never leave this class.
+"""
+
+import numpy as np
+
+from substrates_rl.adapters.adapter import Adapter
+from substrates_rl.adapters.tiles import TileDictionary
+from substrates_rl.engine.level import Level
+
+_SLOTS = 2**15
+_UNKNOWN = np.iinfo(np.uint16).max
+
+
+class DrawnCells:
+    """Valid for one episode of one level, and until `tiles` is cleared."""
+
+    def __init__(self, adapter: Adapter, tiles: TileDictionary, sprites: np.ndarray) -> None:
+        self._adapter = adapter
+        self._tiles = tiles
+        self._stacks = TileDictionary(1, sprites.shape[-1], sprites.dtype, _SLOTS)
+        self._tile_of_stack = np.full(_SLOTS, _UNKNOWN, np.uint16)
+
+    def tile_ids(self, level: Level, sprites: np.ndarray, seats: np.ndarray) -> np.ndarray:
+        """[seat in `seats`, rows, columns], from `level.sprites()`."""
+        if len(self._stacks.tiles) > _SLOTS // 2:
+            self._stacks.clear()
+            self._tile_of_stack.fill(_UNKNOWN)
+        sprites = sprites.take(seats, 0)
+        _, rows, columns, layers = sprites.shape
+        stacks = np.empty((len(seats), rows, columns), np.uint16)
+        self._stacks.encode(sprites.reshape(-1, columns, layers), stacks.reshape(-1, columns))
+        ids = self._tile_of_stack.take(stacks)
+        if ids.max() == _UNKNOWN:
+            for row in np.flatnonzero(ids.max((1, 2)) == _UNKNOWN):
+                self._tiles.encode(self._adapter.read(level, "RGB", seats[row]), ids[row])
+                self._tile_of_stack[stacks[row]] = ids[row]
+        return ids
