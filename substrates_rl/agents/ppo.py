@@ -19,10 +19,13 @@ def ppo_loss(
     """Each agent's loss and statistics, [agent], from steps [agent, time, sequence].
 
     loss = -min(ratio A, clip(ratio) A) + value_cost (V - target)² / 2 - entropy_cost H
+
+    A is standardised within each agent's minibatch. Where rewards are rare, that keeps the faint
+    signal of the many minibatches without one from being drowned by the few that have one.
     """
     log_probs = outputs.logits.log_softmax(-1)
     log_ratio = log_probs.gather(-1, batch["action"][..., None])[..., 0] - batch["log_prob"]
-    ratio, advantage = log_ratio.exp(), batch["advantage"]
+    ratio, advantage = log_ratio.exp(), _standardised(batch["advantage"])
     clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
     policy = -torch.minimum(ratio * advantage, clipped * advantage)
     value = 0.5 * (outputs.value - batch["target"]).square()
@@ -38,6 +41,12 @@ def ppo_loss(
         }
         statistics = {name: term.flatten(1).mean(1) for name, term in terms.items()}
     return loss.flatten(1).mean(1), statistics
+
+
+def _standardised(values: torch.Tensor) -> torch.Tensor:
+    rows = values.flatten(1)
+    centred = rows - rows.mean(1, keepdim=True)
+    return (centred / (centred.square().mean(1, keepdim=True).sqrt() + 1e-8)).view_as(values)
 
 
 def minibatch_inputs(
@@ -59,14 +68,9 @@ class Targets:
     def fill(self, buffer: RolloutBuffer) -> None:
         settings = self._settings
         reward = self._scaled(buffer) if settings.scale_rewards else buffer["reward"]
-        value, bootstrap, last = buffer["value"], buffer["bootstrap"], buffer["last"]
-        advantage = generalised_advantage(
-            reward, value, bootstrap, last, settings.gamma, settings.gae_lambda
-        )
-        buffer["target"][:] = advantage + value
-        for group in self._groups:
-            own = advantage[group]
-            buffer["advantage"][group] = (own - own.mean()) / (own.std() + 1e-8)
+        steps = reward, buffer["value"], buffer["bootstrap"], buffer["last"], settings.gamma
+        buffer["advantage"][:] = generalised_advantage(*steps, settings.gae_lambda)
+        buffer["target"][:] = generalised_advantage(*steps, settings.value_lambda) + buffer["value"]
 
     def _scaled(self, buffer: RolloutBuffer) -> np.ndarray:
         reward = buffer["reward"].copy()

@@ -88,10 +88,10 @@ class _Bot:
         self._level = seat.episode.levels[FULL_SPRITE_SIZE]
         self._keys = puppeteer_keys
         self._stream = random.Random(seat.seed)  # Some puppeteers tremble or pick at random.
-        self.key_seed = self._stream.getrandbits(32)
         with upstream.drawing_from(self._stream):
             self._puppeteer = build_puppeteer and build_puppeteer()
             self._state = self._puppeteer and self._puppeteer.initial_state()
+        self.key_seed = self._stream.getrandbits(32)
 
     def write(self, inputs: Mapping[str, np.ndarray], row: int) -> None:
         """Steps the puppeteer, if there is one, and fills this seat's row of the model's inputs."""

@@ -1,0 +1,44 @@
+# Each target first installs what it needs into .venv.
+
+PYTHON ?= python3
+SUBSTRATE ?= prisoners_dilemma_in_the_matrix__arena
+TRAIN_SECONDS ?= 180
+RUN ?= runs/quickstart-$(shell date +%Y%m%d-%H%M%S)
+RUN := $(RUN)
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
+
+.PHONY: train test lint test-tensorflow benchmark install
+
+train: .venv/installed
+	$(BIN)/substrates-rl train "$(SUBSTRATE)" --seconds $(TRAIN_SECONDS) --out "$(RUN)"
+	$(BIN)/substrates-rl evaluate "$(RUN)" --episodes 4
+	$(BIN)/substrates-rl watch "$(RUN)" --out "$(RUN)/self_play.gif"
+
+test: lint
+	$(BIN)/pytest -q -n logical --maxprocesses 8 --dist worksteal
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-tensorflow: .venv/installed-dev
+	TEST_TENSORFLOW=1 $(BIN)/pytest -q -s tests/evaluation/test_against_tensorflow.py
+
+benchmark: .venv/installed-dev
+	$(BIN)/python -m benchmarks.training
+
+install: .venv/installed
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) -e .
+	touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) -e ".[dev]"
+	touch .venv/installed $@

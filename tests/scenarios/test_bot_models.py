@@ -1,0 +1,70 @@
+import shutil
+
+import numpy as np
+import pytest
+from tensorboard.compat.proto import meta_graph_pb2
+
+from scenarios.bots.model import BotModel
+from scenarios.bots.saved_model import read_fields
+from scenarios.spec import ScenarioError
+
+MODEL = "commons_harvest__open/free_0"
+
+
+def edited_model(bots, folder, edit):
+    [data] = read_fields((bots / MODEL / "saved_model.pb").read_bytes(), {"g": 2}, bytes)["g"]
+    graph = meta_graph_pb2.MetaGraphDef.FromString(data)
+    edit(graph)
+    # A SavedModel has its graph in field 2, as a MetaGraphDef has its graph_def.
+    wrapper = meta_graph_pb2.MetaGraphDef.MetaInfoDef().any_info
+    wrapper.value = graph.SerializeToString()
+    (folder / "saved_model.pb").write_bytes(wrapper.SerializeToString())
+    return folder
+
+
+def test_every_model_gives_each_seat_of_a_batch_what_it_would_get_alone(bots):
+    generator = np.random.default_rng(0)
+    paths = sorted(bots.glob("*/*/saved_model.pb"))[:20]
+    assert paths
+    for path in paths:
+        model = BotModel(path.parent)
+        together, alone = model.initial_state([7, 8, 9]), model.initial_state([8])
+        inputs = model.empty_inputs(3)
+        for _ in range(5):
+            for key, array in inputs.items():
+                array[:] = generator.integers(256 if key == "RGB" else 2, size=array.shape)
+            actions, together = model.step(inputs, together)
+            [action], alone = model.step({key: array[1:2] for key, array in inputs.items()}, alone)
+            assert action == actions[1]
+        for ours, theirs in zip(together, alone, strict=True):
+            np.testing.assert_allclose(ours[1:2], theirs, atol=1e-3)
+
+
+def test_a_truncated_model(bots, tmp_path):
+    path = shutil.copyfile(bots / MODEL / "saved_model.pb", tmp_path / "saved_model.pb")
+    for size in (100_000, 0):
+        path.write_bytes(path.read_bytes()[:size])
+        with pytest.raises(ScenarioError, match="truncated or damaged"):
+            BotModel(tmp_path)
+
+
+def test_a_model_with_melting_pot_1s_interface(bots, tmp_path):
+    def take_a_batch_size(graph):
+        for concrete in graph.object_graph_def.concrete_functions.values():
+            for first in concrete.canonicalized_input_signature.tuple_value.values[
+                0
+            ].tuple_value.values[:1]:
+                first.tensor_spec_value.shape.Clear()
+
+    with pytest.raises(ScenarioError, match=r"Melting Pot 1\.0"):
+        BotModel(edited_model(bots, tmp_path, take_a_batch_size))
+
+
+def test_an_unknown_operation_is_named(bots, tmp_path):
+    def rename(graph):
+        for function in graph.graph_def.library.function:
+            for node in function.node_def:
+                node.op = node.op.replace("Tanh", "Wobble")
+
+    with pytest.raises(ScenarioError, match="operation Wobble"):
+        BotModel(edited_model(bots, tmp_path, rename))
