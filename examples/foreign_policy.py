@@ -15,14 +15,14 @@ OWN_ROW, OWN_COLUMN = 9, 5
 
 
 class AppleSeeker:
-    """Walks towards the nearest reddish cell that is not behind it, and otherwise wanders."""
+    """Walks towards the nearest apple that is not behind it, and otherwise wanders."""
 
     def initial_state(self) -> None:
         return None
 
     def step(self, timestep: dm_env.TimeStep, prev_state: None) -> tuple[int, None]:
-        red, green, _ = timestep.observation["RGB"][: OWN_ROW + 1].astype(int).transpose(2, 0, 1)
-        offsets = np.argwhere(red > green + 10) - (OWN_ROW, OWN_COLUMN)
+        red, _, blue = timestep.observation["RGB"][: OWN_ROW + 1].transpose(2, 0, 1)
+        offsets = np.argwhere((red > 150) & (blue < 100)) - (OWN_ROW, OWN_COLUMN)
         if len(offsets) == 0 or random.random() < 0.1:
             return random.choice([FORWARD, FORWARD, TURN]), None
         ahead, aside = min(offsets, key=lambda offset: abs(offset).sum())

@@ -4,6 +4,7 @@ A `Network` holds no weights that train. It describes one agent, and is called w
 any number of agents, so that one batched call serves them all.
 """
 
+import copy
 import functools
 import itertools
 from collections.abc import Callable, Mapping
@@ -73,6 +74,12 @@ class Network:
         self.actions = len(adapter.substrate.action_set)
         self.modules = self._new_modules(seed=0)
         self.layout = Layout(self.modules)
+
+    def on(self, device: str) -> "Network":
+        """A copy for weights on `device`: an encoder may hold constants that must move too."""
+        moved = copy.copy(self)
+        moved.modules = self._new_modules(seed=0).to(device) if device != "cpu" else self.modules
+        return moved
 
     def initial_weights(self, seed: int) -> torch.Tensor:
         """One agent's weights, flat."""

@@ -98,12 +98,11 @@ class PPOLearner:
         device: str = "cpu",
     ) -> None:
         self._settings = settings
-        self._network = network
+        self._network = network.on(device)
         self._optimiser = optimiser
         self._agents = agents
         self._seed = seed
         self._device = device
-        network.modules.to(device)
 
     def learn(
         self, buffer: RolloutBuffer, tiles: Mapping[str, np.ndarray], update: int

@@ -5,6 +5,7 @@ import functools
 import math
 import os
 import random
+import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
@@ -27,7 +28,7 @@ from substrates_rl.settings import Count, Settings, Whole, setting
 from substrates_rl.terminal import progress_bar
 
 DEFAULT_EPISODES = 20
-_MOST_SIDE_BY_SIDE = 10
+_MOST_SIDE_BY_SIDE = 5  # More make the networks faster, but a level can take 30 MB.
 
 
 class _Limits(Settings):
@@ -116,6 +117,10 @@ class _Referee:
             self._entrants[substrate] = enter(self._source, load_substrate(substrate))
         return self._entrants[substrate]
 
+    def runs_foreign_code(self, scenarios: list[Scenario]) -> bool:
+        is_factory = isinstance(self._source, str) and plugins.is_reference(self._source)
+        return is_factory or _holds_policy_objects(self._source, scenarios)
+
     def match(self, scenario: Scenario) -> Match:
         return Match(scenario, self.entrant(scenario.substrate), self.backgrounds)
 
@@ -143,13 +148,14 @@ def _play_all(
         for batch in np.array_split(np.arange(limits.episodes), batches)
     ]
     done: dict[int, list[EpisodeRecord]] = {}
-    with progress_bar(progress) as bar:
+    build = functools.partial(_Worker, referee, scenarios)
+    # Foreign code may have threads of its own, which rules out forking.
+    pool = Pool(min(workers, len(tasks)), build, may_fork=not referee.runs_foreign_code(scenarios))
+    with pool, progress_bar(progress) as bar:
         task = bar.add_task("Evaluating", total=len(scenarios) * limits.episodes, status="")
-        build = functools.partial(_Worker, referee, scenarios)
-        with Pool(min(workers, len(tasks)), build) as pool:
-            for number, played in pool.distribute("play", tasks):
-                done[number] = played
-                bar.update(task, advance=len(played), status=scenarios[tasks[number][0]].name)
+        for number, played in pool.distribute("play", tasks):
+            done[number] = played
+            bar.update(task, advance=len(played), status=scenarios[tasks[number][0]].name)
         bar.update(task, status="")
     records: list[list[EpisodeRecord]] = [[] for _ in scenarios]
     for number, (index, _) in enumerate(tasks):
@@ -160,14 +166,14 @@ def _play_all(
 @contextlib.contextmanager
 def seeded_globals(seed: int) -> Iterator[None]:
     """Makes a Policy that draws from a global stream repeatable, and then restores the streams."""
-    import torch
-
+    torch = sys.modules.get("torch")  # A policy that uses it has imported it.
     python_state, numpy_state = random.getstate(), np.random.get_state()
     try:
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=[]) if torch else contextlib.nullcontext():
             random.seed(seed)
             np.random.seed(seed % 2**32)
-            torch.default_generator.manual_seed(seed)
+            if torch:
+                torch.default_generator.manual_seed(seed)
             yield
     finally:
         random.setstate(python_state)

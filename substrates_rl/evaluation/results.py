@@ -59,9 +59,9 @@ class Evaluation:
         self._baselines = baselines
         self._used = used
         self.skipped = skipped
-        self.unofficial_reasons = ["the agents see privileged observations"] * entrant.privileged
+        self.caveats = ["unofficial: the agents see privileged observations"] * entrant.privileged
         if used["content"] and not used["content"]["unmodified"]:
-            self.unofficial_reasons.append(f"the content is not Melting Pot {content.VERSION}")
+            self.caveats.append(f"unofficial: the content is not Melting Pot {content.VERSION}")
         self._header = {
             "format_version": FORMAT_VERSION,
             "population": entrant.label,
@@ -69,13 +69,13 @@ class Evaluation:
             "observation": entrant.adapter and entrant.adapter.spec.model_dump(mode="json"),
             "privileged": entrant.privileged,
             "official": self.official,
-            "unofficial_reasons": self.unofficial_reasons,
+            "caveats": self.caveats,
             "seed": seed,
         }
 
     @property
     def official(self) -> bool:
-        return not self.unofficial_reasons
+        return not self.caveats
 
     @functools.cached_property
     def scenarios(self) -> list[dict[str, Any]]:

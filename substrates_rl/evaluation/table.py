@@ -15,9 +15,7 @@ def print_evaluation(evaluation: Evaluation) -> None:
     report = evaluation.as_dict()
     # Wide, so that a narrow terminal wraps the lines; rich would cut the numbers short.
     console = Console(markup=False, highlight=False, emoji=False, width=10_000)
-    label = (
-        "" if evaluation.official else f"UNOFFICIAL ({'; '.join(report['unofficial_reasons'])}) "
-    )
+    label = "" if evaluation.official else "UNOFFICIAL "
     console.print(f"\n{label}{report['population']}, ± is the 95% interval")
     for substrate in dict.fromkeys(score["substrate"] for score in report["scenarios"]):
         scores = [score for score in report["scenarios"] if score["substrate"] == substrate]
@@ -62,6 +60,8 @@ def _print_notes(console: Console, report: dict[str, Any]) -> None:
     for skipped in report["skipped"]:
         by_reason.setdefault(skipped["reason"], []).append(skipped["name"])
     console.print()
+    for caveat in report["caveats"]:
+        console.print(f"These results are {caveat}.")
     for reason, names in by_reason.items():
         console.print(f"Not run: {', '.join(names)}: {reason}")
     if report["substrates"] and not report["baselines"]:

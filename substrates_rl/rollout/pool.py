@@ -1,15 +1,12 @@
 """Runs one object in each of several processes, and calls their methods.
 
-Workers are fresh interpreters that never import the user's script, so it needs no `__main__`
-guard. A single worker runs in this process instead, where a debugger can reach it.
+A single worker runs in this process instead, where a debugger can reach it.
 """
 
 import contextlib
 import multiprocessing
-import os
 import pickle
 import signal
-import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.connection import Connection, wait
@@ -18,35 +15,39 @@ from typing import Any, Self
 import cloudpickle
 
 from substrates_rl.errors import RunError
+from substrates_rl.rollout import processes
 from substrates_rl.rollout.worker import Message, Place
-
-_WORKER_ENVIRONMENT = {
-    "OMP_NUM_THREADS": "1",
-    "MKL_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    # Keeps glibc from handing each minibatch's memory back, only to fault it in again.
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
-}
 
 
 class Pool:
-    """Each worker holds `build(place)`, and inherits the descriptors in `shared_files`."""
+    """Each worker holds `build(place)`, and inherits the descriptors in `shared_files`.
+
+    With `may_fork`, workers are copies of this process where that is safe.
+    """
 
     def __init__(
-        self, workers: int, build: Callable[[Place], Any], shared_files: Sequence[int] = ()
+        self,
+        workers: int,
+        build: Callable[[Place], Any],
+        shared_files: Sequence[int] = (),
+        may_fork: bool = False,
     ) -> None:
-        self._processes: dict[Connection, subprocess.Popen[bytes]] = {}
+        self._processes: dict[Connection, processes.Process] = {}
         self._local = None
         if workers == 1:
             with _one_thread():
                 self._local = build(Place(0, 1, barrier=lambda: None))
             return
         try:
-            recipe = cloudpickle.dumps(build)
+            recipe = None if may_fork and processes.can_fork() else cloudpickle.dumps(build)
             for _ in range(workers):
-                self._launch(shared_files)
+                ours, theirs = multiprocessing.Pipe()
+                with theirs:
+                    self._processes[ours] = (
+                        processes.spawn(theirs, shared_files)
+                        if recipe
+                        else processes.Fork(theirs, build)
+                    )
             for index, connection in enumerate(self._processes):
                 self._send(connection, (index, workers, recipe))
             self._gather()
@@ -91,19 +92,6 @@ class Pool:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-    def _launch(self, shared_files: Sequence[int]) -> None:
-        ours, theirs = multiprocessing.Pipe()
-        search_path = os.pathsep.join(entry or os.curdir for entry in sys.path)
-        with theirs:
-            self._processes[ours] = subprocess.Popen(
-                [sys.executable, "-P", "-m", "substrates_rl.rollout.worker", str(theirs.fileno())],
-                stdin=subprocess.DEVNULL,
-                stdout=2,  # Standard output may be carrying JSON.
-                pass_fds=[theirs.fileno(), *shared_files],
-                env={**os.environ, **_WORKER_ENVIRONMENT, "PYTHONPATH": search_path},
-                process_group=0,  # Ctrl-C reaches the parent alone, which then saves.
-            )
 
     def _gather(self) -> list[Any]:
         results: dict[Connection, Any] = {}
@@ -156,8 +144,9 @@ class Pool:
 @contextlib.contextmanager
 def _one_thread() -> Iterator[None]:
     """Gives the local worker the same arithmetic as the others: torch's sums vary with threads."""
-    import torch
-
+    if not (torch := sys.modules.get("torch")):
+        yield
+        return
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:

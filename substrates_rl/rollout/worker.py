@@ -11,7 +11,7 @@ import time
 import traceback
 from collections.abc import Callable
 from multiprocessing.connection import Connection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Message(enum.Enum):
@@ -28,7 +28,9 @@ class Place(NamedTuple):
     barrier: Callable[[], None]  # Waits until every worker has called it too, or has returned.
 
 
-def serve(connection: Connection) -> None:
+def serve(connection: Connection, build: Callable[[Place], Any] | None = None) -> None:
+    """Without `build`, it comes pickled in the first message."""
+
     def barrier() -> None:
         connection.send((Message.BARRIER, None))
         connection.recv()
@@ -38,7 +40,7 @@ def serve(connection: Connection) -> None:
     threading.Thread(target=_leave_with_parent, args=(os.getppid(),), daemon=True).start()
     try:
         worker, workers, recipe = connection.recv()
-        target = pickle.loads(recipe)(Place(worker, workers, barrier))
+        target = (build or pickle.loads(recipe))(Place(worker, workers, barrier))
         connection.send((Message.RESULT, None))
         while True:
             method, args = connection.recv()

@@ -17,6 +17,7 @@ from substrates_rl.evaluation.background import Backgrounds
 from substrates_rl.evaluation.entrant import enter
 from substrates_rl.evaluation.match import Match
 from substrates_rl.evaluation.selection import all_official, find_scenario
+from substrates_rl.rollout import processes
 from tests.helpers import ARENA, EXAMPLES, KITCHEN, tiny_config
 
 
@@ -111,12 +112,17 @@ def test_a_random_policy_gets_its_published_return(bots, name, published):
     assert low < published < high
 
 
-def test_one_worker_and_two_give_the_same_scores(arena_run, bots):
-    # Its puppeteers draw random numbers.
+@pytest.mark.parametrize("fork", [False, True])
+def test_one_worker_and_two_give_the_same_scores(arena_run, bots, tmp_path, monkeypatch, fork):
+    monkeypatch.setattr(processes, "can_fork", lambda: fork)
+    # This bot's puppeteer draws random numbers. Any of the arena's puppets can follow its goals.
+    shutil.copytree(bots / ARENA / "puppet_1", tmp_path / ARENA / "puppet_3")
     scenario = srl.CustomScenario(
         roles=["default"] * 4, focal=2, background=f"{ARENA}__puppet_tft_tremble_margin_0"
     )
-    results = [srl.evaluate(arena_run, scenario, episodes=3, bots=bots, workers=n) for n in (1, 2)]
+    results = [
+        srl.evaluate(arena_run, scenario, episodes=2, bots=tmp_path, workers=n) for n in (1, 2)
+    ]
     assert results[0].rows() == results[1].rows()
     assert any(row["return"] for row in results[0].rows())
 

@@ -6,6 +6,7 @@ import psutil
 import pytest
 
 import substrates_rl as srl
+from substrates_rl.rollout import processes
 from substrates_rl.rollout.cores import cgroup_limits, share
 from substrates_rl.rollout.pool import Pool
 
@@ -35,8 +36,12 @@ class Worker:
         ("die", srl.RunError, "worker 1 was killed by SIGKILL"),
     ],
 )
-def test_a_failure_comes_back_by_its_cause_and_leaves_no_process(how, kind, message):
-    with Pool(2, Worker) as pool:
+@pytest.mark.parametrize("fork", [False, True])
+def test_a_failure_comes_back_by_its_cause_and_leaves_no_process(
+    how, kind, message, fork, monkeypatch
+):
+    monkeypatch.setattr(processes, "can_fork", lambda: True)  # pytest's own threads are idle.
+    with Pool(2, Worker, may_fork=fork) as pool:
         pids = pool.call("pid")
         assert sorted(pool.distribute("negate", [5, 6, 7])) == [(0, -5), (1, -6), (2, -7)]
         with pytest.raises(kind, match=message):

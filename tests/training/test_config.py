@@ -1,10 +1,11 @@
+import tomllib
 from pathlib import Path
 
 import pytest
 
 import substrates_rl as srl
 from substrates_rl.training.job import Job
-from tests.helpers import KITCHEN, tiny_config
+from tests.helpers import KITCHEN, REPOSITORY, tiny_config
 
 CLEAN = 'substrate = "coins"\nsteps = 2_000_000\n\n[observation]\nrescale = "area"\n'
 
@@ -93,3 +94,11 @@ def test_an_encoder_without_weights_trains():
         "from torch import nn\nclass Mine(nn.Flatten):\n def __init__(self, v): super().__init__()"
     )
     assert len(srl.train(tiny_config(network={"encoder": "mine.py:Mine"})).metrics) == 2
+
+
+def test_the_docs_and_the_standard_job_name_every_field():
+    docs = "".join(path.read_text() for path in (REPOSITORY / "docs").glob("*.md"))
+    job = tomllib.loads((REPOSITORY / "benchmarks/standard_job.toml").read_text())
+    assert Job(srl.Config(**job)).config.as_dict() == job
+    for key in set(srl.Config.key_paths()) - set(srl.Config.tables()):
+        assert f"| `{key.removeprefix('observation.')}` |" in docs

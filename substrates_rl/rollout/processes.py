@@ -1,0 +1,78 @@
+"""The two ways to start a worker process."""
+
+import gc
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from multiprocessing.connection import Connection
+from typing import Any, Protocol
+
+from substrates_rl.rollout.worker import Place, serve
+
+_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    # Keeps glibc from handing each minibatch's memory back, only to fault it in again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+}
+
+
+class Process(Protocol):
+    def kill(self) -> None: ...
+
+    def wait(self) -> int:
+        """The exit status, or minus the signal."""
+
+
+def spawn(connection: Connection, shared_files: Sequence[int]) -> Process:
+    """A fresh interpreter. It never imports the user's script, which needs no main guard."""
+    search_path = os.pathsep.join(entry or os.curdir for entry in sys.path)
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "substrates_rl.rollout.worker", str(connection.fileno())],
+        stdin=subprocess.DEVNULL,
+        stdout=2,  # Standard output may be carrying JSON.
+        pass_fds=[connection.fileno(), *shared_files],
+        env={**os.environ, **_ENVIRONMENT, "PYTHONPATH": search_path},
+        process_group=0,  # Ctrl-C reaches the parent alone, which then saves.
+    )
+
+
+def can_fork() -> bool:
+    """A copy of this process would lack its other threads, but not the locks that they hold."""
+    has_threads = threading.active_count() > 1 or {"jax", "tensorflow"} & set(sys.modules)
+    return sys.platform == "linux" and not has_threads
+
+
+class Fork:
+    """A copy of this process. It shares torch and all else that is loaded, and starts at once."""
+
+    def __init__(self, connection: Connection, build: Callable[[Place], Any]) -> None:
+        self._status: int | None = None
+        sys.stdout.flush()
+        sys.stderr.flush()
+        self._pid = os.fork()
+        if self._pid == 0:
+            try:
+                os.setpgid(0, 0)
+                os.dup2(2, 1)
+                gc.freeze()  # A collection would write to every object, and so copy its page.
+                if torch := sys.modules.get("torch"):
+                    torch.set_num_threads(1)
+                serve(connection, build)
+            finally:
+                os._exit(1)
+
+    def kill(self) -> None:
+        if self._status is None:
+            os.kill(self._pid, signal.SIGKILL)
+
+    def wait(self) -> int:
+        if self._status is None:
+            self._status = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+        return self._status
