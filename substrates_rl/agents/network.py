@@ -27,6 +27,9 @@ from substrates_rl.agents.settings import NetworkSettings
 from substrates_rl.engine.level import ArraySpec
 
 VECTOR = "vector"
+# Views are mostly dark. With ReLU's usual gain, what an agent sees would reach the core a tenth as
+# strong as its previous action does, and it would take far longer to learn to use its eyes.
+_LAST_MLP_GAIN = 7.0
 
 
 class Inputs(NamedTuple):
@@ -57,8 +60,9 @@ class AgentModules(nn.Module):
         )
         features = sum(map(feature_size, self.encoders, views.values()))
         widths = [features or adapter.vector_size, *settings.mlp]
-        gain = nn.init.calculate_gain("relu")
-        self.mlp = nn.ModuleList(Dense(*pair, gain) for pair in itertools.pairwise(widths))
+        gains = [nn.init.calculate_gain("relu")] * (len(settings.mlp) - 1) + [_LAST_MLP_GAIN]
+        layers = zip(itertools.pairwise(widths), gains, strict=False)
+        self.mlp = nn.ModuleList(Dense(*sizes, gain) for sizes, gain in layers)
         actions = len(adapter.substrate.action_set)
         core_inputs = widths[-1] + adapter.vector_size + actions
         self.core = CORES[settings.core](core_inputs, settings.core_size)
