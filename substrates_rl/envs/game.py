@@ -20,6 +20,7 @@ from substrates_rl.errors import InputError
 from substrates_rl.evaluation import assets, selection
 from substrates_rl.evaluation.background import Backgrounds
 from substrates_rl.evaluation.entrant import PolicyPopulation, enter, load_source
+from substrates_rl.evaluation.global_streams import seeded_globals
 from substrates_rl.evaluation.match import Match, Started
 from substrates_rl.evaluation.teams import checked_action
 
@@ -103,7 +104,8 @@ class Game:
     def reset(self) -> list[dict[str, np.ndarray]]:
         seed = derive_seed(self._seed, "env", self._episodes)
         self._episodes += 1
-        self._started = self._match.start([seed], also_sizes=[self.adapter.engine_sprite_size])
+        with seeded_globals(seed):
+            self._started = self._match.start([seed], also_sizes=[self.adapter.engine_sprite_size])
         return self._observe(self._started)
 
     def step(

@@ -46,9 +46,11 @@ def fetch_bots(source: _Given = None) -> Path:
         if (root := _models_root(folder)) is None:
             raise InputError(f"{origin} holds no bots: they lie at SUBSTRATE/MODEL/saved_model.pb.")
         for model in root.glob(_MODELS):
-            target = entry / model.relative_to(root)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            files.write_atomically(target, model.read_bytes())
+            # The whole folder, so that TensorFlow can load it too; the model itself comes last.
+            for file in [*model.parent.glob("variables/*"), model]:
+                target = entry / file.relative_to(root)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                files.write_atomically(target, file.read_bytes())
     return entry
 
 

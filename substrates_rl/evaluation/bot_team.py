@@ -73,8 +73,8 @@ class BotTeam:
     def __init__(self, model: BotModel, configs: Mapping[str, Any], substrate: Substrate) -> None:
         self.model = model
         self._configs = configs
-        # Puppeteers get what Melting Pot would give them, less the pictures, which none reads.
-        self._puppeteer_keys = sorted(substrate.published_observations - {"RGB", "WORLD.RGB"})
+        # Puppeteers get what Melting Pot gives them, less the costly map, which none of them reads.
+        self._puppeteer_keys = sorted(substrate.published_observations - {"WORLD.RGB"})
 
     def players(self, seats: Sequence[Seat]) -> Players:
         builders = [self._configs[seat.policy].puppeteer_builder for seat in seats]

@@ -1,12 +1,9 @@
 """`evaluate`: plays a population in scenarios, on every core, and scores it."""
 
-import contextlib
 import functools
 import math
 import os
-import random
-import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -19,6 +16,7 @@ from substrates_rl.errors import InputError, PrivilegedObservationError
 from substrates_rl.evaluation import assets, selection
 from substrates_rl.evaluation.background import Backgrounds
 from substrates_rl.evaluation.entrant import Entrant, PolicyPopulation, enter, load_source
+from substrates_rl.evaluation.global_streams import seeded_globals
 from substrates_rl.evaluation.match import EpisodeRecord, Match, episode_seed
 from substrates_rl.evaluation.results import Evaluation, ScenarioResult, Skipped, provenance
 from substrates_rl.rollout.cores import usable_cores
@@ -161,23 +159,6 @@ def _play_all(
     for number, (index, _) in enumerate(tasks):
         records[index] += done[number]
     return records
-
-
-@contextlib.contextmanager
-def seeded_globals(seed: int) -> Iterator[None]:
-    """Makes a Policy that draws from a global stream repeatable, and then restores the streams."""
-    torch = sys.modules.get("torch")  # A policy that uses it has imported it.
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    try:
-        with torch.random.fork_rng(devices=[]) if torch else contextlib.nullcontext():
-            random.seed(seed)
-            np.random.seed(seed % 2**32)
-            if torch:
-                torch.default_generator.manual_seed(seed)
-            yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
 
 
 def _with_options(source: Any, roles: Any, observation: Any) -> Any:

@@ -18,7 +18,7 @@ from substrates_rl.evaluation import assets, selection
 from substrates_rl.evaluation.background import Backgrounds
 from substrates_rl.evaluation.entrant import enter, load_source
 from substrates_rl.evaluation.episode import Episode
-from substrates_rl.evaluation.evaluate import seeded_globals
+from substrates_rl.evaluation.global_streams import seeded_globals
 from substrates_rl.evaluation.match import Match, episode_seed
 from substrates_rl.settings import Count, Settings, Whole, setting
 

@@ -90,7 +90,8 @@ def test_more_players_than_fit_are_refused(name, players):
 
 @pytest.mark.parametrize("others", ["random", "policy", "run"])
 def test_gymnasiums_own_test(others, kitchen_run):
-    others = {"random": "random", "policy": srl.NoopPolicy(), "run": kitchen_run.population}[others]
+    choices = {"policy": srl.RandomPolicy(8), "run": kitchen_run.population}
+    others = choices.get(others, others)
     check_env(srl.gym_env(KITCHEN, seat=1, others=others), skip_render_check=True)
 
 
