@@ -31,9 +31,8 @@ def main() -> None:
     rows = []
     for size in arguments.sprite_sizes:
         for seed in arguments.seeds:
-            config = srl.Config(
-                seed=seed, workers=arguments.workers, observation={"sprite_size": size}
-            )  # type: ignore[arg-type]
+            observation = srl.AdapterSpec(sprite_size=size)
+            config = srl.Config(seed=seed, workers=arguments.workers, observation=observation)
             with tempfile.TemporaryDirectory() as out:
                 run = srl.train(config, out)
                 points = trailing_returns(run.metrics)

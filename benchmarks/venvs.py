@@ -10,6 +10,8 @@ from substrates_rl.engine.content import content_root
 _MELTING_POT = "dmlab2d dm-tree absl-py immutabledict ml-collections networkx reactivex chex"
 _REQUIREMENTS = {
     "tensorflow": f"{_MELTING_POT} tensorflow-cpu opencv-python-headless pandas",
+    "sample_factory": f"{_MELTING_POT} sample-factory==2.1.1 numpy<2 gymnasium<1",
+    "sb3": f"{_MELTING_POT} sb3-contrib",
 }
 
 

@@ -19,6 +19,8 @@ def read_toml(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError as error:
         line = data[: error.start].count(b"\n") + 1
         raise InputError(f"{path} is not UTF-8 text (line {line}); save it as UTF-8.") from error
+    if not text.strip():
+        raise InputError(f"{path} is empty; was it saved?")
     try:
         return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
     except tomllib.TOMLDecodeError as error:

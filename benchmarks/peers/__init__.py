@@ -1,1 +1,1 @@
-"""Scripts that run inside the peers' own virtual environments, and import nothing of ours."""
+"""Scripts that run inside the peers' own virtual environments."""

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from encoders.kernels.affine import product
 from scenarios.bots.ops import Op, permuted, same_batch
 from scenarios.bots.program import Builder, Value, constant
 from scenarios.bots.saved_model import read_fields
@@ -33,6 +34,13 @@ def _others(value: Value, taken: Sequence[int]) -> list[int]:
     return [axis for axis in range(len(value.shape)) if axis not in taken]
 
 
+def _layer(weight: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
+    if x.dtype != torch.float32:
+        return x @ weight
+    # On a few rows, our kernel takes half the time of torch's.
+    return product(x.reshape(1, -1, x.shape[-1]), weight[None]).view(*x.shape[:-1], -1)
+
+
 def _dot(builder: Builder, node: Any, left: Value, right: Value) -> Value:
     axes = read_fields(node.attr["dimension_numbers"].s, _DOT)
     left_free = _others(left, axes["left_batch"] + axes["left_summed"])
@@ -48,7 +56,7 @@ def _dot(builder: Builder, node: Any, left: Value, right: Value) -> Value:
     if right.is_constant and not axes["left_batch"]:  # A layer: one product for all seats.
         weight = as_matrices(right, axes["right_summed"], right_free).tensor[0].contiguous()
         rows = as_matrices(left, left_free, axes["left_summed"])
-        return builder.reshape(builder.apply(lambda x: x @ weight, rows), shape)
+        return builder.reshape(builder.apply(functools.partial(_layer, weight), rows), shape)
     left = as_matrices(left, axes["left_batch"], left_free, axes["left_summed"])
     right = as_matrices(right, axes["right_batch"], axes["right_summed"], right_free)
     return builder.reshape(builder.apply(torch.matmul, left, right), shape)

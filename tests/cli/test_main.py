@@ -36,6 +36,7 @@ def test_a_misspelling_gets_one_line_with_the_nearest_name(cli, command, nearest
     "command",
     [
         "train --config missing.toml",
+        "train --config empty.toml",
         "train coins --resume",
         "train coins --resume --out nowhere",
         "train coins --encoder missing.py:Mine",
@@ -55,6 +56,7 @@ def test_a_misspelling_gets_one_line_with_the_nearest_name(cli, command, nearest
 )
 def test_bad_input_gets_one_line_and_status_2(cli, command):
     Path("file").write_text("text")
+    Path("empty.toml").touch()
     status, output, error = cli(*command.split())
     assert (status, output, error.count("\n")) == (2, "", 1)
 

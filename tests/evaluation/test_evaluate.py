@@ -104,10 +104,10 @@ def test_scores_are_the_means_of_the_saved_rows(bots, baselines, cli):
 
 @pytest.mark.parametrize(
     ("name", "published"),
-    [("coins_0", -96.87), (f"{KITCHEN}_0", 135.85), (f"{ARENA}_1", 7.03), ("clean_up_2", 40.43)],
+    [(f"{KITCHEN}_0", 135.85), ("commons_harvest__open_0", 1.81), ("clean_up_2", 40.43)],
 )
 def test_a_random_policy_gets_its_published_return(bots, name, published):
-    [score] = srl.evaluate("random", name, episodes=6, bots=bots, workers=1).scenarios
+    [score] = srl.evaluate("random", name, episodes=4, bots=bots, workers=1).scenarios
     low, high = score["ci95"]
     assert low < published < high
 

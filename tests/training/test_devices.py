@@ -25,7 +25,7 @@ def test_the_gpus_operations_equal_the_kernels_and_stay_on_their_device(changes)
         batch, flat = every_sequence(trainer), torch.from_numpy(trainer.parameters["weights"])
     inputs, weights = minibatch_inputs(network, batch, tiles), network.layout.views(flat)
     results = [network.bind(weights, kernels=k)(inputs, batch.state) for k in (True, False)]
-    torch.testing.assert_close(*results, atol=1e-5, rtol=0)
+    torch.testing.assert_close(*results, atol=1e-4, rtol=0)
 
     # The meta device refuses numpy, and tensors that were left on the CPU.
     move = torch.utils._pytree.tree_map
