@@ -7,6 +7,8 @@ RUN ?= runs/quickstart-$(shell date +%Y%m%d-%H%M%S)
 RUN := $(RUN)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
+# pip compiles nothing, so modules must be free to cache their bytecode as they are first used.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: train test lint test-tensorflow benchmark install
 

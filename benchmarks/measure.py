@@ -40,11 +40,12 @@ class Sample:
     details: Mapping[str, float] = dataclasses.field(default_factory=dict)
 
 
-def run(*commands: Sequence[object], environment: Mapping[str, str] | None = None) -> Finished:
-    """Runs the commands side by side."""
+def run(*commands: Sequence[object], cores: int | None = None) -> Finished:
+    """Runs the commands side by side, on all cores or on the first `cores`."""
     with tempfile.TemporaryFile("a+") as output, contextlib.ExitStack() as stack:
         start, peak = time.perf_counter(), 0
-        variables = {**os.environ, **(environment or {})}
+        variables = dict(os.environ)
+        variables.pop("PYTHONDONTWRITEBYTECODE", None)  # Every side gets warm caches.
         processes = []
         for command in commands:
             words = list(map(str, command))
@@ -53,6 +54,8 @@ def run(*commands: Sequence[object], environment: Mapping[str, str] | None = Non
             )
             stack.callback(_kill_tree, process)
             processes.append(process)
+            if cores:
+                process.cpu_affinity(process.cpu_affinity()[:cores])
         while running := [process for process in processes if process.poll() is None]:
             peak = max(peak, sum(map(_tree_bytes, running)))
             with contextlib.suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):

@@ -1,68 +1,128 @@
-"""The standard job on the fast path, beside its plain baseline and other ways to run it."""
+"""The standard job on this product, its plain baseline and its peers, in turns."""
 
 import argparse
 import functools
+import statistics
 import sys
 import tempfile
+import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from benchmarks import measure
+from benchmarks.limit import measure_limit
 from benchmarks.measure import Sample
+from benchmarks.venvs import peer_command
+from substrates_rl.training.config import Config
+from substrates_rl.training.job import Job
 from substrates_rl.training.log import read_metrics
 from substrates_rl.training.metrics import STAGES
 
 STANDARD_JOB = Path(__file__).with_name("standard_job.toml")
-STANDARD = "standard job"
-VARIANTS = {
-    STANDARD: [],
-    "plain baseline": ["--no-fast-path"],
-    "one worker": ["--workers", "1"],
-    "one shared network": ["--sharing", "all"],
-    "conv3x3 at sprite size 1": ["--encoder", "conv3x3", "--sprite-size", "1"],
-}
+COMMAND = (sys.executable, "-m", "substrates_rl")
 _STAGES = (*STAGES, "waiting")
 
 
-def train(flags: list[str], seconds: float) -> Sample:
+def train(flags: Sequence[object], seconds: float, cores: int | None = None) -> Sample:
     """Agent steps a second, end to end, after the first update."""
     with tempfile.TemporaryDirectory() as out:
-        command = [sys.executable, "-m", "substrates_rl", "train", "--config", STANDARD_JOB]
-        finished = measure.run([*command, *flags, "--seconds", seconds, "--out", out])
+        started = time.time()
+        command = [*COMMAND, "train", *flags, "--seconds", seconds, "--out", out]
+        finished = measure.run(command, cores=cores)
         first, *rest = read_metrics(Path(out))
+        start_up = Path(out, "config.toml").stat().st_mtime - started  # The last step before work.
     if not rest:
         raise SystemExit("only one update was done; raise --seconds")
     steps, elapsed = (rest[-1][key] - first[key] for key in ("agent_steps", "seconds"))
-    shares = {stage: sum(line[f"{stage}_seconds"] for line in rest) / elapsed for stage in _STAGES}
-    return Sample(steps / elapsed, finished.peak_bytes, shares)
+    shares = {
+        stage: sum(line[f"{stage}_seconds"] for line in rest) / elapsed
+        for stage in (*_STAGES, "serial")
+    }
+    return Sample(steps / elapsed, finished.peak_bytes, {**shares, "start_up": start_up})
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=25, help="of training, for each sample")
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--only", nargs="+", choices=VARIANTS, default=list(VARIANTS))
-    arguments = parser.parse_args()
-    names = dict.fromkeys([STANDARD, *arguments.only])
-    contenders = {n: functools.partial(train, VARIANTS[n], arguments.seconds) for n in names}
-    samples = measure.alternate(contenders, arguments.repeats)
+def standard(*flags: str, cores: int | None = None) -> Callable[[float], Sample]:
+    return functools.partial(train, ["--config", STANDARD_JOB, *flags], cores=cores)
+
+
+def peer(name: str, *options: object) -> Callable[[float], Sample]:
+    def run(seconds: float) -> Sample:
+        finished = measure.run(peer_command(name, f"train_{name}", seconds, *options))
+        return Sample(finished.report["speed"], finished.peak_bytes)
+
+    return run
+
+
+CONTENDERS = {
+    "standard": standard(),
+    "sample-factory": peer("sample_factory", 8, "async"),
+    "sample-factory-serial": peer("sample_factory", 8, "serial"),
+    "conv3x3": standard("--encoder", "conv3x3", "--sprite-size", "1"),
+    "own-encoder": standard("--encoder", "benchmarks/own_encoder.py:PaperConvolutions"),
+    "plain": standard("--no-fast-path"),
+    "plain-conv3x3": standard("--no-fast-path", "--encoder", "conv3x3", "--sprite-size", "1"),
+    "one-core": standard(cores=1),
+    "shared": standard("--sharing", "all"),
+    "sample-factory-shared": peer("sample_factory", 1, "async"),
+    "sb3-shared": peer("sb3"),
+}
+COMPARISONS = (
+    ("standard", "sample-factory"),
+    ("standard", "sample-factory-serial"),
+    ("shared", "sample-factory-shared"),
+    ("shared", "sb3-shared"),
+    ("own-encoder", "sample-factory"),
+    ("own-encoder", "sample-factory-serial"),
+    ("standard", "plain"),
+    ("standard", "one-core"),
+    ("conv3x3", "standard"),
+    ("plain-conv3x3", "plain"),
+)
+
+
+def print_results(samples: dict[str, list[Sample]]) -> None:
     rows = [
         [
             name,
             f"{measure.median_speed(own):,.0f}",
-            measure.ratio(samples[STANDARD], own) if name != STANDARD else "",
             measure.peak_megabytes(own),
-            " / ".join(f"{100 * own[-1].details[stage]:.0f}" for stage in _STAGES),
+            " / ".join(f"{100 * _median(own, s):.0f}" for s in _STAGES if own[0].details),
         ]
         for name, own in samples.items()
     ]
-    header = [
-        "",
-        "Agent steps a second",
-        "Standard job's lead",
-        "Peak MB",
-        f"% {' / '.join(_STAGES)}",
-    ]
-    measure.print_table(header, rows)
+    measure.print_table(["", "Agent steps a second", "Peak MB", f"% {' / '.join(_STAGES)}"], rows)
+    pairs = [pair for pair in COMPARISONS if set(pair) <= set(samples)]
+    ratios = [[a, b, measure.ratio(samples[a], samples[b])] for a, b in pairs]
+    measure.print_table(["This", "Against", "Ratio (range)"], ratios)
+
+
+def print_limits(samples: Sequence[Sample]) -> None:
+    limit = measure_limit(Job(Config.load(STANDARD_JOB)))
+    print(
+        f"\nLimit: {limit.speed:,.0f} agent steps a second ({1e6 * limit.engine_seconds:.0f} µs of "
+        f"engine, and {limit.operations / 1e6:.2f} MFLOP at {limit.operations_per_second / 1e9:.0f} "
+        f"GFLOP/s a core). The standard job reaches {measure.median_speed(samples) / limit.speed:.0%}."
+        f"\nThe main process's serial work: {_median(samples, 'serial'):.1%} of its time."
+        f"\nThe first update starts after {_median(samples, 'start_up'):.1f} s, and `train --help` "
+        f"takes {min(measure.run([*COMMAND, 'train', '--help']).seconds for _ in range(3)):.2f} s."
+    )
+
+
+def _median(samples: Sequence[Sample], detail: str) -> float:
+    return statistics.median(sample.details[detail] for sample in samples)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=15, help="of training, for each sample")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+    arguments = parser.parse_args()
+    names = dict.fromkeys(["standard", *arguments.only])
+    contenders = {name: functools.partial(CONTENDERS[name], arguments.seconds) for name in names}
+    samples = measure.alternate(contenders, arguments.repeats)
+    print_results(samples)
+    print_limits(samples["standard"])
     print(f"\n{measure.hardware()}")
 
 

@@ -12,20 +12,16 @@ table far cheaper than the convolutions. The function and its gradients are the 
 import torch
 from torch import nn
 
-from encoders.convolutions import OUTPUT_CHANNELS, WINDOW, CellEncoder
+from encoders.convolutions import WINDOW, CellEncoder
 from encoders.kernels.affine import affine
-from encoders.kernels.patterns import distinct_patterns
-from encoders.kernels.window_sum import window_sum
+from encoders.kernels.patterns import distinct_patterns, pattern_inputs
+from encoders.kernels.window_sum import ROW, convolve_patterns, row_bias, window_sum
 from encoders.stacked import TileFrames, Weights
 
 
 def look_up(encoder: CellEncoder, weights: Weights, frames: TileFrames) -> torch.Tensor:
     """Features [agent, batch, features], from a table of each agent's patterns in this batch."""
-    ids, members = distinct_patterns(frames.ids, encoder.radius)
-    # The last row, of zeros, stands for the padding around the frame.
-    inputs = nn.functional.pad(encoder.describe(frames.tiles), (0, 0, 0, 1))
-    table = _Tabulator(encoder, weights)(inputs[members].flatten(2))
-    return window_sum(table, ids)
+    return _Layers(encoder, weights).look_up(frames.ids, _inputs(encoder, frames.tiles))
 
 
 class FrozenLookup:
@@ -33,18 +29,20 @@ class FrozenLookup:
 
     def __init__(self, encoder: CellEncoder, weights: Weights) -> None:
         self._encoder = encoder
-        self._weights = weights
-        self._tabulate = _Tabulator(encoder, weights)
-        agents = len(weights["second.bias"])
-        self._table = torch.empty(agents, 0, WINDOW * WINDOW * OUTPUT_CHANNELS)
+        self._layers = _Layers(encoder, weights)
+        self._table = torch.empty(len(weights["second.bias"]), 0, ROW)
+        self._inputs = torch.empty(0)
         self._known = 0
 
     def __call__(self, frames: TileFrames) -> torch.Tensor:
-        if self._encoder.radius:  # Neighbourhoods are too many to keep.
-            return look_up(self._encoder, self._weights, frames)
+        if not self._encoder.radius:
+            if len(frames.tiles) > self._known:
+                self._extend(frames.tiles)
+            return window_sum(self._table, frames.ids.int())
+        # Neighbourhoods are too many to keep: fetching a row would take as long as making it.
         if len(frames.tiles) > self._known:
-            self._extend(frames.tiles)
-        return window_sum(self._table, frames.ids.int())
+            self._inputs, self._known = _inputs(self._encoder, frames.tiles), len(frames.tiles)
+        return self._layers.look_up(frames.ids, self._inputs)
 
     def _extend(self, tiles: torch.Tensor) -> None:
         agents, capacity, width = self._table.shape
@@ -53,7 +51,7 @@ class FrozenLookup:
             larger[:, : self._known] = self._table[:, : self._known]
             self._table = larger
         inputs = self._encoder.describe(tiles[self._known :])
-        self._table[:, self._known : len(tiles)] = self._tabulate(inputs.expand(agents, -1, -1))
+        self._table[:, self._known : len(tiles)] = self._layers.table(inputs.expand(agents, -1, -1))
         self._known = len(tiles)
 
 
@@ -82,15 +80,25 @@ def _windows(maps: torch.Tensor, size: int) -> torch.Tensor:
     return windows.flatten(4).flatten(1, 3)
 
 
-class _Tabulator:
-    """Maps patterns [agent, pattern, input] to their rows [agent, pattern, offset × channel]."""
+def _inputs(encoder: CellEncoder, tiles: torch.Tensor) -> torch.Tensor:
+    """[tile, input]. The last row, of zeros, stands for the padding around the frame."""
+    return nn.functional.pad(encoder.describe(tiles), (0, 0, 0, 1))
+
+
+class _Layers:
+    """Both layers' weights, as matrices."""
 
     def __init__(self, encoder: CellEncoder, weights: Weights) -> None:
+        self._radius = encoder.radius
         self._first = encoder.first_matrix(weights).contiguous(), weights["first.bias"]
-        matrix = weights["second.weight"].permute(0, 2, 3, 4, 1).flatten(2).contiguous()
-        # Each output takes one row at offset 0, so the bias rides there.
-        bias = nn.functional.pad(weights["second.bias"], (0, matrix.shape[2] - OUTPUT_CHANNELS))
-        self._second = matrix, bias
+        self._second = weights["second.weight"].permute(0, 2, 3, 4, 1).flatten(2).contiguous()
+        self._bias = weights["second.bias"]
 
-    def __call__(self, patterns: torch.Tensor) -> torch.Tensor:
-        return affine(affine(patterns, *self._first).relu_(), *self._second)
+    def look_up(self, tile_ids: torch.Tensor, inputs: torch.Tensor) -> torch.Tensor:
+        ids, members = distinct_patterns(tile_ids, self._radius)
+        cells = affine(pattern_inputs(members, inputs), *self._first).relu_()
+        return convolve_patterns(cells, self._second, self._bias, ids)
+
+    def table(self, patterns: torch.Tensor) -> torch.Tensor:
+        """[agent, pattern, input] -> [agent, pattern, offset × channel]."""
+        return affine(affine(patterns, *self._first).relu_(), self._second, row_bias(self._bias))

@@ -15,7 +15,7 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from encoders.kernels.simd import WIDE, call_llvm, kernel, load, spread, store
+from encoders.kernels.simd import WIDE, aligned_empty, call_llvm, kernel, load, spread, store
 
 _FEW_ROWS = 16  # Up to here, copying the weights into panels costs more than it saves.
 _DEPTH, _WIDTH, _HEIGHT = 256, 256, 96  # The blocks that stay in the cache.
@@ -117,6 +117,9 @@ def _strip(x: Any, w: Any, start: Any, out: Any, depth: int, rows: int, columns:
 @njit
 def _edge(x: Any, w: Any, start: Any, out: Any, depth: int, rows: int, columns: int) -> int:
     """Some of the columns past the last whole panel. Returns how many."""
+    if columns >= 16 and rows == 6:  # Half a panel, where panels are 32 wide.
+        _tile(x, w, start, out, depth, 6, 16)
+        return 16
     lanes = 8 if columns >= 8 else 4 if columns >= 4 else 1
     for row in range(0, rows, 2):
         # A last single row is done twice over, through strides of 0.
@@ -169,8 +172,8 @@ def multiply(x: np.ndarray, w: np.ndarray, start: np.ndarray, out: np.ndarray) -
             )
         return
 
-    panels = np.empty((_WIDTH // WIDE, min(inputs, _DEPTH), WIDE), np.float32)
-    slab = np.empty((1, min(inputs, _DEPTH), _HEIGHT), np.float32)
+    panels = aligned_empty(_WIDTH // WIDE, min(inputs, _DEPTH), WIDE)
+    slab = aligned_empty(1, min(inputs, _DEPTH), _HEIGHT)
     panels_at = np.intp(panels.ctypes.data)
     own_w = panels_at, panels.strides[1], panels.strides[0], panels_at
     for k in range(0, inputs, _DEPTH):

@@ -27,6 +27,22 @@ def distinct_patterns(ids: torch.Tensor, radius: int) -> tuple[torch.Tensor, tor
     return torch.from_numpy(patterns), torch.from_numpy(members)
 
 
+def pattern_inputs(members: torch.Tensor, inputs: torch.Tensor) -> torch.Tensor:
+    """`inputs[members].flatten(2)`, which torch is slow at when rows are short."""
+    return torch.from_numpy(_join_rows(members.numpy(), inputs.numpy()))
+
+
+@kernel("f4[:, :, ::1](i4[:, :, :], f4[:, ::1])")
+def _join_rows(members: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+    (agents, patterns, neighbours), width = members.shape, inputs.shape[1]
+    joined = np.empty((agents, patterns, neighbours * width), np.float32)
+    for agent, pattern, neighbour in np.ndindex(members.shape):
+        tile = members[agent, pattern, neighbour]
+        for i in range(width):
+            joined[agent, pattern, neighbour * width + i] = inputs[tile, i]
+    return joined
+
+
 @kernel("i8[::1](i4[:, :, :, ::1], i4[:, :, :, ::1], i4[:, :, ::1])")
 def _number_tiles(ids: np.ndarray, patterns: np.ndarray, members: np.ndarray) -> np.ndarray:
     counts = np.zeros(len(ids), np.int64)

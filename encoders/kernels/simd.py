@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import binding, ir
 from numba import njit, types
 from numba.core import cgutils
@@ -148,6 +149,15 @@ _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
 _define_operator(operator.truediv, "fdiv")
+
+
+@njit
+def aligned_empty(blocks: int, rows: int, columns: int) -> np.ndarray:
+    """It starts on a cache line, so that no vector lies across two."""
+    size = blocks * rows * columns
+    memory = np.empty(size + 16, np.float32)
+    first = -np.intp(memory.ctypes.data) % 64 // 4
+    return memory[first : first + size].reshape(blocks, rows, columns)
 
 
 @njit

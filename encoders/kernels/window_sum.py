@@ -6,71 +6,97 @@ import numpy as np
 import torch
 
 from encoders.convolutions import OUTPUT_CHANNELS, WINDOW
-from encoders.kernels.affine import array
-from encoders.kernels.simd import item, kernel, load, store, where_less
+from encoders.kernels.affine import affine_reference, array
+from encoders.kernels.matmul import multiply
+from encoders.kernels.simd import aligned_empty, item, kernel, load, store, where_less
 
-_ROW = WINDOW * WINDOW * OUTPUT_CHANNELS
+ROW = WINDOW * WINDOW * OUTPUT_CHANNELS
+_Tensor = torch.Tensor
 
 
-def window_sum_reference(table: torch.Tensor, ids: torch.Tensor) -> torch.Tensor:
-    """table [agent, pattern, offset × channel], ids [agent, batch, rows, columns] -> features."""
+def convolve_patterns_reference(
+    cells: _Tensor, matrix: _Tensor, bias: _Tensor, ids: _Tensor
+) -> _Tensor:
+    """Features [agent, batch, window × channel].
+
+    cells: each pattern's features, [agent, pattern, 16]. ids: [agent, batch, rows, columns].
+    matrix: [agent, 16, offset × channel]. bias: [agent, channel].
+    """
+    table = affine_reference(cells, matrix, row_bias(bias)).unflatten(2, (-1, OUTPUT_CHANNELS))
     windows = ids.long().unfold(2, WINDOW, 1).unfold(3, WINDOW, 1).flatten(4)
     agents = torch.arange(len(ids)).view(-1, 1, 1, 1, 1)
-    rows = table.unflatten(2, (-1, OUTPUT_CHANNELS))[agents, windows, torch.arange(WINDOW**2)]
-    return rows.sum(4).relu().flatten(2)
+    return table[agents, windows, torch.arange(WINDOW**2)].sum(4).relu().flatten(2)
 
 
-def window_sum(table: torch.Tensor, ids: torch.Tensor) -> torch.Tensor:
-    return _WindowSum.apply(table, ids) if torch.is_grad_enabled() else _forward(table, ids)
-
-
-def _forward(table: torch.Tensor, ids: torch.Tensor) -> torch.Tensor:
-    agents, batch, rows, columns = ids.shape
-    out = torch.empty(agents, batch, (rows - WINDOW + 1) * (columns - WINDOW + 1) * OUTPUT_CHANNELS)
-    _gather(array(table), ids.contiguous().numpy(), out.numpy())
+def convolve_patterns(cells: _Tensor, matrix: _Tensor, bias: _Tensor, ids: _Tensor) -> _Tensor:
+    """As the reference. One agent's table exists at a time, and so stays in the cache."""
+    if torch.is_grad_enabled():
+        return _Convolution.apply(cells, matrix, bias, ids)
+    out = _empty_features(ids)
+    _forward(array(cells), array(matrix), array(bias), ids.numpy(), out.numpy())
     return out
 
 
-class _WindowSum(torch.autograd.Function):
+def window_sum(table: _Tensor, ids: _Tensor) -> _Tensor:
+    """The same features from a finished table [agent, pattern, ROW], outside autograd."""
+    out = _empty_features(ids)
+    _gather(table.numpy(), ids.contiguous().numpy(), out.numpy())
+    return out
+
+
+def row_bias(bias: _Tensor) -> _Tensor:
+    """Each output takes one row at offset 0, so the bias rides there."""
+    return torch.nn.functional.pad(bias, (0, ROW - OUTPUT_CHANNELS))
+
+
+def _empty_features(ids: _Tensor) -> _Tensor:
+    agents, batch, rows, columns = ids.shape
+    windows = (rows - WINDOW + 1) * (columns - WINDOW + 1)
+    return torch.empty(agents, batch, windows * OUTPUT_CHANNELS)
+
+
+class _Convolution(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, table: torch.Tensor, ids: torch.Tensor) -> torch.Tensor:
-        out = _forward(table, ids)
-        ctx.save_for_backward(ids.contiguous(), out)
-        ctx.table_shape = table.shape
+    def forward(ctx: Any, cells: _Tensor, matrix: _Tensor, bias: _Tensor, ids: _Tensor) -> _Tensor:
+        out = convolve_patterns(cells, matrix, bias, ids)
+        ctx.save_for_backward(cells, matrix, ids, out)
         return out
 
     @staticmethod
-    def backward(ctx: Any, *gradients: torch.Tensor) -> Any:
-        ids, out = ctx.saved_tensors
-        for_table = torch.zeros(ctx.table_shape)
-        _scatter(gradients[0].contiguous().numpy(), array(out), ids.numpy(), for_table.numpy())
-        return for_table, None
+    def backward(ctx: Any, *gradients: _Tensor) -> Any:
+        cells, matrix, *_ = saved = ctx.saved_tensors
+        for_bias = torch.empty(len(cells), OUTPUT_CHANNELS)
+        results = torch.zeros(cells.shape), torch.empty(matrix.shape), for_bias
+        _backward(*map(array, (gradients[0].contiguous(), *saved, *results)))
+        return *results, None
 
 
-@kernel("void(f4[:, :, ::1], i4[:, :, :, ::1], f4[:, :, ::1])")
+_DENSE, _IDS = "f4[:, :, ::1]", "i4[:, :, :, ::1]"
+
+
+@kernel(f"void({_DENSE}, {_IDS}, {_DENSE})")
 def _gather(table: np.ndarray, ids: np.ndarray, out: np.ndarray) -> None:
     agents, batch, rows, columns = ids.shape
     position = 0
     for frame in range(agents * batch):
-        base = frame // batch * table.shape[1] * _ROW
+        base = frame // batch * table.shape[1] * ROW
         for y in range(rows - WINDOW + 1):
             for x in range(columns - WINDOW + 1):
                 corner = (frame * rows + y) * columns + x
-                total = load(table, base + item(ids, corner) * _ROW, OUTPUT_CHANNELS)
+                total = load(table, base + item(ids, corner) * ROW, OUTPUT_CHANNELS)
                 for offset in range(1, WINDOW * WINDOW):
                     pattern = item(ids, corner + offset // WINDOW * columns + offset % WINDOW)
-                    row = base + pattern * _ROW + offset * OUTPUT_CHANNELS
+                    row = base + pattern * ROW + offset * OUTPUT_CHANNELS
                     total = total + load(table, row, OUTPUT_CHANNELS)
                 store(out, position, where_less(total, 0.0, 0.0, total))
                 position += OUTPUT_CHANNELS
 
 
-@kernel("void(f4[:, :, ::1], f4[:, :, ::1], i4[:, :, :, ::1], f4[:, :, ::1])")
+@kernel("void(f4[:, ::1], f4[:, ::1], i4[:, :, ::1], f4[:, ::1])")
 def _scatter(gradient: np.ndarray, out: np.ndarray, ids: np.ndarray, table: np.ndarray) -> None:
-    agents, batch, rows, columns = ids.shape
+    batch, rows, columns = ids.shape
     position = 0
-    for frame in range(agents * batch):
-        base = frame // batch * table.shape[1] * _ROW
+    for frame in range(batch):
         for y in range(rows - WINDOW + 1):
             for x in range(columns - WINDOW + 1):
                 corner = (frame * rows + y) * columns + x
@@ -78,6 +104,41 @@ def _scatter(gradient: np.ndarray, out: np.ndarray, ids: np.ndarray, table: np.n
                 passed = where_less(0.0, load(out, position, OUTPUT_CHANNELS), incoming, 0.0)
                 for offset in range(WINDOW * WINDOW):
                     pattern = item(ids, corner + offset // WINDOW * columns + offset % WINDOW)
-                    row = base + pattern * _ROW + offset * OUTPUT_CHANNELS
+                    row = pattern * ROW + offset * OUTPUT_CHANNELS
                     store(table, row, load(table, row, OUTPUT_CHANNELS) + passed)
                 position += OUTPUT_CHANNELS
+
+
+@kernel(f"void({_DENSE}, {_DENSE}, f4[:, :], {_IDS}, {_DENSE})")
+def _forward(
+    cells: np.ndarray, matrix: np.ndarray, bias: np.ndarray, ids: np.ndarray, out: np.ndarray
+) -> None:
+    table, start = aligned_empty(1, cells.shape[1], ROW), np.zeros((1, ROW), np.float32)
+    for agent in range(len(ids)):
+        used = ids[agent].max() + 1
+        start[0, :OUTPUT_CHANNELS] = bias[agent]
+        multiply(cells[agent, :used], matrix[agent], start, table[0, :used])
+        _gather(table, ids[agent : agent + 1], out[agent : agent + 1])
+
+
+@kernel(f"void({_DENSE}, {_DENSE}, {_DENSE}, {_IDS}, {_DENSE}, {_DENSE}, {_DENSE}, f4[:, ::1])")
+def _backward(
+    gradient: np.ndarray,
+    cells: np.ndarray,
+    matrix: np.ndarray,
+    ids: np.ndarray,
+    out: np.ndarray,
+    for_cells: np.ndarray,
+    for_matrix: np.ndarray,
+    for_bias: np.ndarray,
+) -> None:
+    memory, zeros = aligned_empty(1, cells.shape[1], ROW), np.zeros((1, ROW), np.float32)
+    ones = np.ones((1, cells.shape[1]), np.float32)
+    for agent in range(len(ids)):
+        used = ids[agent].max() + 1
+        table = memory[0, :used]
+        table[:] = 0
+        _scatter(gradient[agent], out[agent], ids[agent], table)
+        multiply(table, matrix[agent].T, zeros, for_cells[agent, :used])
+        multiply(cells[agent, :used].T, table, zeros, for_matrix[agent])
+        multiply(ones[:, :used], table[:, :OUTPUT_CHANNELS], zeros, for_bias[agent : agent + 1])

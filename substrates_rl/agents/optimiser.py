@@ -1,50 +1,44 @@
-"""Adam for a stack of agents, with one gradient norm and one state for each network.
+"""Adam for a stack of rows, with one gradient norm and one state for each network.
 
-Every agent has a row of weights. Agents that share a network start from equal rows and all take
-the step of their mean gradient, so sharing needs no other code path.
+The rows of a network start equal, and all take the step of their mean gradient. So neither sharing
+nor sharding needs another code path.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import torch
 
 from substrates_rl.agents.kernels.adam import adam_step, adam_step_reference
 from substrates_rl.agents.network import Network
+from substrates_rl.agents.rows import Groups
 from substrates_rl.buffers.shared import SharedArrays
 from substrates_rl.engine.level import ArraySpec
 
-Groups = Sequence[Sequence[int]]  # For each network, its agents.
-
-
-def sharing_groups(sharing: str, roles: Sequence[str]) -> list[list[int]]:
-    keys = {"none": range(len(roles)), "role": roles, "all": [0] * len(roles)}[sharing]
-    return [[a for a, own in enumerate(keys) if own == key] for key in dict.fromkeys(keys)]
-
 
 def parameter_specs(groups: Groups, size: int) -> dict[str, ArraySpec]:
-    agents = sum(map(len, groups))
-    shapes: dict[str, tuple[int, ...]] = {"weights": (agents, size), "moments": (agents, 2, size)}
-    if len(groups) < agents:
-        shapes["gradients"] = (2, agents, size)  # Two, in turns, so that a step needs one barrier.
+    rows = sum(map(len, groups))
+    shapes: dict[str, tuple[int, ...]] = {"weights": (rows, size), "moments": (rows, 2, size)}
+    if len(groups) < rows:
+        shapes["gradients"] = (2, rows, size)  # Two, in turns, so that a step needs one barrier.
     return {name: ArraySpec(shape, np.dtype(np.float32)) for name, shape in shapes.items()}
 
 
 class StackedAdam:
-    """Steps the rows `agents` of `parameters`. Other workers step the other rows."""
+    """Steps `rows` of `parameters`. Other workers step the others."""
 
     def __init__(
         self,
         network: Network,
         parameters: SharedArrays,
         groups: Groups,
-        agents: range,
+        rows: range,
         barrier: Callable[[], None],
         device: str = "cpu",
     ) -> None:
         self._layout = network.layout
-        self._agents, self._rows = agents, slice(agents.start, agents.stop)
-        self._groups = [group for group in groups if set(group) & set(agents)]
+        self._own, self._rows = rows, slice(rows.start, rows.stop)
+        self._groups = [group for group in groups if set(group) & set(rows)]
         self._home = [torch.from_numpy(parameters[n][self._rows]) for n in ("weights", "moments")]
         self._weights, self._moments = (tensor.to(device) for tensor in self._home)
         self._step = (
@@ -52,14 +46,14 @@ class StackedAdam:
         )
         # Gradients meet in shared memory only if another worker holds part of some network.
         total = len(parameters["weights"])
-        self._barrier = barrier if len(groups) < total and len(agents) < total else None
+        self._barrier = barrier if len(groups) < total and len(rows) < total else None
         if self._barrier:
             self._gradients, self._first_row = torch.from_numpy(parameters["gradients"]), 0
         else:
-            self._gradients, self._first_row = torch.zeros_like(self._weights)[None], agents.start
+            self._gradients, self._first_row = torch.zeros_like(self._weights)[None], rows.start
 
     def weights(self) -> dict[str, torch.Tensor]:
-        """This worker's agents' weights, as leaves for autograd."""
+        """This worker's rows, as leaves for autograd."""
         views = self._layout.views(self._weights)
         for name in self._layout.trainable:
             views[name] = views[name].detach().requires_grad_()
@@ -68,7 +62,7 @@ class StackedAdam:
     def step(
         self, weights: Mapping[str, torch.Tensor], rate: float, max_norm: float, number: int
     ) -> torch.Tensor:
-        """Applies the `.grad` of `weights` as step `number`. Returns the norms, [agent]."""
+        """Applies the `.grad` of `weights` as step `number`. Returns the norms, [row]."""
         gradients = self._gradients[number % len(self._gradients)]
         own = gradients[self._rows] if self._barrier else gradients
         for name, view in self._layout.views(own).items():
@@ -76,10 +70,10 @@ class StackedAdam:
                 view.copy_(gradient)
         if self._barrier:
             self._barrier()
-        norms = self._weights.new_empty(len(self._agents))
+        norms = self._weights.new_empty(len(self._own))
         for group in self._groups:
-            gradient = _mean([gradients[agent - self._first_row] for agent in group])
-            leader, *followers = (self._agents.index(a) for a in group if a in self._agents)
+            gradient = _mean([gradients[row - self._first_row] for row in group])
+            leader, *followers = (self._own.index(row) for row in group if row in self._own)
             norms[[leader, *followers]] = norm = gradient.dot(gradient).sqrt()
             scale = (max_norm / (norm + 1e-6)).clamp(max=1)
             self._step(self._weights[leader], self._moments[leader], gradient, scale, rate, number)

@@ -6,10 +6,11 @@ import numpy as np
 import torch
 
 from substrates_rl.agents.network import VECTOR, Inputs, Network, Outputs
-from substrates_rl.agents.optimiser import Groups, StackedAdam
+from substrates_rl.agents.optimiser import StackedAdam
 from substrates_rl.agents.returns import generalised_advantage, running_returns
+from substrates_rl.agents.rows import Groups
 from substrates_rl.agents.settings import PPOSettings
-from substrates_rl.buffers.rollout import Minibatch, RolloutBuffer
+from substrates_rl.buffers.rollout import Minibatch, RolloutBuffer, Sequences
 from substrates_rl.engine.seeds import derive_seed
 
 
@@ -19,13 +20,10 @@ def ppo_loss(
     """Each agent's loss and statistics, [agent], from steps [agent, time, sequence].
 
     loss = -min(ratio A, clip(ratio) A) + value_cost (V - target)² / 2 - entropy_cost H
-
-    A is standardised within each agent's minibatch. Where rewards are rare, that keeps the faint
-    signal of the many minibatches without one from being drowned by the few that have one.
     """
     log_probs = outputs.logits.log_softmax(-1)
     log_ratio = log_probs.gather(-1, batch["action"][..., None])[..., 0] - batch["log_prob"]
-    ratio, advantage = log_ratio.exp(), _standardised(batch["advantage"])
+    ratio, advantage = log_ratio.exp(), batch["advantage"]
     clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
     policy = -torch.minimum(ratio * advantage, clipped * advantage)
     value = 0.5 * (outputs.value - batch["target"]).square()
@@ -44,6 +42,11 @@ def ppo_loss(
 
 
 def _standardised(values: torch.Tensor) -> torch.Tensor:
+    """Within each agent's minibatch.
+
+    Where rewards are rare, that keeps the faint signal of the many minibatches without one from
+    being drowned by the few that have one.
+    """
     rows = values.flatten(1)
     centred = rows - rows.mean(1, keepdim=True)
     return (centred / (centred.square().mean(1, keepdim=True).sqrt() + 1e-8)).view_as(values)
@@ -86,35 +89,36 @@ class Targets:
 
 
 class PPOLearner:
-    """Trains the agents `agents` on a rollout whose targets are filled."""
+    """Trains `rows` of the weights on a rollout whose targets are filled."""
 
     def __init__(
         self,
         settings: PPOSettings,
         network: Network,
         optimiser: StackedAdam,
-        agents: range,
+        rows: range,
         seed: int,
+        shards: int = 1,
         device: str = "cpu",
     ) -> None:
         self._settings = settings
         self._network = network.on(device)
         self._optimiser = optimiser
-        self._agents = agents
+        self._agents, self._own_shards = np.divmod(rows, shards)
+        self._shards = shards
         self._seed = seed
         self._device = device
 
     def learn(
         self, buffer: RolloutBuffer, tiles: Mapping[str, np.ndarray], update: int
     ) -> dict[str, np.ndarray]:
-        """Returns statistics [agent], averaged over the gradient steps. Updates count from 0."""
+        """Returns statistics [row], averaged over the gradient steps. Updates count from 0."""
         settings, network = self._settings, self._network
         dictionaries = {key: torch.tensor(t, device=self._device) for key, t in tiles.items()}
         orders = np.stack([self._order(buffer, agent, update) for agent in self._agents], 1)
-        rows = slice(self._agents.start, self._agents.stop)
-        history = []
-        batches = buffer.minibatches(rows, orders, self._device)
-        for number, batch in enumerate(batches, start=update * len(orders) + 1):
+        sequences, history = buffer.sequences_on(self._device), []
+        for number, order in enumerate(orders, start=update * len(orders) + 1):
+            batch = self._shard(sequences, order)
             weights = self._optimiser.weights()
             inputs = minibatch_inputs(network, batch, dictionaries)
             outputs = network.bind(weights)(inputs, batch.state)
@@ -129,6 +133,16 @@ class PPOLearner:
             name: torch.stack([step[name] for step in history], 1).mean(1).cpu().numpy()
             for name in history[0]
         }
+
+    def _shard(self, sequences: Sequences, order: np.ndarray) -> Minibatch:
+        """Each row's part of its agent's minibatch, `order` [row, sequence]."""
+        rows, own = np.arange(len(order)), self._own_shards
+        batch = sequences.minibatch(
+            self._agents, order.reshape(len(rows), self._shards, -1)[rows, own]
+        )
+        advantage = _standardised(sequences.field("advantage", self._agents, order))
+        batch.fields["advantage"] = advantage.unflatten(2, (self._shards, -1))[rows, :, own]
+        return batch
 
     def _order(self, buffer: RolloutBuffer, agent: int, update: int) -> np.ndarray:
         """One agent's sequences for each gradient step, [step, sequence]."""

@@ -4,7 +4,7 @@ The recurrent state is stored only where a sequence starts. It is a list of arra
 and types: the buffer knows nothing about cores.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -74,29 +74,49 @@ class RolloutBuffer:
             for name, leaf in zip(self._state_names, state, strict=True):
                 self.memory[name][:, time // self.sequence_length, envs] = leaf.numpy()
 
-    def minibatches(
-        self, agents: slice, orders: np.ndarray, device: str | torch.device = "cpu"
-    ) -> Iterator[Minibatch]:
-        """`orders` [minibatch, agent, sequence] numbers the sequences that each agent takes."""
+    def sequences_on(self, device: str | torch.device = "cpu") -> "Sequences":
+        """The rollout as a learner reads it. A GPU gets one copy, and cuts minibatches itself."""
 
         def rows(name: str) -> torch.Tensor:
             """[agent × time × env, ...]. Few torch operations take uint16, hence the view."""
-            array = self.memory[name][agents]
+            array = self.memory[name]
             array = array.view(np.int16) if array.dtype == np.uint16 else array
             return torch.from_numpy(array).flatten(0, 2).to(device)
 
-        def take(source: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
-            taken = source.index_select(0, index.flatten()).unflatten(0, index.shape)
-            return taken.int() & 0xFFFF if taken.dtype == torch.int16 else taken
-
         fields = {name: rows(name) for name in self._fields}
-        state = [rows(name) for name in self._state_names]
-        agent = torch.arange(orders.shape[1], device=device)[:, None]
-        offsets = self.envs * torch.arange(self.sequence_length, device=device)[:, None]
-        for order in torch.from_numpy(orders).to(device):
-            time, env = order // self.envs * self.sequence_length, order % self.envs
-            steps = ((agent * self.steps + time) * self.envs + env)[:, None] + offsets
-            yield Minibatch(
-                {name: take(source, steps) for name, source in fields.items()},
-                [take(source, agent * self.sequences + order) for source in state],
-            )
+        return Sequences(self, fields, [rows(name) for name in self._state_names])
+
+
+class Sequences:
+    """Row i of a result holds the sequences numbered `order[i]` of the agent `agents[i]`."""
+
+    def __init__(
+        self, buffer: RolloutBuffer, fields: dict[str, torch.Tensor], state: list[torch.Tensor]
+    ) -> None:
+        self._buffer, self._fields, self._state = buffer, fields, state
+        self._device = fields["first"].device
+
+    def minibatch(self, agents: np.ndarray, order: np.ndarray) -> Minibatch:
+        steps = self._steps(agents, order)
+        starts = torch.from_numpy(agents[:, None] * self._buffer.sequences + order).to(self._device)
+        return Minibatch(
+            {name: _take(source, steps) for name, source in self._fields.items()},
+            [_take(source, starts) for source in self._state],
+        )
+
+    def field(self, name: str, agents: np.ndarray, order: np.ndarray) -> torch.Tensor:
+        return _take(self._fields[name], self._steps(agents, order))
+
+    def _steps(self, agents: np.ndarray, order: np.ndarray) -> torch.Tensor:
+        envs, length = self._buffer.envs, self._buffer.sequence_length
+        firsts = (
+            agents[:, None] * self._buffer.steps + order // envs * length
+        ) * envs + order % envs
+        return torch.from_numpy(firsts[:, None] + envs * np.arange(length)[:, None]).to(
+            self._device
+        )
+
+
+def _take(source: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
+    taken = source.index_select(0, index.flatten()).unflatten(0, index.shape)
+    return taken.int() & 0xFFFF if taken.dtype == torch.int16 else taken

@@ -4,6 +4,7 @@
 it builds. Its small source archive holds all that the substrates need.
 """
 
+import functools
 import hashlib
 import os
 import shutil
@@ -53,6 +54,11 @@ def tree_sha256(root: Path) -> str:
     for name in sorted(path.relative_to(root).as_posix() for path in paths):
         digest.update(f"{name} {files.sha256(root / name)}\n".encode())
     return digest.hexdigest()
+
+
+@functools.cache
+def is_unmodified(root: Path) -> bool:
+    return tree_sha256(root) == TREE_SHA256
 
 
 def _is_tree(folder: Path) -> bool:

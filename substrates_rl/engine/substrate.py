@@ -10,7 +10,7 @@ from typing import Any
 
 import dmlab2d
 
-from substrates_rl.engine import upstream
+from substrates_rl.engine import content, upstream
 from substrates_rl.engine.level import (
     COLLECTIVE_REWARD,
     FULL_SPRITE_SIZE,
@@ -128,6 +128,8 @@ class MeltingPotSubstrate(EngineSubstrate):
         builder.maybe_build_and_add_avatar_objects(nested)
         settings: dict[str, str] = builder.parse_python_settings_for_dmlab2d(nested)
         folder = self._root / settings["levelDirectory"] / settings.pop("levelName")
+        if not content.is_unmodified(self._root):  # Our faster loops would hide the user's edits.
+            settings["prelude.reference"] = "true"
         return settings | {"levelDirectory": str(self._root), "prelude.level": str(folder)}
 
 

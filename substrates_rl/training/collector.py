@@ -17,7 +17,6 @@ from substrates_rl.training.job import Job
 
 
 class Collected(NamedTuple):
-    envs: range
     tiles: dict[str, np.ndarray]  # What the tile ids of these environments stand for.
     episodes: list[FinishedEpisode]
     seconds: dict[str, float]
@@ -41,7 +40,7 @@ class Collector:
         watch = Stopwatch()
         environments, observations = self._environments, self._environments.observations
         columns = slice(self._envs.start, self._envs.stop)
-        actor = Actor(self._job.network, weights)
+        actor = Actor(self._job.network, weights, all_equal=len(self._job.groups) == 1)
         draws = np.stack([self._draws(env, update, buffer.steps) for env in self._envs], -1)
         finished = []
         watch.lap("acting")
@@ -79,7 +78,7 @@ class Collector:
                 watch.lap("engine")
                 environments.observe()
                 watch.lap("adapters")
-        return Collected(self._envs, observations.tiles(), finished, dict(watch.seconds))
+        return Collected(observations.tiles(), finished, dict(watch.seconds))
 
     def _draws(self, env: int, update: int, steps: int) -> np.ndarray:
         generator = np.random.default_rng(derive_seed(self._job.config.seed, "act", env, update))

@@ -9,7 +9,7 @@ from substrates_rl import plugins
 from substrates_rl.adapters.adapter import LAYER, Adapter, permitted_keys
 from substrates_rl.agents import encoder_choice
 from substrates_rl.agents.network import Network
-from substrates_rl.agents.optimiser import sharing_groups
+from substrates_rl.agents.rows import Rows, shard_count, sharing_groups
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError
@@ -41,13 +41,25 @@ class Job:
             observation=self.adapter.spec,
             network=network,
         )
+        length = config.ppo.sequence_length
+        sequences = config.rollout.envs * config.rollout.steps // length // config.ppo.minibatches
+        on_cpu = self.config.device == "cpu"  # A GPU does best with every agent in one stack.
+        self.rows = Rows(
+            self.groups, shard_count(len(self.roles), sequences, length) if on_cpu else 1
+        )
+        self.learners = len(self.rows) if on_cpu else 1  # The most workers that can learn at once.
         wanted = usable_cores() if config.workers == "auto" else config.workers
-        self.workers = min(wanted, max(config.rollout.envs, len(self.roles)))
+        self.workers = min(wanted, max(config.rollout.envs, self.learners))
 
     @property
     def steps_per_update(self) -> int:
         """In agent steps."""
         return len(self.roles) * self.config.rollout.envs * self.config.rollout.steps
+
+    @property
+    def may_fork(self) -> bool:
+        """CUDA does not survive a fork."""
+        return self.config.device == "cpu" and not torch.cuda.is_initialized()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Job, (self.config, self.substrate)

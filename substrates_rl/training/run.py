@@ -58,7 +58,7 @@ def claim(folder: Path) -> Iterator[None]:
     lock = filelock.FileLock(folder / ".lock")
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire(blocking=False)
+        lock.acquire(timeout=1)  # A killed run's forked workers hold it for a moment.
     except filelock.Timeout:
         raise InputError(f"another run is writing to {folder}; choose another --out.") from None
     except OSError as error:

@@ -33,7 +33,7 @@ class Trainer:
         config = job.config
         self.job = job
         self.buffer = _rollout_buffer(job)
-        self.parameters = SharedArrays(parameter_specs(job.groups, job.network.layout.size))
+        self.parameters = SharedArrays(parameter_specs(job.rows.groups, job.network.layout.size))
         self.updates, self.agent_steps, self.seconds = 0, 0, 0.0
         self._episodes_started = [0] * config.rollout.envs
         self._targets = Targets(config.ppo, job.groups, config.rollout.envs)
@@ -41,26 +41,25 @@ class Trainer:
         if checkpoint:
             self._restore(checkpoint)
         else:
-            for index, group in enumerate(job.groups):
+            for index, group in enumerate(job.rows.groups):
                 seed = derive_seed(config.seed, "weights", index)
                 self.parameters["weights"][group] = job.network.initial_weights(seed).numpy()
         build = functools.partial(
             TrainingWorker, job, self.buffer, self.parameters, self._episodes_started
         )
         shared_files = [self.buffer.memory.descriptor, self.parameters.descriptor]
-        self._pool = Pool(job.workers, build, shared_files)
+        self._pool = Pool(job.workers, build, shared_files, may_fork=job.may_fork)
         self._episodes_started = [count + 1 for count in self._episodes_started]
         self._clock: float | None = None
 
     def update(self) -> dict[str, Any]:
         """Collects one rollout, learns from it, and returns the line for `metrics.jsonl`."""
         start = self._clock or time.perf_counter()  # Logging and saving in between count too.
-        collected = [part for part in self._pool.call("collect", self.updates) if part]
+        self._delegated = 0.0
+        collected = self._delegate("collect", self.updates)
         self._targets.fill(self.buffer)
         tiles, renumbering = self._merge_tiles(collected)
-        learned = [
-            part for part in self._pool.call("learn", self.updates, tiles, renumbering) if part
-        ]
+        learned = self._delegate("learn", self.updates, tiles, renumbering)
         statistics = {
             name: np.concatenate([part.statistics[name] for part in learned])
             for name in learned[0].statistics
@@ -90,13 +89,14 @@ class Trainer:
             **metrics.stage_metrics(
                 [p.seconds for p in collected + learned], self.job.workers, elapsed
             ),
+            "serial_seconds": elapsed - self._delegated,
         }
 
     def checkpoint(self) -> Checkpoint:
         job = self.job
 
         def named(array: str) -> dict[str, torch.Tensor]:
-            rows = torch.from_numpy(self.parameters[array][[group[0] for group in job.groups]])
+            rows = torch.from_numpy(self.parameters[array][[group[0] for group in job.rows.groups]])
             return {name: view.clone() for name, view in job.network.layout.views(rows).items()}
 
         return Checkpoint(
@@ -121,10 +121,18 @@ class Trainer:
     def __exit__(self, *exception: object) -> None:
         self._pool.close()
 
+    def _delegate(self, method: str, *args: Any) -> list[Any]:
+        """The results of the workers that had a part in it."""
+        start = time.perf_counter()
+        results = self._pool.call(method, *args)
+        self._delegated += time.perf_counter() - start
+        return [result for result in results if result]
+
     def _restore(self, checkpoint: Checkpoint) -> None:
         saved = {"weights": checkpoint.weights, "moments": checkpoint.learner["moments"]}
         for name, named in saved.items():
-            self.parameters[name][:] = agent_rows(self.job.network, named, self.job.groups).numpy()
+            rows = agent_rows(self.job.network, named, self.job.rows.groups)
+            self.parameters[name][:] = rows.numpy()
         self._targets.return_sums[:] = checkpoint.learner["return_sums"]
         self.updates, self.agent_steps = checkpoint.updates, checkpoint.agent_steps
         self.seconds = checkpoint.seconds
@@ -135,8 +143,8 @@ class Trainer:
         tiles, renumbering = {}, {}
         for key, dictionary in self._dictionaries.items():
             dictionary.clear()
-            parts = [(part.envs, dictionary.merge(part.tiles[key])) for part in collected]
-            tiles[key], renumbering[key] = dictionary.tiles, parts[1:]  # The first keeps its ids.
+            renumbering[key] = [dictionary.merge(part.tiles[key]) for part in collected]
+            tiles[key] = dictionary.tiles
         return tiles, renumbering
 
 

@@ -1,4 +1,4 @@
-"""One worker's share of an update: some environments to play, then some agents to train."""
+"""One worker's share of an update: some environments to play, then some rows to train."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -11,17 +11,18 @@ from substrates_rl.agents.optimiser import StackedAdam
 from substrates_rl.agents.ppo import PPOLearner
 from substrates_rl.buffers.rollout import RolloutBuffer
 from substrates_rl.buffers.shared import SharedArrays
+from substrates_rl.rollout.allocator import keep_freed_memory
 from substrates_rl.rollout.cores import share
 from substrates_rl.rollout.worker import Place
 from substrates_rl.training.collector import Collected, Collector
 from substrates_rl.training.job import Job
 
-# For each grid observation: a collector's environments, and the common id of each of its tiles.
-Renumbering = Mapping[str, Sequence[tuple[range, np.ndarray]]]
+# For each grid observation and each collector: the common id of each of its tiles.
+Renumbering = Mapping[str, Sequence[np.ndarray]]
 
 
 class Learned(NamedTuple):
-    statistics: dict[str, np.ndarray]  # Each [agent], for this worker's agents.
+    statistics: dict[str, np.ndarray]  # Each [row], for this worker's rows.
     seconds: dict[str, float]
 
 
@@ -35,22 +36,27 @@ class TrainingWorker:
         place: Place,
     ) -> None:
         config = job.config
+        keep_freed_memory()
         self._buffer = buffer
-        self._weights = torch.from_numpy(parameters["weights"])
+        self._weights = torch.from_numpy(parameters["weights"])[:: job.rows.shards]
         self._place = place
         self._waited = 0.0
-        envs = share(config.rollout.envs, place.workers, place.worker)
+        self._envs = envs = share(config.rollout.envs, place.workers, place.worker)
         self._collector = Collector(job, envs, episodes_started) if envs else None
-        # A GPU does best with every agent in one stack.
-        learners = place.workers if config.device == "cpu" else 1
-        self._agents = share(len(job.roles), learners, place.worker)
         self._learner = None
-        if self._agents and place.worker < learners:
+        if place.worker < job.learners:
+            rows = share(len(job.rows), min(place.workers, job.learners), place.worker)
             optimiser = StackedAdam(
-                job.network, parameters, job.groups, self._agents, self._barrier, config.device
+                job.network, parameters, job.rows.groups, rows, self._barrier, config.device
             )
             self._learner = PPOLearner(
-                config.ppo, job.network, optimiser, self._agents, config.seed, config.device
+                config.ppo,
+                job.network,
+                optimiser,
+                rows,
+                config.seed,
+                job.rows.shards,
+                config.device,
             )
 
     def collect(self, update: int) -> Collected | None:
@@ -61,14 +67,14 @@ class TrainingWorker:
     def learn(
         self, update: int, tiles: Mapping[str, np.ndarray], renumbering: Renumbering
     ) -> Learned | None:
+        start, self._waited = time.perf_counter(), 0.0
+        if self._envs and self._place.worker:  # The first collector's ids are the common ones.
+            for key, by_collector in renumbering.items():
+                own = self._buffer[key][:, :, self._envs.start : self._envs.stop]
+                own[:] = by_collector[self._place.worker].take(own)
         if self._learner is None:
             return None
-        start, self._waited = time.perf_counter(), 0.0
-        for key, parts in renumbering.items():
-            for envs, common_ids in parts:
-                ids = self._buffer[key][self._agents.start : self._agents.stop]
-                own = ids[:, :, envs.start : envs.stop]
-                own[:] = common_ids.take(own)
+        self._barrier()
         with torch.enable_grad():
             statistics = self._learner.learn(self._buffer, tiles, update)
         return Learned(statistics, {"learning": time.perf_counter() - start - self._waited})

@@ -44,7 +44,7 @@ def test_the_loss_and_its_gradient_match_a_derivation_by_hand():
     batch = {
         "action": torch.tensor([[[0, 0]]]),
         "log_prob": torch.full((1, 1, 2), math.log(0.25)),
-        "advantage": torch.tensor([[[7.0, 1.0]]]),  # Standardised, 1 and -1.
+        "advantage": torch.tensor([[[1.0, -1.0]]]),
         "target": torch.tensor([[[3.0, 1.0]]]),
     }
     settings = PPOSettings(clip=0.2, value_cost=0.5, entropy_cost=0.1)

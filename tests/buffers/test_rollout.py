@@ -14,8 +14,7 @@ def test_any_state_is_kept_at_sequence_starts_only_and_comes_back_with_its_seque
         buffer.write(time, slice(0, 2), {"ids": code.numpy()})
         buffer.write_state(time, slice(0, 2), [code[..., None, None].expand(3, 2, 2, 3), code])
 
-    orders = np.array([[[3, 0], [1, 2]]])
-    [batch] = buffer.minibatches(slice(1, 3), orders)
+    batch = buffer.sequences_on().minibatch(np.array([1, 2]), np.array([[3, 0], [1, 2]]))
     starts = torch.tensor([[60_114, 60_100], [60_210, 60_204]])
     assert batch.fields["ids"].tolist() == (starts[:, None] + torch.arange(4)[:, None]).tolist()
     assert batch.state[0][..., 1, 2].tolist() == batch.state[1].tolist() == starts.tolist()

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from encoders.kernels.affine import affine, affine_reference
-from encoders.kernels.patterns import PADDING, distinct_patterns
-from encoders.kernels.window_sum import window_sum, window_sum_reference
+from encoders.kernels.patterns import PADDING, distinct_patterns, pattern_inputs
+from encoders.kernels.window_sum import convolve_patterns, convolve_patterns_reference
 
 
 def assert_same_with_gradients(fast, reference, tensors, *constants):
@@ -32,11 +32,12 @@ def test_a_rows_result_does_not_depend_on_the_rows_beside_it(rows):
 
 
 @given(st.integers(4, 12), st.integers(4, 12))
-def test_window_sum_equals_its_reference(rows, columns):
+def test_the_convolution_of_patterns_equals_its_reference(rows, columns):
     torch.manual_seed(0)
-    table = (0.2 * torch.randn(2, 9, 512)).requires_grad_()
+    shapes = [(2, 11, 16), (2, 16, 512), (2, 32)]
+    tensors = [(0.2 * torch.randn(shape)).requires_grad_() for shape in shapes]
     ids = torch.randint(9, (2, 3, rows, columns), dtype=torch.int32)
-    assert_same_with_gradients(window_sum, window_sum_reference, [table], ids)
+    assert_same_with_gradients(convolve_patterns, convolve_patterns_reference, tensors, ids)
 
 
 @given(st.sampled_from([0, 1]), st.sampled_from([1, 2, 50, 65_534]))
@@ -49,3 +50,5 @@ def test_patterns_are_the_distinct_neighbourhoods(radius, tiles):
     for agent in range(2):
         assert torch.equal(members[agent][patterns[agent]], neighbourhoods[agent])
         assert patterns[agent].max() + 1 == len(neighbourhoods[agent].flatten(0, 2).unique(dim=0))
+    inputs = torch.randn(tiles + 1, 3)
+    assert torch.equal(pattern_inputs(members, inputs), inputs[members].flatten(2))

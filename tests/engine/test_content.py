@@ -5,6 +5,7 @@ import tarfile
 
 import pytest
 
+import substrates_rl as srl
 from substrates_rl import files
 from substrates_rl.engine import content
 from substrates_rl.errors import InputError, RunError
@@ -62,6 +63,16 @@ def test_an_edited_tree_is_refused_by_the_cache_but_may_be_named(tree, monkeypat
         content.fetch_content(tree)
     monkeypatch.setenv("SUBSTRATES_RL_CONTENT", str(tree))
     assert content.content_root() == tree
+
+
+def test_a_users_edit_to_a_loop_that_we_replace_takes_effect(tree, monkeypatch):
+    file = tree / "meltingpot/lua/modules/base_simulation.lua"
+    opening = "function BaseSimulation:update(grid)"
+    file.write_text(file.read_text().replace(opening, f"{opening} self:endEpisode()"))
+    monkeypatch.setenv("SUBSTRATES_RL_CONTENT", str(tree))
+    env = srl.make("coins")
+    env.reset()
+    assert env.step([0, 0]).last()
 
 
 @pytest.mark.parametrize(("name", "kind"), [("../out", tarfile.REGTYPE), ("link", tarfile.SYMTYPE)])

@@ -57,7 +57,9 @@ def test_a_seed_gives_one_episode_in_any_process_with_or_without_the_lua_shortcu
     assert json.loads(other.stdout) == {name: fingerprint(name) for name in names}
 
 
-@pytest.mark.parametrize("name", [ARENA, "territory__inside_out", "lab2d/commons_harvest"])
+@pytest.mark.parametrize(
+    "name", [ARENA, "territory__inside_out", "allelopathic_harvest__open", "lab2d/commons_harvest"]
+)
 def test_long_episodes_repeat_too(name):
     assert fingerprint(name, steps=400) == fingerprint(name, steps=400, reference=True)
 

@@ -21,8 +21,7 @@ LEARNING = {
 def every_sequence(trainer):
     agents, buffer = len(trainer.job.roles), trainer.buffer
     order = np.random.default_rng(0).permutation(buffer.sequences)
-    [batch] = buffer.minibatches(slice(0, agents), np.tile(order, (1, agents, 1)))
-    return batch
+    return buffer.sequences_on().minibatch(np.arange(agents), np.tile(order, (agents, 1)))
 
 
 def collect(trainer, update=0):

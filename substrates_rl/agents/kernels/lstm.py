@@ -43,8 +43,11 @@ def lstm_sequence(
 
 
 def _run(gates: _Tensor, weight: _Tensor, first: _Tensor, *state: _Tensor) -> list[np.ndarray]:
-    arrays = [np.empty(gates.shape, np.float32)]
-    arrays += [np.empty((*first.shape, weight.shape[1]), np.float32) for _ in range(4)]
+    # torch's memory starts on a cache line, and numpy's need not.
+    arrays = [
+        torch.empty(gates.shape).numpy(),
+        *torch.empty(4, *first.shape, weight.shape[1]).numpy(),
+    ]
     _forward(array(gates.contiguous()), array(weight), first.numpy(), *map(array, state), *arrays)
     return arrays
 

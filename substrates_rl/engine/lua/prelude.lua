@@ -1,11 +1,11 @@
 -- Runs in place of a level: it patches the Lua state, then loads the real level.
 --
--- Settings of its own: `prelude.level` (the real level's folder), `prelude.seed`, and
--- `prelude.reference` (see shortcuts.lua).
+-- Settings of its own: `prelude.level` (the real level's folder), `prelude.seed`,
+-- `prelude.reference` (see shortcuts.lua), and `prelude.unordered`, with which a benchmark finds
+-- what repeatable seeds cost.
 
 local here = debug.getinfo(1, 'S').source:match('^@?(.*)/[^/]*$')
 
-pairs = dofile(here .. '/ordered_pairs.lua')
 print = function() end
 
 local grid_world = require 'system.grid_world'
@@ -30,15 +30,22 @@ end
 local prelude = {}
 
 function prelude:init(settings)
-  local folder, seed = settings['prelude.level'], settings['prelude.seed']
-  local reference = settings['prelude.reference']
-  settings['prelude.level'], settings['prelude.seed'], settings['prelude.reference'] = nil, nil, nil
+  local function take(name)
+    local value = settings['prelude.' .. name]
+    settings['prelude.' .. name] = nil
+    return value
+  end
+  local folder, seed, reference = take('level'), take('seed'), take('reference')
+  if not take('unordered') then pairs = dofile(here .. '/ordered_pairs.lua') end
 
   package.path = folder .. '/?.lua;' .. package.path
   local level = dofile(folder .. '/init.lua')
   if type(level) == 'function' then level = level() end
   local isMeltingPot = package.loaded['meltingpot.lua.modules.game_object']
-  if isMeltingPot and not reference then dofile(here .. '/shortcuts.lua') end
+  if isMeltingPot and not reference then
+    dofile(here .. '/shortcuts.lua')
+    loadfile(here .. '/component_shortcuts.lua')(folder:match('meltingpot/lua/levels/([^/]*)$'))
+  end
 
   -- A level seeds itself as it is built and as it starts, with 32 bits at most. Our seed goes in
   -- once, as text, and one stream then serves both.

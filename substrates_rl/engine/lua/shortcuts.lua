@@ -31,6 +31,22 @@ local function componentsOf(object)
   return list
 end
 
+-- The original writes its error message on every call.
+local getComponent = GameObject.getComponent
+function GameObject:getComponent(name)
+  local named = self._components[name]
+  return named and named[1] or getComponent(self, name)
+end
+
+-- Objects are only ever added, so a search need not be repeated until there are more.
+local search, found, searched = Simulation.getAllGameObjectsWithComponent, {}, 0
+function Simulation:getAllGameObjectsWithComponent(name)
+  local count = #self._variables.gameObjects
+  if count ~= searched then found, searched = {}, count end
+  found[name] = found[name] or search(self, name)
+  return deepCopy(found[name], 1)
+end
+
 function GameObject:_doOnAllComponents(visit)
   local results, list = {}, componentsOf(self)
   for i = 1, #list do results[#results + 1] = visit(list[i]) or nil end

@@ -1,0 +1,61 @@
+"""The speed that this machine would reach on a job if only unavoidable work took time."""
+
+import time
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from encoders.convolutions import OUTPUT_CHANNELS, WINDOW
+from substrates_rl.rollout.cores import usable_cores
+from substrates_rl.training.job import Job
+
+_EPISODES, _SIDE = 5, 512
+
+
+class Limit(NamedTuple):
+    engine_seconds: float  # For an agent step, as is the next.
+    operations: float
+    operations_per_second: float  # Of one core.
+
+    @property
+    def speed(self) -> float:
+        return usable_cores() / (self.engine_seconds + self.operations / self.operations_per_second)
+
+
+def measure_limit(job: Job) -> Limit:
+    return Limit(_engine_seconds(job), _operations(job), _matrix_product_rate())
+
+
+def _engine_seconds(job: Job) -> float:
+    """Whole episodes of random play, with resets, and with no observation but the rewards."""
+    level, generator = job.adapter.level(job.roles), np.random.default_rng(0)
+    actions = generator.integers(job.network.actions, size=(10_000, len(job.roles)))
+    start, steps = time.perf_counter(), 0
+    for seed in range(_EPISODES):
+        level.reset(seed)
+        steps += next(count for count, row in enumerate(actions, 1) if level.step(row))
+    return (time.perf_counter() - start) / steps / len(job.roles)
+
+
+def _operations(job: Job) -> float:
+    """The dense layers' products and the lookup's additions: once to act, and in every epoch."""
+    shapes, epochs = job.network.layout.shapes, job.config.ppo.epochs
+    dense = sum(shape.numel() for shape in shapes.values() if len(shape) == 2)
+    view = job.network.views["RGB"]
+    windows = (view.rows - WINDOW + 1) * (view.columns - WINDOW + 1)
+    additions = windows * WINDOW**2 * OUTPUT_CHANNELS
+    return 2 * dense * (1 + 3 * epochs) + additions * (1 + 2 * epochs)
+
+
+def _matrix_product_rate() -> float:
+    """The best of torch's product and ours, on matrices that suit them."""
+    from encoders.kernels.affine import product
+
+    torch.set_num_threads(1)
+    matrix, fastest = torch.randn(1, _SIDE, _SIDE), np.inf
+    for multiply in [torch.bmm, product] * 20:
+        start = time.perf_counter()
+        multiply(matrix, matrix)
+        fastest = min(fastest, time.perf_counter() - start)
+    return 2 * _SIDE**3 / fastest
