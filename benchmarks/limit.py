@@ -1,12 +1,14 @@
 """The speed that this machine would reach on a job if only unavoidable work took time."""
 
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from encoders.convolutions import OUTPUT_CHANNELS, WINDOW
+from encoders.kernels.affine import product
 from substrates_rl.rollout.cores import usable_cores
 from substrates_rl.training.job import Job
 
@@ -50,11 +52,10 @@ def _operations(job: Job) -> float:
 
 def _matrix_product_rate() -> float:
     """The best of torch's product and ours, on matrices that suit them."""
-    from encoders.kernels.affine import product
-
     torch.set_num_threads(1)
     matrix, fastest = torch.randn(1, _SIDE, _SIDE), np.inf
-    for multiply in [torch.bmm, product] * 20:
+    products: list[Callable[..., torch.Tensor]] = [torch.bmm, product]
+    for multiply in products * 20:
         start = time.perf_counter()
         multiply(matrix, matrix)
         fastest = min(fastest, time.perf_counter() - start)

@@ -98,13 +98,15 @@ def print_results(samples: dict[str, list[Sample]]) -> None:
 
 def print_limits(samples: Sequence[Sample]) -> None:
     limit = measure_limit(Job(Config.load(STANDARD_JOB)))
+    help_seconds = min(measure.run([*COMMAND, "train", "--help"]).seconds for _ in range(3))
     print(
-        f"\nLimit: {limit.speed:,.0f} agent steps a second ({1e6 * limit.engine_seconds:.0f} µs of "
-        f"engine, and {limit.operations / 1e6:.2f} MFLOP at {limit.operations_per_second / 1e9:.0f} "
-        f"GFLOP/s a core). The standard job reaches {measure.median_speed(samples) / limit.speed:.0%}."
-        f"\nThe main process's serial work: {_median(samples, 'serial'):.1%} of its time."
-        f"\nThe first update starts after {_median(samples, 'start_up'):.1f} s, and `train --help` "
-        f"takes {min(measure.run([*COMMAND, 'train', '--help']).seconds for _ in range(3)):.2f} s."
+        f"\nLimit: {limit.speed:,.0f} agent steps a second, from {1e6 * limit.engine_seconds:.0f} "
+        f"µs of engine and {limit.operations / 1e6:.2f} MFLOP a step at "
+        f"{limit.operations_per_second / 1e9:.0f} GFLOP/s a core.\n"
+        f"The standard job reaches {measure.median_speed(samples) / limit.speed:.0%} of it. "
+        f"The main process works alone for {_median(samples, 'serial'):.1%} of the time.\n"
+        f"The first update starts after {_median(samples, 'start_up'):.1f} s, and `train --help` "
+        f"takes {help_seconds:.2f} s."
     )
 
 

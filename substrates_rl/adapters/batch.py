@@ -1,6 +1,6 @@
 """Many seats' observations, in the arrays that a network reads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -59,18 +59,19 @@ class ObservationBatch:
 
     def write_seats(self, index: tuple[Any, ...], level: Level, seats: np.ndarray) -> None:
         """As `write` for each of a level's `seats`, but faster. `index` picks a place for each."""
-        for key, frames in self.frames.items():
-            sprites = level.sprites() if key == "RGB" and self.dictionaries else None
-            if sprites is not None:
-                if level not in self._drawn:
-                    self._drawn[level] = DrawnCells(self._adapter, self.dictionaries[key], sprites)
-                frames[index] = self._drawn[level].tile_ids(level, sprites, seats)
-                continue
-            places = zip(*np.broadcast_arrays(*index), strict=True)
-            for place, seat in zip(places, seats.tolist(), strict=True):
-                self._write_frame(key, place, self._adapter.read(level, key, seat))
+        self._write_frames(index, level, seats)
         for key, part in self._parts.items():
             part[index] = level.observe_all(key)[seats]
+
+    def write_levels(self, levels: Sequence[Level], seats: np.ndarray) -> None:
+        """Fills a batch [agent, level], where `seats` of that shape says who sits where."""
+        values = []
+        for column, level in enumerate(levels):
+            self._write_frames((slice(None), column), level, seats[:, column])
+            values.append([level.observe_all(key) for key in self._parts])
+        columns = np.arange(len(levels))
+        for part, by_level in zip(self._parts.values(), zip(*values, strict=True), strict=True):
+            part[:] = np.array(by_level)[columns, seats]
 
     def forget_level(self, level: Level) -> None:
         """Call this when a level is reset: its sprites may be drawn otherwise from then on."""
@@ -91,6 +92,18 @@ class ObservationBatch:
             dictionary.clear()
             self.frames[key].fill(0)
         return True
+
+    def _write_frames(self, index: tuple[Any, ...], level: Level, seats: np.ndarray) -> None:
+        for key, frames in self.frames.items():
+            sprites = level.sprites() if key == "RGB" and self.dictionaries else None
+            if sprites is not None:
+                if level not in self._drawn:
+                    self._drawn[level] = DrawnCells(self._adapter, self.dictionaries[key], sprites)
+                frames[index] = self._drawn[level].tile_ids(level, sprites, seats)
+                continue
+            places = np.indices(self.vector.shape[:-1])[:, *index].T.tolist()
+            for place, seat in zip(places, seats.tolist(), strict=True):
+                self._write_frame(key, tuple(place), self._adapter.read(level, key, seat))
 
     def _write_frame(self, key: str, index: tuple[int, ...], frame: np.ndarray) -> None:
         if self.dictionaries:

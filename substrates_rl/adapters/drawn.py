@@ -28,13 +28,11 @@ class DrawnCells:
         if len(self._stacks.tiles) > _SLOTS // 2:
             self._stacks.clear()
             self._tile_of_stack.fill(_UNKNOWN)
-        sprites = sprites.take(seats, 0)
-        _, rows, columns, layers = sprites.shape
-        stacks = np.empty((len(seats), rows, columns), np.uint16)
-        self._stacks.encode(sprites.reshape(-1, columns, layers), stacks.reshape(-1, columns))
-        ids = self._tile_of_stack.take(stacks)
-        if ids.max() == _UNKNOWN:
+        ids = np.empty((len(seats), *sprites.shape[1:3]), np.uint16)
+        if self._stacks.translate(sprites, seats, self._tile_of_stack, ids) == _UNKNOWN:
+            stacks = np.empty_like(ids[0])
             for row in np.flatnonzero(ids.max((1, 2)) == _UNKNOWN):
                 self._tiles.encode(self._adapter.read(level, "RGB", seats[row]), ids[row])
-                self._tile_of_stack[stacks[row]] = ids[row]
+                self._stacks.encode(sprites[seats[row]], stacks)
+                self._tile_of_stack[stacks] = ids[row]
         return ids

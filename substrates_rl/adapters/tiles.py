@@ -34,13 +34,18 @@ class TileDictionary:
     def encode(self, frame: np.ndarray, ids: np.ndarray) -> None:
         """Fills `ids` [rows, columns] from a contiguous `frame` [height, width, channels]."""
         lines = frame.reshape(len(frame), -1).view(self._word)
-        count = _encode(lines, self._words, self._slots, self._count, ids)
-        if count < 0:
-            raise RunError(
-                f"more than {len(self._tiles):,} distinct tiles in one rollout; shorten "
-                "rollout.steps, or train on plain pixels with --no-fast-path."
-            )
-        self._count = count
+        self._count = self._checked(_encode(lines, self._words, self._slots, self._count, ids))
+
+    def translate(
+        self, frames: np.ndarray, chosen: np.ndarray, table: np.ndarray, out: np.ndarray
+    ) -> int:
+        """out[i] = table[ids of frames[chosen[i]]], in one call. Returns the largest of them."""
+        lines = frames.reshape(*frames.shape[:2], -1).view(self._word)
+        count, largest = _translate(
+            lines, chosen, self._words, self._slots, self._count, table, out
+        )
+        self._count = self._checked(count)
+        return largest
 
     def merge(self, tiles: np.ndarray) -> np.ndarray:
         """Adds another dictionary's tiles, and returns their ids here."""
@@ -48,6 +53,14 @@ class TileDictionary:
         if len(tiles):
             self.encode(np.array(tiles).reshape(-1, *tiles.shape[2:]), ids)
         return ids[:, 0]
+
+    def _checked(self, count: int) -> int:
+        if count < 0:
+            raise RunError(
+                f"more than {len(self._tiles):,} distinct tiles in one rollout; shorten "
+                "rollout.steps, or train on plain pixels with --no-fast-path."
+            )
+        return count
 
 
 @numba.njit(inline="always")
@@ -90,3 +103,25 @@ def _encode(
                     count += 1
             ids[row, column] = tile
     return count
+
+
+@numba.njit(cache=True, error_model="numpy")
+def _translate(
+    frames: np.ndarray,
+    chosen: np.ndarray,
+    tiles: np.ndarray,
+    slots: np.ndarray,
+    count: int,
+    table: np.ndarray,
+    out: np.ndarray,
+) -> tuple[int, int]:
+    largest = 0
+    for index, frame in enumerate(chosen):
+        ids = out[index]
+        count = _encode(frames[frame], tiles, slots, count, ids)
+        if count < 0:
+            break
+        for cell in np.ndindex(ids.shape):
+            ids[cell] = table[ids[cell]]
+            largest = max(largest, ids[cell])
+    return count, largest

@@ -105,10 +105,10 @@ class Network:
         """
         if not self.settings.fast_path:
             stacks = ({name: w[None] for name, w in own.items()} for own in split_agents(weights))
-            passes = [_StackedPass(self, stack, frozen, kernels=False) for stack in stacks]
+            passes = [StackedPass(self, stack, frozen, kernels=False) for stack in stacks]
             return functools.partial(_one_after_another, passes)
         on_cpu = weights["value.bias"].device.type == "cpu"
-        return _StackedPass(self, weights, frozen, on_cpu if kernels is None else kernels)
+        return StackedPass(self, weights, frozen, on_cpu if kernels is None else kernels)
 
     def _new_modules(self, seed: int) -> AgentModules:
         threads = torch.get_num_threads()
@@ -121,7 +121,7 @@ class Network:
             torch.set_num_threads(threads)
 
 
-class _StackedPass:
+class StackedPass:
     def __init__(self, network: Network, weights: Weights, frozen: bool, kernels: bool) -> None:
         modules = network.modules
         self._kernels = kernels
@@ -132,34 +132,43 @@ class _StackedPass:
             )
             for i, (key, encoder) in enumerate(zip(network.views, modules.encoders, strict=True))
         }
-        self._mlp = [
+        self.mlp = [
             (weights[f"mlp.{i}.weight"], weights[f"mlp.{i}.bias"]) for i in range(len(modules.mlp))
         ]
-        self._core, self._core_weights = modules.core, _under(weights, "core")
-        self._heads = [
+        self._core, self.core_weights = modules.core, _under(weights, "core")
+        self.heads = [
             torch.cat([weights[f"policy.{part}"], weights[f"value.{part}"]], -1)
             for part in ("weight", "bias")
         ]
-        self._one_hot = torch.eye(network.actions, device=self._heads[0].device)
+        self._one_hot = torch.eye(network.actions, device=self.heads[0].device)
 
     def __call__(self, inputs: Inputs, state: State) -> Outputs:
         steps = inputs.first.shape  # [agent, time, batch]
-        vector = inputs.observations[VECTOR].flatten(1, 2)
-        vector = vector.abs().log1p_().copysign_(vector)  # Counts and rewards have no fixed range.
-        features = []
-        for key, encode in self._encoders.items():
-            frames = inputs.observations[key].flatten(1, 2)
-            features.append(
-                encode(TileFrames(frames, inputs.tiles[key]) if inputs.tiles else frames)
-            )
-        x = features[0] if len(features) == 1 else torch.cat(features or [vector], -1)
-        for layer in self._mlp:
+        observations = {key: value.flatten(1, 2) for key, value in inputs.observations.items()}
+        vector = squashed(observations[VECTOR])
+        x = self.encode(observations, inputs.tiles) if self._encoders else vector
+        for layer in self.mlp:
             x = self._linear(x, *layer).relu_()
         previous_action = self._one_hot[inputs.previous_action] * ~inputs.first[..., None]
         x = torch.cat([x, vector, previous_action.flatten(1, 2)], -1).view(*steps, -1)
-        x, state = self._core.unroll(self._core_weights, x, inputs.first, state, self._kernels)
-        heads = self._linear(x.flatten(1, 2), *self._heads).view(*steps, -1)
+        x, state = self._core.unroll(self.core_weights, x, inputs.first, state, self._kernels)
+        heads = self._linear(x.flatten(1, 2), *self.heads).view(*steps, -1)
         return Outputs(heads[..., :-1], heads[..., -1], state)
+
+    def encode(
+        self, observations: Mapping[str, torch.Tensor], tiles: Mapping[str, torch.Tensor]
+    ) -> torch.Tensor:
+        """Frames [agent, batch, ...] -> all encoders' features, joined."""
+        features = [
+            encode(TileFrames(observations[key], tiles[key]) if tiles else observations[key])
+            for key, encode in self._encoders.items()
+        ]
+        return features[0] if len(features) == 1 else torch.cat(features, -1)
+
+
+def squashed(vector: torch.Tensor) -> torch.Tensor:
+    """Counts and rewards have no fixed range."""
+    return vector.abs().log1p_().copysign_(vector)
 
 
 def _bind_encoder(
@@ -174,7 +183,7 @@ def _bind_encoder(
     return functools.partial(look_up if kernels else convolve_tiles, encoder, weights)
 
 
-def _one_after_another(passes: list[_StackedPass], inputs: Inputs, state: State) -> Outputs:
+def _one_after_another(passes: list[StackedPass], inputs: Inputs, state: State) -> Outputs:
     outputs = []
     for agent, forward in enumerate(passes):
         own = slice(agent, agent + 1)

@@ -68,11 +68,11 @@ class RolloutBuffer:
         for name, values in fields.items():
             self.memory[name][:, time, envs] = values
 
-    def write_state(self, time: int, envs: slice, state: Sequence[torch.Tensor]) -> None:
+    def write_state(self, time: int, envs: slice, state: Sequence[np.ndarray]) -> None:
         """Takes the state before step `time`, and keeps it if a sequence starts there."""
         if time % self.sequence_length == 0:
             for name, leaf in zip(self._state_names, state, strict=True):
-                self.memory[name][:, time // self.sequence_length, envs] = leaf.numpy()
+                self.memory[name][:, time // self.sequence_length, envs] = leaf
 
     def sequences_on(self, device: str | torch.device = "cpu") -> "Sequences":
         """The rollout as a learner reads it. A GPU gets one copy, and cuts minibatches itself."""

@@ -132,7 +132,7 @@ class EngineLevel(Level):
 
     def step(self, actions: np.ndarray) -> Outcome:
         lab2d = self._lab2d
-        self._engine_actions[self._action_slots] = self._control_values[actions]
+        self._engine_actions[self._action_slots] = self._control_values.take(actions, 0)
         lab2d.act_discrete(self._engine_actions)
         status, _ = lab2d.advance()
         self._steps += 1

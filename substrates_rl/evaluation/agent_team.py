@@ -5,7 +5,6 @@ import random
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 
 from substrates_rl.adapters.batch import ObservationBatch
 from substrates_rl.agents.actor import Actor, Memory, fresh_memory
@@ -80,4 +79,4 @@ class _AgentPlayers:
 
 
 def _parts(memory: Memory) -> list[np.ndarray]:
-    return [*map(torch.Tensor.numpy, memory.state), memory.previous_action, memory.first]
+    return [*memory.state, memory.previous_action, memory.first]

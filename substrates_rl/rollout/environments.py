@@ -39,7 +39,6 @@ class Environments:
         episodes_started: Sequence[int],
         as_tiles: bool,
     ) -> None:
-        self._agents = np.arange(len(roles))
         self._roles = roles
         self._seed = seed
         self._envs = envs
@@ -54,22 +53,20 @@ class Environments:
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Actions [agent, env] -> rewards [agent, env] and an `Outcome` for each environment."""
-        rewards = np.empty(self.seats.shape)
-        outcomes = np.empty(len(self._levels), np.int8)
-        by_seat = np.empty(len(self._roles), int)
-        for column, level in enumerate(self._levels):
-            seats = self.seats[:, column]
-            by_seat[seats] = actions[:, column]
-            outcomes[column] = level.step(by_seat)
-            rewards[:, column] = level.rewards[seats]
+        places = np.arange(len(self._levels)), self.seats
+        by_seat = np.empty(actions.shape[::-1], int)
+        by_seat[places] = actions
+        outcomes = np.array(
+            [level.step(own) for level, own in zip(self._levels, by_seat, strict=True)]
+        )
+        rewards = np.array([level.rewards for level in self._levels])[places]
         self._returns += rewards
         self._steps += 1
         return rewards, outcomes
 
     def observe(self) -> None:
         """Fills `observations`. An episode that has ended shows its last frame until `restart`."""
-        for column, level in enumerate(self._levels):
-            self.observations.write_seats((self._agents, column), level, self.seats[:, column])
+        self.observations.write_levels(self._levels, self.seats)
 
     def restart(self, outcomes: np.ndarray) -> list[FinishedEpisode]:
         finished = []

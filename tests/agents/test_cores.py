@@ -1,8 +1,13 @@
+import numpy as np
 import pytest
 import torch
 from torch import nn
 
 from substrates_rl.agents.cores import CORES
+from substrates_rl.agents.kernels.acting import sample, sample_reference
+from substrates_rl.agents.step import bind_step, general_step
+from substrates_rl.training.job import Job
+from tests.helpers import ARENA, tiny_config
 
 AGENTS, STEPS, BATCH, INPUTS, SIZE = 2, 9, 5, 7, 32
 
@@ -54,3 +59,32 @@ def test_a_core_equals_a_plain_masked_loop_in_outputs_and_gradients(name, kernel
 def test_each_gate_starts_orthogonal():
     for gate in CORES["lstm"](INPUTS, SIZE).recurrent.detach().chunk(4, 1):
         torch.testing.assert_close(gate.T @ gate, torch.eye(SIZE), atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("mlp", [[64, 64], [24]])
+@torch.inference_mode()
+def test_the_fused_step_gives_the_bits_of_the_general_one(mlp):
+    network = Job(tiny_config(ARENA, network={"mlp": mlp})).network
+    flat = torch.stack([network.initial_weights(seed) for seed in range(2)])
+    weights, random = network.layout.views(flat + 0.01), np.random.default_rng(0)
+    arguments = (
+        {
+            "RGB": random.integers(9, size=(2, 3, 11, 11), dtype=np.uint16),
+            "vector": random.normal(size=(2, 3, 4)).astype("f"),
+        },
+        {"RGB": random.integers(30, size=(9, 8, 8, 3), dtype=np.uint8)},
+        random.integers(8, size=(2, 3)),
+        np.array([[True, False, False]] * 2),
+        list(random.normal(size=(2, 2, 3, 128)).astype("f")),
+    )
+    logits, value, state = general_step(network.bind(weights, frozen=True), *arguments)
+    fused = bind_step(network, weights)(*arguments)
+    torch.testing.assert_close(fused, (logits[:, 0], value[:, 0], state), rtol=0, atol=0)
+
+
+def test_sampling_equals_its_reference_and_the_probabilities():
+    log_probs = np.log(np.tile([0.1, 0.6, 0.3], (1000, 1))).astype("f")
+    draws = (np.arange(1000) + 0.5) / 1000
+    actions, chosen = sample(log_probs, draws)
+    np.testing.assert_array_equal((actions, chosen), sample_reference(log_probs, draws))
+    assert np.bincount(actions).tolist() == [100, 600, 300]

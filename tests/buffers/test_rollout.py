@@ -12,7 +12,7 @@ def test_any_state_is_kept_at_sequence_starts_only_and_comes_back_with_its_seque
     for time in range(8):
         code = 60_000 + 100 * torch.arange(3)[:, None] + 10 * torch.arange(2) + time
         buffer.write(time, slice(0, 2), {"ids": code.numpy()})
-        buffer.write_state(time, slice(0, 2), [code[..., None, None].expand(3, 2, 2, 3), code])
+        buffer.write_state(time, slice(0, 2), [code.numpy()[..., None, None], code.numpy()])
 
     batch = buffer.sequences_on().minibatch(np.array([1, 2]), np.array([[3, 0], [1, 2]]))
     starts = torch.tensor([[60_114, 60_100], [60_210, 60_204]])

@@ -190,3 +190,15 @@ def test_the_other_observations_reach_the_policy():
         before = forward(inputs, batch.state).logits
         inputs.observations["vector"][..., column] += 1
         assert (forward(inputs, batch.state).logits != before).any(-1).all()
+
+
+def test_shards_of_a_minibatch_take_the_step_of_the_whole(monkeypatch):
+    config = {"rollout": {"envs": 8, "steps": 32}, "ppo": {"sequence_length": 8, "epochs": 1}}
+    steps = {}
+    for least in (16, 1000):
+        monkeypatch.setattr("substrates_rl.agents.rows._LEAST_STEPS", least)
+        with probes.probe_trainer(probes.Counter, "aba", {"sharing": "role"}, **config) as trainer:
+            before, shards = trainer.parameters["weights"].copy(), trainer.job.rows.shards
+            trainer.update()
+            steps[shards] = (trainer.parameters["weights"] - before)[::shards]
+    assert np.linalg.norm(steps[8] - steps[1]) < 1e-3 * np.linalg.norm(steps[1])

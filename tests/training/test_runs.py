@@ -13,6 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import substrates_rl as srl
 from substrates_rl.agents.checkpoint import checkpoint_paths, load_checkpoint
+from substrates_rl.rollout import processes
 from substrates_rl.training.log import read_metrics
 from substrates_rl.training.run import claim
 from tests.helpers import ARENA, KITCHEN, TINY_FLAGS, python, tiny_config, without_timings
@@ -62,10 +63,12 @@ def test_the_stored_config_repeats_the_run_and_another_seed_does_not(kitchen_run
                 "steps": 384,
             },
         ),
+        (5, {"rollout": {"envs": 4, "steps": 128}, "ppo": {"minibatches": 1}, "steps": 2048}),
         (3, {"rollout": {"envs": 4}, "network": {"sharing": "role", "core": "gru"}, "steps": 192}),
     ],
 )
-def test_any_number_of_workers_gives_the_same_bits(workers, changes):
+def test_any_number_of_workers_gives_the_same_bits(workers, changes, monkeypatch):
+    monkeypatch.setattr(processes, "can_fork", lambda: workers > 2)  # pytest's threads are idle.
     alone, together = (srl.train(tiny_config(workers=n, **changes)) for n in (1, workers))
     assert same_run(alone, together)
     assert alone.config.substrate != "coins" or any(line["episodes"] for line in alone.metrics)

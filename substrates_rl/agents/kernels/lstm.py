@@ -48,7 +48,7 @@ def _run(gates: _Tensor, weight: _Tensor, first: _Tensor, *state: _Tensor) -> li
         torch.empty(gates.shape).numpy(),
         *torch.empty(4, *first.shape, weight.shape[1]).numpy(),
     ]
-    _forward(array(gates.contiguous()), array(weight), first.numpy(), *map(array, state), *arrays)
+    run_lstm(array(gates.contiguous()), array(weight), first.numpy(), *map(array, state), *arrays)
     return arrays
 
 
@@ -78,7 +78,7 @@ _STEPS = "f4[:, :, :, ::1]"
 @kernel(
     f"void({_STEPS}, f4[:, :, :], b1[:, :, :], f4[:, :, :], f4[:, :, :], {', '.join([_STEPS] * 5)})"
 )
-def _forward(
+def run_lstm(
     gates: np.ndarray,
     weight: np.ndarray,
     first: np.ndarray,
