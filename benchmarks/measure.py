@@ -16,6 +16,7 @@ from typing import Any
 import psutil
 
 from substrates_rl.rollout.cores import usable_cores
+from substrates_rl.training.memory import tree_bytes
 
 REPOSITORY = Path(__file__).parent.parent
 _SECONDS_BETWEEN_SAMPLES = 1.0  # Reading PSS walks page tables, so it is done sparingly.
@@ -57,7 +58,7 @@ def run(*commands: Sequence[object], cores: int | None = None) -> Finished:
             if cores:
                 process.cpu_affinity(process.cpu_affinity()[:cores])
         while running := [process for process in processes if process.poll() is None]:
-            peak = max(peak, sum(map(_tree_bytes, running)))
+            peak = max(peak, sum(map(tree_bytes, running)))
             with contextlib.suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
                 running[0].wait(_SECONDS_BETWEEN_SAMPLES)
         seconds = time.perf_counter() - start
@@ -117,15 +118,6 @@ def _family(process: psutil.Process) -> list[psutil.Process]:
         return [process, *process.children(recursive=True)]
     except psutil.Error:
         return []
-
-
-def _tree_bytes(process: psutil.Process) -> int:
-    total = 0
-    for member in _family(process):
-        with contextlib.suppress(psutil.Error):
-            memory = member.memory_full_info()
-            total += getattr(memory, "pss", memory.rss)
-    return total
 
 
 def _kill_tree(process: psutil.Process) -> None:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from substrates_rl.adapters.spec import AdapterSpec
     from substrates_rl.agents.policy import NoopPolicy, Policy, RandomPolicy
     from substrates_rl.agents.population import Population, load_population
+    from substrates_rl.audits.audit import audit
     from substrates_rl.engine.catalogue import substrate_names
     from substrates_rl.envs.dm import make
     from substrates_rl.envs.game import TestSetWarning
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     from substrates_rl.evaluation.evaluate import evaluate
     from substrates_rl.evaluation.results import Evaluation
     from substrates_rl.evaluation.video import watch
+    from substrates_rl.sweeps.report.report import report
+    from substrates_rl.sweeps.sweep import Sweep, sweep
     from substrates_rl.training.config import Config
     from substrates_rl.training.loop import train
     from substrates_rl.training.run import Run
@@ -46,14 +49,18 @@ __all__ = [
     "Run",
     "RunError",
     "ScenarioError",
+    "Sweep",
     "TestSetWarning",
     "View",
+    "audit",
     "evaluate",
     "gym_env",
     "load_population",
     "make",
     "parallel_env",
+    "report",
     "substrate_names",
+    "sweep",
     "train",
     "watch",
 ]
@@ -74,6 +81,9 @@ _HOMES = {
     ".evaluation.evaluate": ["evaluate"],
     ".evaluation.results": ["Evaluation"],
     ".evaluation.video": ["watch"],
+    ".audits.audit": ["audit"],
+    ".sweeps.report.report": ["report"],
+    ".sweeps.sweep": ["Sweep", "sweep"],
     ".training.config": ["Config"],
     ".training.loop": ["train"],
     ".training.run": ["Run"],

@@ -1,6 +1,7 @@
 """Errors that users can fix, and the wording that they share."""
 
 import difflib
+import sys
 from collections.abc import Iterable
 
 
@@ -14,6 +15,13 @@ class PrivilegedObservationError(InputError):
 
 class RunError(RuntimeError):
     """A failure with a known cause, such as a download or a worker. The command exits with 1."""
+
+
+def is_bad_input(error: Exception) -> bool:
+    """The other two packages are slow to import, and cannot have raised unless they are loaded."""
+    kinds = [("encoders", "EncoderError"), ("scenarios", "ScenarioError")]
+    loaded = [getattr(sys.modules.get(package), name, InputError) for package, name in kinds]
+    return isinstance(error, (InputError, *loaded))
 
 
 def unknown_name(kind: str, name: str, valid: Iterable[str], hint: str = "") -> InputError:

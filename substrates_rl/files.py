@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import io
 import itertools
 import os
 import shutil
@@ -16,6 +17,8 @@ import filelock
 import platformdirs
 
 from substrates_rl.errors import InputError
+
+MIRROR_VARIABLE = "SUBSTRATES_RL_SHIPPED_FILES"
 
 
 def cache_folder() -> Path:
@@ -36,6 +39,34 @@ def cache_workspace(entry: Path) -> Iterator[Path]:
         ) from error
     with scratch, filelock.FileLock(f"{entry}.lock"):
         yield Path(scratch.name)
+
+
+def shipped(path: Path) -> Path:
+    """On a cluster's worker, the copy of a user's file that came with the task; else `path`."""
+    if root := os.environ.get(MIRROR_VARIABLE):
+        copy = mirrored(path, Path(root))
+        return copy if copy.exists() else path
+    return path
+
+
+def mirrored(path: Path, root: Path) -> Path:
+    """A relative path stays one, so that it means the same whatever a worker's folder is."""
+    parts = [".parent" if part == ".." else part for part in path.parts[path.is_absolute() :]]
+    return root.joinpath("absolute" if path.is_absolute() else "relative", *parts)
+
+
+def packed(folder: Path) -> bytes:
+    """A tar archive of the folder's files, for `unpack_bytes`."""
+    contents = io.BytesIO()
+    with tarfile.open(fileobj=contents, mode="w") as tar:
+        tar.add(folder, ".")
+    return contents.getvalue()
+
+
+def unpack_bytes(archive: bytes, folder: Path) -> None:
+    with tempfile.NamedTemporaryFile() as file:
+        Path(file.name).write_bytes(archive)
+        unpack(Path(file.name), folder)
 
 
 def sha256(path: Path) -> str:

@@ -35,7 +35,7 @@ def absolute_reference(reference: str) -> str:
 
 def load_reference(reference: str) -> Any:
     path, attribute = split_reference(reference)
-    if not path.is_file():
+    if not (path := files.shipped(path)).is_file():
         raise InputError(f"there is no file {path}, which {reference!r} names.")
     module = _import_file(path, files.sha256(path))
     if not hasattr(module, attribute):
@@ -47,14 +47,31 @@ def load_reference(reference: str) -> Any:
 def fingerprints(references: Iterable[str]) -> dict[str, str]:
     """The sha256 of each user file among `references`, by path."""
     paths = [split_reference(name)[0] for name in references if is_reference(name)]
-    return {str(path): files.sha256(path) for path in paths}
+    return {str(path): files.sha256(files.shipped(path)) for path in paths}
+
+
+def loaded_files() -> list[Path]:
+    """The user's files that this process has imported, and the neighbours that they imported."""
+    origins = {
+        name: getattr(module, "__file__", None) for name, module in list(sys.modules.items())
+    }
+    own = {Path(origin) for name, origin in origins.items() if origin and name.startswith("_user_")}
+    ours = ("substrates_rl", "encoders", "scenarios")
+    neighbours = {
+        Path(origin)
+        for name, origin in origins.items()
+        if isinstance(origin, str) and origin.endswith(".py") and name.partition(".")[0] not in ours
+        for file in own
+        if origin.startswith(str(file.parent / name.partition(".")[0]))
+    }
+    return sorted(path for path in own | neighbours if path.is_file())
 
 
 def trusted_paths(trust: Trust) -> list[Path]:
     named = [trust] if isinstance(trust, str | os.PathLike) else trust
     paths = [Path(name).expanduser().resolve() for name in named]
     for path in paths:
-        if not path.is_file():
+        if not files.shipped(path).is_file():
             raise InputError(f"--trust names {path}, but there is no such file.")
     return paths
 
@@ -64,7 +81,7 @@ def trusted_reference(reference: str, recorded: Mapping[str, str], trust: Trust)
     if not is_reference(reference):
         return reference
     path, attribute = split_reference(reference)
-    hashes = {file: files.sha256(file) for file in trusted_paths(trust)}
+    hashes = {file: files.sha256(files.shipped(file)) for file in trusted_paths(trust)}
     unchanged = [file for file, digest in hashes.items() if digest == recorded.get(str(path))]
     edited = [file for file in hashes if file.name == path.name]
     if not unchanged and not edited:

@@ -1,7 +1,10 @@
-"""Reads the TOML files that users write, however their editor saved them."""
+"""TOML as users' editors save it, and CSV as their spreadsheets read it."""
 
 import codecs
+import csv
+import io
 import tomllib
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,3 +30,19 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(
             f'{path} is not valid TOML: {error}. Text needs straight quotes, as in steps = "2M".'
         ) from error
+
+
+def as_csv(rows: Sequence[Mapping[str, Any]], missing: object = "") -> bytes:
+    """Columns come in the order in which they first appear."""
+    text = io.StringIO()
+    columns = dict.fromkeys(key for row in rows for key in row)
+    writer = csv.writer(text)
+    for cells in (columns, *([row.get(key, missing) for key in columns] for row in rows)):
+        writer.writerow(map(_as_cell, cells))
+    return text.getvalue().encode()
+
+
+def _as_cell(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula."""
+    is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{value}" if is_formula else value

@@ -27,7 +27,10 @@ def tiny_config(substrate=KITCHEN, **changes):
 
 
 def without_timings(metrics):
-    return [{k: v for k, v in line.items() if "second" not in k} for line in metrics]
+    return [
+        {k: v for k, v in line.items() if "second" not in k and k != "memory_bytes"}
+        for line in metrics
+    ]
 
 
 def random_actions(substrate, steps, seats=None, seed=0):

@@ -24,8 +24,11 @@ class Adapter:
         self.substrate = substrate
         self.keys = spec.observe or permitted_keys(substrate)
         self.spec: AdapterSpec = spec.replace(observe=self.keys)  # This runs the guard again.
-        offered = [*permitted_keys(substrate), *guard.privileged_keys(substrate.observation_specs)]
-        for key in self.keys:
+        for key in sorted(set(self.keys) - set(permitted_keys(substrate))):
+            offered = [
+                *permitted_keys(substrate),
+                *guard.privileged_keys(substrate.observation_specs),
+            ]
             if key not in offered:
                 hint = f"{substrate.name} has: {', '.join(offered)}."
                 raise unknown_name("observation", key, offered, hint)
@@ -81,7 +84,7 @@ class Adapter:
         self._good_roles.add(tuple(roles))
 
     def _array_spec(self, key: str) -> ArraySpec:
-        shape, dtype = self.substrate.observation_specs[key]
+        shape, dtype = self.substrate.observation_spec(key)
         if key in PIXEL_KEYS:
             shrink = FULL_SPRITE_SIZE // self.spec.sprite_size
             shape = (shape[0] // shrink, shape[1] // shrink, shape[2])

@@ -28,12 +28,14 @@ class Checkpoint:
     agent_steps: int
     seconds: float
     episodes_started: list[int]  # For each environment.
+    path: Path = dataclasses.field(default=Path(), compare=False)  # Where it was read; not stored.
 
 
 def save_checkpoint(run: Path, checkpoint: Checkpoint, keep: int) -> None:
     """Writes atomically, and only then removes all but the newest `keep`."""
     contents = io.BytesIO()
-    torch.save({"format_version": FORMAT_VERSION, **vars(checkpoint)}, contents)
+    stored = {key: value for key, value in vars(checkpoint).items() if key != "path"}
+    torch.save({"format_version": FORMAT_VERSION, **stored}, contents)
     (run / FOLDER).mkdir(exist_ok=True)
     path = run / FOLDER / f"step-{checkpoint.agent_steps:012d}.pt"
     files.write_atomically(path, contents.getvalue())
@@ -48,7 +50,7 @@ def checkpoint_paths(run: Path) -> list[Path]:
 
 def load_checkpoint(path: Path) -> Checkpoint:
     """Reads a checkpoint file, or the newest sound one of a run's folder."""
-    if not path.exists():
+    if not (path := files.shipped(path)).exists():
         raise InputError(f"there is no run at {path}.")
     candidates = [path] if path.is_file() else checkpoint_paths(path)[::-1]
     if not candidates:
@@ -63,7 +65,7 @@ def load_checkpoint(path: Path) -> Checkpoint:
                 f"{candidate} has checkpoint format {version}, and this release reads format "
                 f"{FORMAT_VERSION}; upgrade substrates-rl."
             )
-        return Checkpoint(**contents)
+        return Checkpoint(**contents, path=candidate)
     raise InputError(f"{candidates[0]} is damaged, or is no substrates-rl checkpoint.")
 
 

@@ -29,6 +29,7 @@ class Population:
         checkpoint = load_checkpoint(path)
         config = checkpoint.config
         self.path = path
+        self.checkpoint_path = checkpoint.path
         self.substrate: str = config["substrate"]
         self.roles: tuple[str, ...] = tuple(config["roles"])
         self.names = tuple(f"agent_{agent}" for agent in range(len(self.roles)))

@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from substrates_rl.cli.shared_flags import add_population
+from substrates_rl.cli.shared_flags import add_population, add_scheduler
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="(default: a new folder in RUN/evaluations)"
     )
+    add_scheduler(parser)
     parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
 
 
@@ -40,7 +41,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     if arguments.out:
         prepare_folder(arguments.out)
-    names = ("substrate", "episodes", "seed", "bots", "baselines", "workers", "trust")
+    names = ("substrate", "episodes", "seed", "bots", "baselines", "workers", "trust", "scheduler")
     with contextlib.redirect_stdout(sys.stderr):  # A user's policy may print.
         evaluation = evaluate(
             arguments.population,

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from substrates_rl.errors import InputError, RunError, unknown_name
+from substrates_rl.errors import InputError, RunError, is_bad_input, unknown_name
 from substrates_rl.shadowing import refuse_shadows
 
 _COMMANDS = {
@@ -16,6 +16,9 @@ _COMMANDS = {
     "train": "train a population on a substrate",
     "evaluate": "score a population on scenarios",
     "watch": "film an episode as a GIF or an MP4",
+    "sweep": "train and evaluate a grid of configs",
+    "report": "compare runs or sweeps on one HTML page",
+    "audit": "find what a small sprite size hides in a substrate",
     "fetch": "put the substrates, the bots or the published results in the cache",
 }
 
@@ -42,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"error: {error}", file=sys.stderr)
         return 1
     except ValueError as error:
-        if not _is_bad_input(error):
+        if not is_bad_input(error):
             raise
         print(f"error: {error}", file=sys.stderr)
         return 2
@@ -73,13 +76,6 @@ def _print_overview(argv: list[str]) -> None:
         print(importlib.import_module("substrates_rl").__version__)
     else:
         parser.print_help()
-
-
-def _is_bad_input(error: ValueError) -> bool:
-    """The other two packages are slow to import, and cannot have raised unless they are loaded."""
-    kinds = [("encoders", "EncoderError"), ("scenarios", "ScenarioError")]
-    loaded = [getattr(sys.modules.get(package), name, InputError) for package, name in kinds]
-    return isinstance(error, (InputError, *loaded))
 
 
 def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:

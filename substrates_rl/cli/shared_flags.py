@@ -23,3 +23,9 @@ def add_population(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", default=0, metavar="N", help="fixes the episodes (default: 0)")
     parser.add_argument("--bots", metavar="DIR", help="the official bots, if not the fetched ones")
     add_trust(parser)
+
+
+def add_scheduler(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--scheduler", metavar="ADDRESS", help="work on this Dask cluster, and not on this machine"
+    )

@@ -72,6 +72,10 @@ class Level(abc.ABC):
         """The names of LAYER's layers and of its sprites, in this episode's order."""
         return [], []
 
+    def sprite_roles(self) -> dict[str, str]:
+        """By sprite: player, object, wall or floor. Beams have none, nor has a `lab2d/` level."""
+        return {}
+
 
 def build_lab2d(name: str, settings: Mapping[str, str], sprite_size: int, seed: int) -> Any:
     ours = {
@@ -177,6 +181,11 @@ class EngineLevel(Level):
             read = self._lab2d.read_property
             self._legend = read("prelude.layers").split("\n"), read("prelude.sprites").split("\n")
         return self._legend
+
+    def sprite_roles(self) -> dict[str, str]:
+        if (name := "prelude.SPRITE_ROLES") not in self._known:
+            return {}
+        return dict(line.split("\t") for line in self._lab2d.observation(name).decode().split("\n"))
 
     def _name_observations(self) -> dict[str, list[str]]:
         """The engine's name for each key at each seat, for the keys that every seat has."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import dmlab2d
+import numpy as np
 
 from substrates_rl.engine import content, upstream
 from substrates_rl.engine.level import (
@@ -40,6 +41,9 @@ class Substrate(abc.ABC):
         level = self.level(self.default_roles)
         level.reset(0)
         return level.observation_specs()
+
+    def observation_spec(self, key: str) -> ArraySpec:
+        return self.observation_specs[key]
 
     @functools.cached_property
     def published_observations(self) -> frozenset[str]:
@@ -97,6 +101,15 @@ class MeltingPotSubstrate(EngineSubstrate):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.name, self._root)
+
+    def observation_spec(self, key: str) -> ArraySpec:
+        """Taken from the config where it says, which spares building a level."""
+        if key == COLLECTIVE_REWARD:
+            return ArraySpec((), np.dtype(np.float64))
+        declared = self._config.timestep_spec.observation.get(key) if key != "WORLD.RGB" else None
+        return (
+            ArraySpec(declared.shape, declared.dtype) if declared else self.observation_specs[key]
+        )
 
     def settings(self, roles: tuple[str, ...], seed: int) -> dict[str, str]:
         """A config that draws its map (coins) draws from `seed`; the others are built once."""

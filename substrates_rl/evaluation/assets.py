@@ -22,7 +22,7 @@ def bots_folder(given: _Given = None) -> Path | None:
     if named := given or os.environ.get("SUBSTRATES_RL_BOTS"):
         origin = "--bots" if given else "SUBSTRATES_RL_BOTS"
         folder = Path(named).expanduser().absolute()
-        if not folder.is_dir():
+        if not files.shipped(folder).is_dir():
             raise InputError(f"{origin} names {folder}, but there is no such folder.")
         return _models_root(folder) or folder
     return _cached_bots() if _cached_bots().is_dir() else None
@@ -31,7 +31,7 @@ def bots_folder(given: _Given = None) -> Path | None:
 def load_baselines(given: _Given = None) -> Baselines | None:
     """From the file given, SUBSTRATES_RL_BASELINES, or the cache."""
     if named := given or os.environ.get("SUBSTRATES_RL_BASELINES"):
-        return Baselines(Path(named).expanduser().absolute())
+        return Baselines(files.shipped(Path(named).expanduser().absolute()))
     cached = next(_cached_baselines().glob("*.feather"), None)
     return Baselines(cached) if cached else None
 

@@ -54,6 +54,15 @@ class Backgrounds:
     def bots_used(self, scenarios: list[Scenario]) -> dict[str, Any] | None:
         return self._library.describe(scenarios) if self._library else None
 
+    @property
+    def has_bots(self) -> bool:
+        return bool(self._library and self._library.files())
+
+    def files_read(self) -> list[Path]:
+        """The checkpoints and models loaded so far, which a cluster's workers need too."""
+        checkpoints = [population.checkpoint_path for population in self._runs.values()]
+        return [*checkpoints, *(self._library.files() if self._library else ())]
+
     def _enter(self, entry: Any, substrate: Substrate, position: int) -> Entrant:
         if not isinstance(entry, str):
             return enter(load_source(entry, self._trust), substrate, f"background_{position}/")

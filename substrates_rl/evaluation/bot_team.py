@@ -10,6 +10,7 @@ import numpy as np
 from scenarios.bots.model import BotModel
 from scenarios.bots.saved_model import MODEL_FILE
 from scenarios.spec import NOOP, RANDOM, Scenario, ScenarioError
+from substrates_rl import files
 from substrates_rl.engine import upstream
 from substrates_rl.engine.content import content_root
 from substrates_rl.engine.level import FULL_SPRITE_SIZE
@@ -53,12 +54,16 @@ class BotLibrary:
         }
         return {"folder": str(self._folder), "models": models} if models else None
 
+    def files(self) -> list[Path]:
+        return [self._folder / model / MODEL_FILE for model in self._hashes if self._folder]
+
     def _load(self, model: str) -> BotModel:
         if self._folder is None:
             raise ScenarioError(f"the official bots are missing. {_HOW_TO_GET}")
-        if not (self._folder / model / MODEL_FILE).is_file():
+        folder = files.shipped(self._folder / model)
+        if not (folder / MODEL_FILE).is_file():
             raise ScenarioError(f"the model {model} is missing from {self._folder}. {_HOW_TO_GET}")
-        loaded = BotModel(self._folder / model)
+        loaded = BotModel(folder)
         self._hashes[model] = loaded.sha256
         return loaded
 

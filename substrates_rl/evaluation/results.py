@@ -1,10 +1,8 @@
 """An evaluation's scores, and the files that record them."""
 
-import csv
 import dataclasses
 import functools
 import importlib.metadata
-import io
 import json
 import os
 from collections.abc import Callable, Sequence
@@ -22,6 +20,7 @@ from substrates_rl.evaluation.background import Backgrounds
 from substrates_rl.evaluation.entrant import Entrant
 from substrates_rl.evaluation.match import EpisodeRecord
 from substrates_rl.evaluation.selection import official_for
+from substrates_rl.text_files import as_csv
 
 FORMAT_VERSION = 1
 SCORES_FILE, EPISODES_FILE = "scores.json", "episodes.csv"
@@ -125,13 +124,7 @@ class Evaluation:
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Writes scores.json and episodes.csv."""
         folder = prepare_folder(Path(folder))
-        rows = self.rows()
-        events = sorted({key for row in rows for key in row if key.startswith("event.")})
-        text = io.StringIO()
-        writer = csv.DictWriter(text, [k for k in rows[0] if k not in events] + events, restval=0)
-        writer.writeheader()
-        writer.writerows({key: _as_cell(value) for key, value in row.items()} for row in rows)
-        files.write_atomically(folder / EPISODES_FILE, text.getvalue().encode())
+        files.write_atomically(folder / EPISODES_FILE, as_csv(self.rows(), missing=0))
         files.write_atomically(folder / SCORES_FILE, json.dumps(self.as_dict(), indent=2).encode())
         return folder
 
@@ -214,9 +207,3 @@ def provenance(
 
 def _fields(name: str, value: Estimate) -> dict[str, Any]:
     return {name: value.mean, f"{name}_ci95": [value.low, value.high]}
-
-
-def _as_cell(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{value}" if is_formula else value

@@ -8,7 +8,7 @@ import multiprocessing
 import pickle
 import signal
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from multiprocessing.connection import Connection, wait
 from typing import Any, Self
 
@@ -22,7 +22,8 @@ from substrates_rl.rollout.worker import Message, Place
 class Pool:
     """Each worker holds `build(place)`, and inherits the descriptors in `shared_files`.
 
-    With `may_fork`, workers are copies of this process where that is safe.
+    With `may_fork`, workers are copies of this process where that is safe. With an `environment`,
+    even a single worker is a fresh process, which has those variables too.
     """
 
     def __init__(
@@ -31,10 +32,11 @@ class Pool:
         build: Callable[[Place], Any],
         shared_files: Sequence[int] = (),
         may_fork: bool = False,
+        environment: Mapping[str, str] | None = None,
     ) -> None:
         self._processes: dict[Connection, processes.Process] = {}
         self._local = None
-        if workers == 1:
+        if workers == 1 and environment is None:
             with _one_thread():
                 self._local = build(Place(0, 1, barrier=lambda: None))
             return
@@ -44,7 +46,7 @@ class Pool:
                 ours, theirs = multiprocessing.Pipe()
                 with theirs:
                     self._processes[ours] = (
-                        processes.spawn(theirs, shared_files)
+                        processes.spawn(theirs, shared_files, environment or {})
                         if recipe
                         else processes.Fork(theirs, build)
                     )
@@ -80,9 +82,14 @@ class Pool:
                 result = self._receive(connection)[1]
                 yield busy.pop(connection), result
 
+    def send_signal(self, number: int) -> None:
+        """May be called from another thread."""
+        for process in list(self._processes.values()):
+            process.send_signal(number)
+
     def close(self) -> None:
         for connection, process in self._processes.items():
-            process.kill()  # Workers own nothing that must be flushed.
+            process.send_signal(signal.SIGKILL)  # Workers own nothing that must be flushed.
             process.wait()
             connection.close()
         self._processes, self._local = {}, None

@@ -2,15 +2,14 @@
 
 import gc
 import os
-import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from multiprocessing.connection import Connection
 from typing import Any, Protocol
 
-from substrates_rl.rollout.worker import Place, serve
+from substrates_rl.rollout.worker import WATCHDOG, Place, serve
 
 _ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
@@ -20,13 +19,15 @@ _ENVIRONMENT = {
 
 
 class Process(Protocol):
-    def kill(self) -> None: ...
+    def send_signal(self, number: int, /) -> None: ...
 
     def wait(self) -> int:
         """The exit status, or minus the signal."""
 
 
-def spawn(connection: Connection, shared_files: Sequence[int]) -> Process:
+def spawn(
+    connection: Connection, shared_files: Sequence[int], environment: Mapping[str, str]
+) -> Process:
     """A fresh interpreter. It never imports the user's script, which needs no main guard."""
     search_path = os.pathsep.join(entry or os.curdir for entry in sys.path)
     return subprocess.Popen(
@@ -34,14 +35,15 @@ def spawn(connection: Connection, shared_files: Sequence[int]) -> Process:
         stdin=subprocess.DEVNULL,
         stdout=2,  # Standard output may be carrying JSON.
         pass_fds=[connection.fileno(), *shared_files],
-        env={**os.environ, **_ENVIRONMENT, "PYTHONPATH": search_path},
+        env={**os.environ, **_ENVIRONMENT, **environment, "PYTHONPATH": search_path},
         process_group=0,  # Ctrl-C reaches the parent alone, which then saves.
     )
 
 
 def can_fork() -> bool:
     """A copy of this process would lack its other threads, but not the locks that they hold."""
-    has_threads = threading.active_count() > 1 or {"jax", "tensorflow"} & set(sys.modules)
+    others = [thread for thread in threading.enumerate() if thread.name != WATCHDOG]
+    has_threads = len(others) > 1 or {"jax", "tensorflow"} & set(sys.modules)
     return sys.platform == "linux" and not has_threads
 
 
@@ -64,9 +66,9 @@ class Fork:
             finally:
                 os._exit(1)
 
-    def kill(self) -> None:
+    def send_signal(self, number: int) -> None:
         if self._status is None:
-            os.kill(self._pid, signal.SIGKILL)
+            os.kill(self._pid, number)
 
     def wait(self) -> int:
         if self._status is None:

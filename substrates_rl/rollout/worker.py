@@ -13,6 +13,8 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
+WATCHDOG = "substrates-rl watchdog"  # The name of a thread that holds no lock.
+
 
 class Message(enum.Enum):
     RESULT = enum.auto()
@@ -37,7 +39,7 @@ def serve(connection: Connection, build: Callable[[Place], Any] | None = None) -
 
     # A scheduler signals every process of a job. The parent saves, and then ends the workers.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    threading.Thread(target=_leave_with_parent, args=(os.getppid(),), daemon=True).start()
+    threading.Thread(None, _leave_with_parent, WATCHDOG, [os.getppid()], daemon=True).start()
     try:
         worker, workers, recipe = connection.recv()
         target = (build or pickle.loads(recipe))(Place(worker, workers, barrier))

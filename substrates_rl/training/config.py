@@ -1,6 +1,7 @@
 """Everything that defines a training run, and its TOML form."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -55,6 +56,12 @@ class Config(Settings):
     def as_toml(self) -> str:
         return tomli_w.dumps(self.as_dict())
 
+    def share_done(self, line: Mapping[str, Any]) -> float:
+        """Of the budget, by a line of metrics. A run is finished at 1 or more."""
+        steps = self.steps or (None if self.seconds else DEFAULT_STEPS)
+        limits = {"agent_steps": steps, "seconds": self.seconds}
+        return max(line[key] / limit for key, limit in limits.items() if limit)
+
     @pydantic.model_validator(mode="after")
     def _check_division(self) -> Self:
         steps, length = self.rollout.steps, self.ppo.sequence_length
@@ -74,14 +81,42 @@ class Config(Settings):
 
 
 def read_config_file(path: Path) -> dict[str, Any]:
-    """The file's values. An encoder's file is looked for beside the config first."""
     values = read_toml(path)
-    network = values.get("network")
-    encoder = network.get("encoder") if isinstance(network, dict) else None
-    if isinstance(encoder, str) and plugins.is_reference(encoder):
-        beside = str(path.parent / encoder)
-        if plugins.split_reference(beside)[0].is_file():
-            values["network"]["encoder"] = beside
+    if "sweep" in values:
+        raise InputError(f"{path} has a [sweep] table; run it with `substrates-rl sweep`.")
+    return with_files_beside(values, path.parent)
+
+
+def with_files_beside(value: Any, folder: Path) -> Any:
+    """A user's FILE.py that a config file names is looked for beside that file first."""
+    if isinstance(value, dict):
+        return {key: with_files_beside(item, folder) for key, item in value.items()}
+    if isinstance(value, list):
+        return [with_files_beside(item, folder) for item in value]
+    if isinstance(value, str) and plugins.is_reference(value):
+        beside = str(folder / value)
+        return plugins.absolute_reference(
+            beside if plugins.split_reference(beside)[0].is_file() else value
+        )
+    return value
+
+
+def flattened(values: dict[str, Any]) -> dict[str, Any]:
+    """{"ppo": {"epochs": 2}} -> {"ppo.epochs": 2}"""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        inner = flattened(value) if isinstance(value, dict) else {"": value}
+        flat |= {f"{key}.{name}" if name else key: item for name, item in inner.items()}
+    return flat
+
+
+def nested(flat: dict[str, Any]) -> dict[str, Any]:
+    """The inverse of `flattened`."""
+    values: dict[str, Any] = {}
+    for path, value in flat.items():
+        for key in reversed(path.split(".")):
+            value = {key: value}
+        values = merge(values, value)
     return values
 
 

@@ -1,7 +1,7 @@
 """A config made concrete. Building a `Job` checks everything, before any work or any file."""
 
 import re
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
@@ -10,6 +10,7 @@ from substrates_rl.adapters.adapter import LAYER, Adapter, permitted_keys
 from substrates_rl.agents import encoder_choice
 from substrates_rl.agents.network import Network
 from substrates_rl.agents.rows import Rows, shard_count, sharing_groups
+from substrates_rl.audits.known import rescaling_warning
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError
@@ -18,6 +19,9 @@ from substrates_rl.training.config import DEFAULT_STEPS, Config
 
 
 class Job:
+    # Whether a config makes a job depends on these alone; `Config` itself checks the others.
+    CHECKED_FIELDS: ClassVar = {"substrate", "roles", "device", "observation", "network"}
+
     def __init__(self, config: Config, substrate: Substrate | None = None) -> None:
         """`substrate` stands in for the one that the config names."""
         self.substrate = substrate = substrate or load_substrate(config.substrate)
@@ -60,6 +64,11 @@ class Job:
     def may_fork(self) -> bool:
         """CUDA does not survive a fork."""
         return self.config.device == "cpu" and not torch.cuda.is_initialized()
+
+    def warnings(self) -> list[str]:
+        return [
+            text for text in [rescaling_warning(self.substrate.name, self.adapter.spec)] if text
+        ]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Job, (self.config, self.substrate)

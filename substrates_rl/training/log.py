@@ -1,6 +1,8 @@
 """Writes a run's metrics, as JSON lines and as TensorBoard events."""
 
+import contextlib
 import json
+import os
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,6 +11,7 @@ from typing import Any, Self
 from substrates_rl import files
 
 METRICS_FILE = "metrics.jsonl"
+_TAIL_BYTES = 1 << 15
 
 
 def read_metrics(run: Path) -> list[dict[str, Any]]:
@@ -16,6 +19,17 @@ def read_metrics(run: Path) -> list[dict[str, Any]]:
     path = run / METRICS_FILE
     whole_lines = path.read_text().split("\n")[:-1] if path.exists() else []
     return [json.loads(line) for line in whole_lines if line.strip()]
+
+
+def last_metrics(run: Path) -> dict[str, Any] | None:
+    """The newest whole line, without reading the others."""
+    with (
+        contextlib.suppress(FileNotFoundError, IndexError, ValueError),
+        (run / METRICS_FILE).open("rb") as file,
+    ):
+        file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
+        return json.loads(file.read().split(b"\n")[-2])
+    return None
 
 
 class MetricsLog:

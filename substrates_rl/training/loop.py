@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -54,6 +55,8 @@ def train(
             folder = folder or files.new_folder(Path("runs"), stem)
             stack.enter_context(claim(folder))
             refuse_existing_run(folder)
+        for text in job.warnings():
+            warnings.warn(text, stacklevel=2)
         trainer = stack.enter_context(Trainer(job, checkpoint))
         if progress:
             callbacks = [stack.enter_context(TrainingProgress(job, folder)), *callbacks]
@@ -69,8 +72,9 @@ def _run_updates(trainer: Trainer, folder: Path, callbacks: Sequence[Callback]) 
         return trainer.seconds
 
     def finished() -> bool:
-        limits = ((config.steps, trainer.agent_steps), (config.seconds, trainer.seconds))
-        return any(limit is not None and done >= limit for limit, done in limits)
+        return (
+            config.share_done({"agent_steps": trainer.agent_steps, "seconds": trainer.seconds}) >= 1
+        )
 
     saved_at = save()  # First of all, so that any folder with a config can be resumed.
     mark = "# PRIVILEGED: this run's scores are not official.\n" * config.observation.privileged

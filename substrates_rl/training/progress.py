@@ -35,8 +35,7 @@ class TrainingProgress:
         status = (
             f"{line['agent_steps']:,} steps, {line['steps_per_second']:,.0f}/s, return {recent}"
         )
-        limits = {"agent_steps": self._config.steps, "seconds": self._config.seconds}
-        done = max(line[name] / limit for name, limit in limits.items() if limit)
+        done = self._config.share_done(line)
         self._bar.update(self._task, completed=min(done, 1), status=status)
         if not self._bar.console.is_terminal and line["seconds"] >= self._next_line and done < 1:
             self._next_line = line["seconds"] + _SECONDS_BETWEEN_LINES

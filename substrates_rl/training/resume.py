@@ -6,7 +6,7 @@ from substrates_rl import plugins
 from substrates_rl.agents.checkpoint import Checkpoint
 from substrates_rl.agents.population import trusted_network_settings
 from substrates_rl.errors import InputError
-from substrates_rl.training.config import Config, merge
+from substrates_rl.training.config import Config, flattened, merge
 
 _BUDGET = ("steps", "seconds")
 _MAY_CHANGE = {*_BUDGET, "workers", "device", "checkpoint_seconds", "keep_checkpoints"}
@@ -23,24 +23,21 @@ def resumed_config(checkpoint: Checkpoint, config: Config, trust: plugins.Trust)
     return Config(**merge(stored, changes))
 
 
+def first_conflict(stored: Config, wanted: Config) -> str | None:
+    """A key that differs, and that may not change within a run."""
+    before, after = flattened(stored.as_dict()), flattened(wanted.as_dict())
+    keys = sorted({*before, *after} - _MAY_CHANGE)
+    return next((k for k in keys if _comparable(before.get(k)) != _comparable(after.get(k))), None)
+
+
 def refuse_conflicts(checkpoint: Checkpoint, resolved: Config) -> None:
-    before, after = _flat(Config(**checkpoint.config).as_dict()), _flat(resolved.as_dict())
-    for key in sorted({*before, *after} - _MAY_CHANGE):
-        if _comparable(before.get(key)) != _comparable(after.get(key)):
-            raise InputError(
-                f"cannot resume with {key} = {after.get(key)!r}: the run has {before.get(key)!r}. "
-                "Leave it as it was, or start a new run with another --out."
-            )
-
-
-def _flat(values: dict[str, Any]) -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        is_table = isinstance(value, dict)
-        flat |= (
-            {f"{key}.{name}": item for name, item in value.items()} if is_table else {key: value}
+    stored = Config(**checkpoint.config)
+    if key := first_conflict(stored, resolved):
+        before, after = (flattened(config.as_dict()).get(key) for config in (stored, resolved))
+        raise InputError(
+            f"cannot resume with {key} = {after!r}: the run has {before!r}. "
+            "Leave it as it was, or start a new run with another --out."
         )
-    return flat
 
 
 def _comparable(value: Any) -> Any:

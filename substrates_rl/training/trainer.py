@@ -25,6 +25,7 @@ from substrates_rl.rollout.pool import Pool
 from substrates_rl.training import metrics
 from substrates_rl.training.collector import Collected
 from substrates_rl.training.job import Job
+from substrates_rl.training.memory import MemoryGauge
 from substrates_rl.training.worker import Renumbering, TrainingWorker
 
 
@@ -50,6 +51,7 @@ class Trainer:
         shared_files = [self.buffer.memory.descriptor, self.parameters.descriptor]
         self._pool = Pool(job.workers, build, shared_files, may_fork=job.may_fork)
         self._episodes_started = [count + 1 for count in self._episodes_started]
+        self._memory = MemoryGauge()
         self._clock: float | None = None
 
     def update(self) -> dict[str, Any]:
@@ -85,6 +87,7 @@ class Trainer:
             **metrics.episode_metrics(episodes),
             **metrics.learning_metrics(statistics, self.buffer),
             "tiles": sum(map(len, tiles.values())),
+            "memory_bytes": self._memory.read(),
             "steps_per_second": self.job.steps_per_update / elapsed,
             **metrics.stage_metrics(
                 [p.seconds for p in collected + learned], self.job.workers, elapsed

@@ -82,12 +82,13 @@ def test_flags_override_the_file_and_the_run_has_a_curve(cli):
 def test_help_imports_nothing_heavy():
     code = (
         "import sys, contextlib; from substrates_rl.cli.main import main\n"
-        "for command in ([], ['train'], ['evaluate'], ['watch'], ['list'], ['fetch']):\n"
+        "for command in ([], ['train'], ['evaluate'], ['watch'], ['list'], ['fetch'],\n"
+        "                ['sweep'], ['report'], ['audit']):\n"
         "    with contextlib.suppress(SystemExit): main([*command, '--help'])\n"
         "assert not {'torch', 'numpy', 'numba'} & set(sys.modules)"
     )
     result = python(code)
-    assert (result.returncode, result.stdout.count("usage:")) == (0, 6), result.stderr
+    assert (result.returncode, result.stdout.count("usage:")) == (0, 9), result.stderr
 
 
 @pytest.mark.parametrize("name", ["encoders", "scenarios"])

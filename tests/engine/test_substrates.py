@@ -24,6 +24,8 @@ def fingerprint(name, seed=2**62 + 1, steps=40, reference=False):
         settings = level._settings
         level._settings = lambda seed: {**settings(seed), "prelude.reference": "true"}
     level.reset(seed)
+    for key in substrate.published_observations - {"WORLD.RGB"}:
+        assert substrate.observation_spec(key) == level.observation_specs()[key], (name, key)
     digest = hashlib.sha256()
     for actions in random_actions(substrate, steps):
         level.step(actions)
@@ -72,13 +74,6 @@ def test_every_part_of_a_seed_counts(other):
 def test_derived_seeds_do_not_collide():
     paths = [(s, "train", env, i) for s in range(12) for env in range(120) for i in range(120)]
     assert len({derive_seed(*path) for path in paths}) == len(paths)
-
-
-@pytest.mark.parametrize("name", [ARENA, "hidden_agenda", "daycare", KITCHEN])
-def test_observations_have_the_shapes_that_melting_pot_declares(name):
-    substrate = load_substrate(name)
-    for key, spec in substrate._config.timestep_spec.observation.items():
-        assert substrate.observation_specs[key] == (spec.shape, spec.dtype)
 
 
 def test_coins_draws_a_new_map_for_each_episode():

@@ -54,7 +54,15 @@ function prelude:init(settings)
   collectgarbage('stop')  -- Most of what a build allocates stays alive.
   level:init(settings)
 
-  if isMeltingPot then observations.addPoses(level._observations, level.simulation) end
+  if isMeltingPot then
+    observations.addPoses(level._observations, level.simulation)
+    table.insert(level._observations, {
+        name = 'prelude.SPRITE_ROLES',
+        type = 'String',
+        shape = {0},
+        func = function() return dofile(here .. '/sprite_roles.lua')(level.simulation) end,
+    })
+  end
   observations.addStacks(level._observations, level._settings.numPlayers)
   properties.addReadOnly('prelude', {
       timeLimit = level._settings.maxEpisodeLengthFrames or level._settings.episodeLengthFrames,

@@ -1,0 +1,1 @@
+"""What a small sprite size hides."""

@@ -1,0 +1,105 @@
+"""`audit`: for each substrate, what a sprite size hides, and the smallest one that is safe."""
+
+import functools
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from substrates_rl.audits.confusions import Confusion, Tiles
+from substrates_rl.audits.survey import RESCALINGS, SMALL_SIZES, survey
+from substrates_rl.engine.catalogue import load_substrate, melting_pot_names
+from substrates_rl.engine.level import FULL_SPRITE_SIZE
+from substrates_rl.errors import InputError
+from substrates_rl.rollout.cores import usable_cores
+from substrates_rl.rollout.pool import Pool
+from substrates_rl.settings import Count, Settings, Whole, setting
+from substrates_rl.terminal import progress_bar
+
+DEFAULT_STEPS = 600
+
+
+class _Options(Settings):
+    sprite_size: Literal[1, 2, 4] = setting(1, "the size to look at")
+    steps: Count = setting(DEFAULT_STEPS, "of random play, within one episode")
+    seed: Whole = setting(0, "fixes the episode", ge=0)
+
+
+def audit(
+    substrates: str | Sequence[str],
+    sprite_size: int = 1,
+    *,
+    steps: int = DEFAULT_STEPS,
+    seed: int = 0,
+    out: str | os.PathLike[str] | None = None,
+    progress: bool = False,
+) -> list[dict[str, Any]]:
+    """A result for each substrate, as docs/audit.md describes. Pictures go to the folder `out`."""
+    options = _Options().replace(sprite_size=sprite_size, steps=steps, seed=seed)
+    given = [substrates] if isinstance(substrates, str) else substrates
+    groups = [
+        melting_pot_names() if n.lower() == "all" else [load_substrate(n).name] for n in given
+    ]
+    names = list(dict.fromkeys(name for group in groups for name in group))
+    folder = Path(out).expanduser() if out else None
+    try:
+        if folder:
+            folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}.") from error
+    results = {}
+    build = functools.partial(_Auditor, options, folder)
+    workers = max(1, min(usable_cores(), len(names)))
+    with Pool(workers, build, may_fork=True) as pool, progress_bar(progress) as bar:
+        task = bar.add_task("Auditing", total=len(names), status="")
+        for index, results[index] in pool.distribute("audit", names):
+            bar.update(task, advance=1, status=names[index])
+        bar.update(task, status="")
+    return [results[index] for index in range(len(names))]
+
+
+class _Auditor:
+    def __init__(self, options: _Options, folder: Path | None, place: object) -> None:
+        self._options, self._folder = options, folder
+
+    def audit(self, name: str) -> dict[str, Any]:
+        size = self._options.sprite_size
+        seen = survey(load_substrate(name), self._options.steps, self._options.seed)
+        tiles = Tiles(seen)
+        found = {(s, way): tiles.confusions(s, way) for s in SMALL_SIZES for way in RESCALINGS}
+        hidden = {key: [c.things for c in own if c.matters] for key, own in found.items()}
+        safe = next((key for key, own in hidden.items() if not own), (FULL_SPRITE_SIZE, "engine"))
+        confusions = {way: found[size, way] for way in RESCALINGS}
+        picture = None
+        if self._folder:
+            from substrates_rl.audits.picture import draw_confusions
+
+            picture = self._folder / f"{name.replace('/', '_')}-size{size}.png"
+            draw_confusions(name, size, confusions, picture)
+        return {
+            "substrate": name,
+            "sprite_size": size,
+            "steps": seen.steps,
+            "distinct_tiles": {
+                "full": len(tiles.cells),
+                **{way: tiles.distinct(size, way) for way in RESCALINGS},
+            },
+            "confusions": {way: list(map(_as_dict, own)) for way, own in confusions.items()},
+            "headings_hidden": {way: tiles.hides_headings(size, way) for way in RESCALINGS},
+            "mattering": {
+                way: {str(s): list(map(list, hidden[s, way])) for s in SMALL_SIZES}
+                for way in RESCALINGS
+            },
+            "recommendation": {"sprite_size": safe[0], "rescale": safe[1]},
+            "picture": picture and str(picture),
+        }
+
+
+def _as_dict(confusion: Confusion) -> dict[str, Any]:
+    return {
+        "things": list(confusion.things),
+        "share": confusion.share,
+        "exact": confusion.exact,
+        "matters": confusion.matters,
+        "sprites": [list(cell.sprites) for cell in confusion.cells],
+    }

@@ -1,0 +1,44 @@
+"""The stored audit of every substrate, from which training warns.
+
+`python -m benchmarks.audit_table` writes the file anew.
+"""
+
+import functools
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from substrates_rl.adapters.spec import AdapterSpec
+from substrates_rl.audits.text import as_flags, describe_pair
+
+KNOWN_FILE = Path(__file__).with_name("known.json")
+
+
+def summary(result: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """For each unsafe choice, such as "1 engine": how many confusions matter, and the first."""
+    return {
+        f"{size} {rescale}": [len(pairs), describe_pair(pairs[0])]
+        for rescale, by_size in result["mattering"].items()
+        for size, pairs in by_size.items()
+        if pairs
+    }
+
+
+def rescaling_warning(substrate: str, spec: AdapterSpec) -> str | None:
+    unsafe, size = known().get(substrate, {}), spec.sprite_size
+    if "RGB" not in (spec.observe or ["RGB"]) or f"{size} {spec.rescale}" not in unsafe:
+        return None
+    count, example = unsafe[f"{size} {spec.rescale}"]
+    choices = [(s, way) for s in (1, 2, 4, 8) if s >= size for way in ("engine", "area")]
+    safe = next((s, way) for s, way in choices if f"{s} {way}" not in unsafe)
+    more = f", and {count - 1} more pairs of things look alike" * (count > 1)
+    return (
+        f"in {substrate}, at sprite size {size} by {spec.rescale}, {example}{more}. A safe choice "
+        f"is {as_flags(*safe)}. See `substrates-rl audit {substrate} --sprite-size {size}`."
+    )
+
+
+@functools.cache
+def known() -> dict[str, dict[str, list[Any]]]:
+    return json.loads(KNOWN_FILE.read_text())

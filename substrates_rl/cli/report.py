@@ -1,0 +1,17 @@
+import argparse
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "folders", nargs="+", metavar="DIR", help="runs, sweeps, or folders of them"
+    )
+    parser.add_argument(
+        "--out", metavar="FILE.html", help="(default: report.html in the first DIR)"
+    )
+    parser.add_argument("--steps", metavar="N", help="compare the runs as they were at this step")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from substrates_rl.sweeps.report.report import report
+
+    print(f"Report: {report(**vars(arguments))}")

@@ -1,0 +1,106 @@
+"""Runs trials on this machine or on a cluster. Both yield (assignment, its error or None)."""
+
+import functools
+import shutil
+import signal
+import tempfile
+import threading
+from collections.abc import Generator, Sequence
+from concurrent import futures
+from pathlib import Path
+
+from substrates_rl import files
+from substrates_rl.agents.checkpoint import checkpoint_paths
+from substrates_rl.errors import InputError, RunError
+from substrates_rl.rollout.cluster import Cluster, Task
+from substrates_rl.rollout.cores import usable_cores
+from substrates_rl.rollout.isolation import Isolated
+from substrates_rl.sweeps.trial import Assignment, work, work_elsewhere
+
+Outcomes = Generator[tuple[Assignment, BaseException | None], None, None]
+_SECONDS_TO_SAVE = 30
+
+
+def cores_for(assignment: Assignment, trials: int) -> int:
+    """One core a trial gets the most done, so `auto` takes more only where trials are few."""
+    wanted, cores = assignment.trial.config.workers, usable_cores()
+    return max(1, cores // trials) if wanted == "auto" else wanted
+
+
+def run_here(assignments: Sequence[Assignment], home: Path, running: set[str]) -> Outcomes:
+    """`running` is kept filled with the names of the trials at work."""
+    waiting, free = list(assignments)[::-1], usable_cores()
+    cores = {a.trial.number: cores_for(a, len(assignments)) for a in assignments}
+    jobs: dict[futures.Future[None], Assignment] = {}
+    runner = _Runner(home)
+    with futures.ThreadPoolExecutor(free) as threads:
+        try:
+            while waiting or jobs:
+                while waiting and (cores[waiting[-1].trial.number] <= free or not jobs):
+                    own = waiting.pop()
+                    free -= cores[own.trial.number]
+                    running.add(own.trial.name)
+                    jobs[threads.submit(runner.run, own, cores[own.trial.number])] = own
+                for job in futures.wait(jobs, return_when=futures.FIRST_COMPLETED).done:
+                    own = jobs.pop(job)
+                    free += cores[own.trial.number]
+                    running.discard(own.trial.name)
+                    yield own, job.exception()
+        finally:
+            try:
+                runner.stop(signal.SIGTERM)
+                futures.wait(jobs, _SECONDS_TO_SAVE)
+            finally:
+                runner.stop(signal.SIGKILL)
+
+
+class _Runner:
+    def __init__(self, home: Path) -> None:
+        self._home = home
+        self._processes: set[Isolated] = set()
+        self._stopped = threading.Event()
+
+    def run(self, assignment: Assignment, workers: int) -> None:
+        with Isolated() as process:
+            self._processes.add(process)
+            try:
+                folder = self._home / assignment.trial.name
+                if self._stopped.is_set() or not process(work, assignment, folder, workers):
+                    raise RunError("it was stopped by a signal.")
+            finally:
+                self._processes.discard(process)
+
+    def stop(self, number: int) -> None:
+        self._stopped.set()
+        for process in list(self._processes):
+            process.send_signal(number)
+
+
+def run_on_cluster(
+    assignments: Sequence[Assignment], home: Path, user_files: Sequence[Path], scheduler: str
+) -> Outcomes:
+    tasks = []
+    for assignment in assignments:
+        config, folder = assignment.trial.config, home / assignment.trial.name
+        cores = 1 if config.workers == "auto" else config.workers
+        so_far = files.packed(folder) if checkpoint_paths(folder) else None
+        call = functools.partial(work_elsewhere, assignment, so_far, cores)
+        tasks.append(Task(call, cores, gpus=int(config.device.lower() != "cpu")))
+    with Cluster(scheduler) as cluster:
+        for index, result in cluster.run(tasks, user_files):
+            archive, error = (None, result) if isinstance(result, Exception) else result
+            try:
+                if archive:
+                    _put_in_place(archive, home / assignments[index].trial.name)
+            except InputError as damage:
+                error = damage
+            yield assignments[index], error
+
+
+def _put_in_place(archive: bytes, folder: Path) -> None:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".partial-") as scratch:
+        files.unpack_bytes(archive, Path(scratch, "new"))
+        if folder.exists():
+            shutil.move(folder, Path(scratch, "old"))
+        Path(scratch, "new").rename(folder)

@@ -1,0 +1,128 @@
+"""A sweep file, and the trials that it stands for."""
+
+import dataclasses
+import hashlib
+import itertools
+import json
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+import pydantic
+
+from substrates_rl import plugins
+from substrates_rl.errors import InputError, unknown_name
+from substrates_rl.settings import Count, Settings, Whole, setting
+from substrates_rl.text_files import read_toml
+from substrates_rl.training.config import Config, flattened, nested, with_files_beside
+
+MOST_TRIALS = 20_000
+
+
+class SweepSettings(Settings):
+    table = "sweep"
+
+    grid: dict[str, Any] = setting({}, "a list of values for each config key; all combinations run")
+    variants: dict[str, dict[str, Any]] = setting({}, "named sets of values that go together")
+    scenarios: tuple[str, ...] = setting(("self_play",), "where each trained population is scored")
+    episodes: Count = setting(20, "of each scenario", le=1_000_000)
+    evaluation_seed: Whole = setting(
+        0, "the same for all trials, so all meet the same episodes", ge=0
+    )
+
+    @pydantic.field_validator("scenarios", mode="before")
+    @classmethod
+    def _one_or_many(cls, names: Any) -> Any:
+        return [names] if isinstance(names, str) else names
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    number: int
+    variant: str | None
+    values: dict[str, Any]  # Its point of the grid, by dotted key.
+    config: Config
+
+    @property
+    def label(self) -> str:
+        parts = [f"{key.rpartition('.')[2]}={as_text(x)}" for key, x in self.values.items()]
+        return ", ".join([self.variant, *parts] if self.variant else parts) or "base"
+
+    @property
+    def name(self) -> str:
+        """Of its folder. It stays as it is when the grid gets more values."""
+        point = {key: without_folder(value) for key, value in self.values.items()}
+        digest = hashlib.sha256(json.dumps([self.variant, point], sort_keys=True).encode())
+        slug = re.sub(r"[^A-Za-z0-9.=_]+", "-", self.label).strip(".-")[-100:]
+        return f"{slug}-{digest.hexdigest()[:8]}"
+
+
+def read_sweep(path: Path) -> tuple[SweepSettings, list[Trial]]:
+    base = with_files_beside(read_toml(path), path.parent)
+    if not isinstance(table := base.pop("sweep", None), dict):
+        raise InputError(
+            f"{path} has no [sweep] table. Add one, such as [sweep.grid] with seed = [0, 1, 2]."
+        )
+    settings = SweepSettings(**table)
+    beside = [path.parent / name for name in settings.scenarios]
+    names = [
+        str(file.absolute()) if file.is_file() else name
+        for name, file in zip(settings.scenarios, beside, strict=True)
+    ]
+    return settings.replace(scenarios=names), expand(base, settings)
+
+
+def expand(base: dict[str, Any], settings: SweepSettings) -> list[Trial]:
+    """Seeds vary slowest, so that an unfinished sweep already has every variant."""
+    axes = _by_full_key(settings.grid)
+    axes = dict(sorted(axes.items(), key=lambda axis: axis[0] != "seed"))
+    variants = {name: _by_full_key(values) for name, values in settings.variants.items()}
+    for key, values in axes.items():
+        if not isinstance(values, list) or not values:
+            raise InputError(f"sweep.grid: {key} must be a list of values, as in {key} = [1, 2].")
+        if owner := next((name for name, own in variants.items() if key in own), None):
+            raise InputError(f"both sweep.grid and the variant {owner!r} set {key}; keep one.")
+    sizes = [len(values) for values in (*axes.values(), variants) if values]
+    if (size := math.prod(sizes)) > MOST_TRIALS:
+        raise InputError(
+            f"this grid has {size:,} trials ({' × '.join(map(str, sizes))}), and the limit is "
+            f"{MOST_TRIALS:,}. Take fewer values, or link some of them in [sweep.variants]."
+        )
+    trials: dict[str, Trial] = {}
+    for *values, variant in itertools.product(*axes.values(), variants or [None]):
+        trial = Trial(len(trials), variant, dict(zip(axes, values, strict=True)), Config())
+        try:
+            own = flattened(base) | variants.get(variant or "", {}) | trial.values
+            trial = dataclasses.replace(trial, config=Config(**nested(own)))
+        except InputError as error:
+            raise type(error)(f"trial {trial.number} ({trial.label}): {error}") from None
+        if (twin := trials.setdefault(trial.config.model_dump_json(), trial)) is not trial:
+            raise InputError(
+                f"the trials ({twin.label}) and ({trial.label}) are the same; drop one."
+            )
+    return list(trials.values())
+
+
+def as_text(value: Any) -> str:
+    value = without_folder(value)
+    return "+".join(map(as_text, value)) if isinstance(value, list) else str(value)
+
+
+def without_folder(value: Any) -> Any:
+    """A user's file is the same file wherever it lies."""
+    return Path(value).name if isinstance(value, str) and plugins.is_reference(value) else value
+
+
+def _by_full_key(values: dict[str, Any]) -> dict[str, Any]:
+    """As with flags, `learning_rate` stands for `ppo.learning_rate`."""
+    paths = [path for path in Config.key_paths() if path not in {*Config.tables(), "out"}]
+    known = {path.rpartition(".")[2]: path for path in paths[::-1]} | {p: p for p in paths}
+    result = {}
+    for key, value in flattened(values).items():
+        if key not in known:
+            raise unknown_name("key to sweep over:", key, paths)
+        if known[key] in result:
+            raise InputError(f"the sweep sets {known[key]} twice; keep one.")
+        result[known[key]] = value
+    return result

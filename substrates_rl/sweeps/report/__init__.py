@@ -1,0 +1,1 @@
+"""From runs' folders to one page that compares them."""

@@ -1,0 +1,71 @@
+"""Statistics over training seeds, as pure functions of arrays [seed, ...]."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import stats
+
+_RESAMPLES = 2000
+Interval = tuple[Any, Any]
+
+
+def interquartile_mean(values: np.ndarray, axis: int = 0) -> np.ndarray:
+    """The mean of the middle half; with fewer than four values, of them all."""
+    return stats.trim_mean(values, 0.25, axis)
+
+
+def bootstrap_interval(
+    values: np.ndarray, statistic: Callable[..., Any] = np.mean
+) -> Interval | None:
+    """The 95% percentile interval from resampling seeds; None for a single seed."""
+    return _percentiles(_resampled(values, statistic, 0)) if len(values) > 1 else None
+
+
+class Difference(NamedTuple):
+    mean: float
+    paired: dict[int, float]  # By seed. Empty if the two sides have fewer than two in common.
+    bootstrap: Interval | None
+    student: Interval | None
+
+    @property
+    def sign(self) -> int | None:
+        """0 where no difference is detectable, and None with too few seeds to tell.
+
+        With few seeds the bootstrap is far too narrow: three differences share a sign by chance
+        one time in four. So Student's interval must leave out 0 too.
+        """
+        if self.bootstrap is None or self.student is None:
+            return None
+        ends = [*self.bootstrap, *self.student]
+        return int(min(ends) > 0) - int(max(ends) < 0)
+
+
+def difference(first: Mapping[int, float], second: Mapping[int, float]) -> Difference:
+    """`first` minus `second`, each by seed: paired if they share seeds, else as two samples."""
+    paired = {seed: first[seed] - second[seed] for seed in sorted(first) if seed in second}
+    if len(paired) > 1:
+        values = np.array(list(paired.values()))
+        margin = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
+        student = values.mean() - margin, values.mean() + margin
+        return Difference(values.mean(), paired, bootstrap_interval(values), student)
+    a, b = np.array(list(first.values())), np.array(list(second.values()))
+    mean = a.mean() - b.mean()
+    if min(len(a), len(b)) < 2:
+        return Difference(mean, {}, None, None)
+    welch = mean, mean
+    if a.std() or b.std():
+        welch = tuple(stats.ttest_ind(a, b, equal_var=False).confidence_interval())
+    return Difference(
+        mean, {}, _percentiles(_resampled(a, np.mean, 0) - _resampled(b, np.mean, 1)), welch
+    )
+
+
+def _resampled(values: np.ndarray, statistic: Callable[..., Any], seed: int) -> np.ndarray:
+    draws = np.random.default_rng(seed).integers(len(values), size=(_RESAMPLES, len(values)))
+    return statistic(values[draws], 1)
+
+
+def _percentiles(resampled: np.ndarray) -> Interval:
+    low, high = np.percentile(resampled, [2.5, 97.5], axis=0)
+    return low, high

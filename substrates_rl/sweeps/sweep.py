@@ -1,0 +1,146 @@
+"""`sweep`: from a sweep file to a folder of trained and evaluated runs."""
+
+import contextlib
+import dataclasses
+import os
+import signal
+import threading
+import traceback
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from substrates_rl import plugins
+from substrates_rl.errors import InputError
+from substrates_rl.sweeps import executors, records
+from substrates_rl.sweeps.grid import Trial, read_sweep
+from substrates_rl.sweeps.plan import Plan, plan, refuse_unused_scenarios
+from substrates_rl.sweeps.progress import trial_bars
+from substrates_rl.sweeps.trial import Assignment, describe
+from substrates_rl.terminal import progress_bar
+from substrates_rl.training.config import Config, flattened
+from substrates_rl.training.resume import first_conflict
+from substrates_rl.training.run import claim
+
+
+@dataclasses.dataclass(frozen=True)
+class Sweep:
+    """What `sweep` returns. It can stand wherever a path can."""
+
+    path: Path
+    trials: list[dict[str, Any]]  # Each has `number`, `name`, `label`, `status` and `error`.
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @property
+    def failed(self) -> list[dict[str, Any]]:
+        return [trial for trial in self.trials if trial["status"] == records.FAILED]
+
+
+def sweep(
+    file: str | os.PathLike[str],
+    out: str | os.PathLike[str] | None = None,
+    *,
+    scheduler: str | None = None,
+    trial: int | None = None,
+    dry_run: bool = False,
+    trust: plugins.Trust = (),
+    progress: bool = False,
+) -> Sweep:
+    """Runs the trials that are not yet done, or only the one numbered `trial` (from 0).
+
+    A trial that fails is recorded, and is tried again by the next call. `dry_run` only checks.
+    """
+    path = Path(file).expanduser()
+    settings, trials = read_sweep(path)
+    folder = Path(out or trials[0].config.out or Path("runs", path.stem)).expanduser()
+    home = folder / records.TRIALS_FOLDER
+    if trial is not None and not 0 <= trial < len(trials):
+        raise InputError(f"--trial must be from 0 to {len(trials) - 1}, not {trial}.")
+    chosen = trials if trial is None else [trials[trial]]
+    planned = plan(chosen, settings, trust, check_devices=not (scheduler or dry_run))
+    refuse_unused_scenarios(settings, {own.config.substrate.strip().lower() for own in trials})
+    for note in planned.notes:
+        warnings.warn(note, stacklevel=2)
+    listing = [
+        {"number": t.number, "name": t.name, "label": t.label, "variant": t.variant} for t in trials
+    ]
+    # A job array's trials run side by side, and each guards only its own folder.
+    with claim(folder) if trial is None and not dry_run else contextlib.nullcontext():
+        to_do = [own for own in planned.assignments if _needs_work(own, home)]
+        if not dry_run:
+            records.write_record(folder / records.SWEEP_FILE, {"trials": listing})
+            with _sigterm_interrupts():
+                _run(
+                    dataclasses.replace(planned, assignments=to_do),
+                    chosen,
+                    home,
+                    scheduler,
+                    progress,
+                )
+    return Sweep(folder, records.trial_states(folder, [listing[own.number] for own in chosen]))
+
+
+def _needs_work(assignment: Assignment, home: Path) -> bool:
+    trial = assignment.trial
+    record = records.read_record(home / trial.name / records.TRIAL_FILE)
+    has_trained = (home / trial.name / "config.toml").exists()
+    if record and has_trained and (key := first_conflict(Config(**record["config"]), trial.config)):
+        was, now = (flattened(c).get(key) for c in (record["config"], trial.config.as_dict()))
+        raise InputError(
+            f"trial {trial.number} ({trial.label}) in {home.parent} has {key} = {was!r}, and the "
+            f"file now says {now!r}. Put it back, or start a new sweep with another --out."
+        )
+    return record.get("status") != records.DONE or record["goal"] != assignment.goal
+
+
+def _run(
+    planned: Plan, trials: Sequence[Trial], home: Path, scheduler: str | None, progress: bool
+) -> None:
+    def record(assignment: Assignment, status: str, **more: str) -> None:
+        fixed = {"config": assignment.trial.config.as_dict(), "goal": assignment.goal}
+        path = home / assignment.trial.name / records.TRIAL_FILE
+        records.write_record(path, {"status": status, **more, **fixed})
+
+    to_do, failures = planned.assignments, 0
+    if not to_do:
+        return
+    for assignment in to_do:
+        record(assignment, records.PENDING)
+    running: set[str] = set()
+    outcomes = (
+        executors.run_on_cluster(to_do, home, planned.files, scheduler)
+        if scheduler
+        else executors.run_here(to_do, home, running)
+    )
+    by_name, done = {trial.name: trial for trial in trials}, len(trials) - len(to_do)
+    with progress_bar(progress) as bar, contextlib.closing(outcomes):
+        task = bar.add_task("Sweep", total=len(trials), completed=done, status="")
+        with trial_bars(bar, by_name, running, home):
+            for ended, (assignment, error) in enumerate(outcomes, done + 1):
+                if error:
+                    failures += 1
+                    details = "".join(traceback.format_exception(error))
+                    record(assignment, records.FAILED, error=describe(error), traceback=details)
+                else:
+                    record(assignment, records.DONE)
+                bar.update(task, advance=1, status=f"{failures} failed" if failures else "")
+                if progress:
+                    outcome = f"failed: {describe(error)}" if error else "done"
+                    line = f"{ended}/{len(trials)} {assignment.trial.label}: {outcome}"
+                    bar.console.print(line, soft_wrap=True)
+
+
+@contextlib.contextmanager
+def _sigterm_interrupts() -> Iterator[None]:
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    previous = in_main_thread and signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt("the same command goes on with the sweep") from None
+    finally:
+        if in_main_thread:
+            signal.signal(signal.SIGTERM, previous)

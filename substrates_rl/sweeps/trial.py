@@ -1,0 +1,82 @@
+"""One trial's work, and the record of it in its folder."""
+
+import dataclasses
+import os
+import signal
+import tempfile
+import traceback
+from pathlib import Path
+from typing import Any
+
+from scenarios.spec import Scenario
+from substrates_rl import files
+from substrates_rl.agents.checkpoint import checkpoint_paths
+from substrates_rl.errors import InputError, RunError
+from substrates_rl.evaluation.evaluate import evaluate
+from substrates_rl.sweeps.grid import Trial
+from substrates_rl.training.loop import train
+
+LOG_FILE = "log.txt"
+
+
+@dataclasses.dataclass(frozen=True)
+class Assignment:
+    trial: Trial
+    scenarios: list[Scenario]
+    evaluation: dict[str, Any]  # More arguments for `evaluate`.
+
+    @property
+    def goal(self) -> dict[str, Any]:
+        """A finished trial is taken up again if this changes."""
+        config = self.trial.config
+        return {
+            "steps": config.steps,
+            "seconds": config.seconds,
+            "scenarios": [scenario.name for scenario in self.scenarios],
+            "episodes": self.evaluation["episodes"],
+            "evaluation_seed": self.evaluation["seed"],
+        }
+
+
+def work(assignment: Assignment, folder: Path, workers: int) -> bool:
+    """Trains, or goes on training, and evaluates. Returns False if a signal stopped it.
+
+    It takes over its process's output and SIGTERM, so it runs in a process of its own.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / LOG_FILE).open("a") as log:
+        os.dup2(log.fileno(), 1)
+        os.dup2(log.fileno(), 2)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    config = assignment.trial.config.model_copy(update={"workers": workers})
+    try:
+        run = train(config, folder, resume=bool(checkpoint_paths(folder)))
+        if assignment.scenarios:
+            options: Any = {"workers": workers, "allow_privileged": run.privileged}
+            evaluation = evaluate(run, assignment.scenarios, **options, **assignment.evaluation)
+            evaluation.save(files.new_folder(folder / "evaluations"))
+    except KeyboardInterrupt:
+        return False
+    return True
+
+
+def work_elsewhere(
+    assignment: Assignment, so_far: bytes | None, workers: int
+) -> tuple[bytes, Exception | None]:
+    """As `work`, in a scratch folder. Returns the folder as an archive, even after a failure."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, failure = Path(scratch, assignment.trial.name), None
+        if so_far:
+            files.unpack_bytes(so_far, folder)
+        try:
+            if not work(assignment, folder, workers):
+                raise RunError("it was stopped by a signal.")
+        except Exception as error:
+            failure = RunError(describe(error))
+            failure.add_note("".join(traceback.format_exception(error)))
+        return files.packed(folder), failure
+
+
+def describe(error: BaseException) -> str:
+    is_ours = isinstance(error, InputError | RunError)
+    return str(error) if is_ours else f"{type(error).__name__}: {error}"

@@ -1,0 +1,121 @@
+"""On a real `dask scheduler` and two `dask worker`s, each in a folder of its own."""
+
+import contextlib
+import json
+import runpy
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import distributed
+import psutil
+import pytest
+
+import substrates_rl as srl
+from substrates_rl.training.log import read_metrics
+from tests.helpers import EXAMPLES, KITCHEN
+from tests.sweeps.files import sweep_file
+
+ENCODER = """
+from torch import nn
+from neighbour import WIDTH
+class Mine(nn.Sequential):
+    def __init__(self, view):
+        super().__init__(nn.Conv2d(3, WIDTH, 8, 8), nn.Flatten())
+"""
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    processes = []
+
+    def start(name, *arguments):
+        (tmp_path / name).mkdir()
+        command = [
+            sys.executable,
+            "-m",
+            "dask",
+            *arguments,
+            "--host",
+            "127.0.0.1",
+            "--no-dashboard",
+        ]
+        command += ["--dashboard-address", "127.0.0.1:0"]
+        processes.append(psutil.Popen(command, cwd=tmp_path / name, stderr=subprocess.DEVNULL))
+
+    try:
+        file = tmp_path / "scheduler.json"
+        start("scheduler", "scheduler", "--port", "0", "--scheduler-file", file)
+        for name in ("a", "b"):
+            flags = ["--nthreads", "1", "--no-nanny", "--resources", "cores=1"]
+            start(name, "worker", "--scheduler-file", file, "--local-directory", ".", *flags)
+        with distributed.Client(scheduler_file=file, set_as_default=False, timeout=60) as client:
+            client.wait_for_workers(2, timeout=60)
+        yield json.loads(file.read_text())["address"], processes[1]
+    finally:
+        for process in processes:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+                process.wait()
+
+
+def test_a_sweep_survives_a_killed_worker_and_evaluation_spreads_too(cluster, tmp_path):
+    address, victim = cluster
+    Path("own").mkdir()
+    Path("own/mine.py").write_text(ENCODER)
+    Path("own/neighbour.py").write_text("WIDTH = 2")
+    text = "[sweep]\nepisodes = 1\n[sweep.grid]\nseed = [0, 1]\nencoder = ['mine.py:Mine']"
+    file, orphans = sweep_file(text, "own/s.toml", steps=640), []
+
+    def kill_in_mid_trial():
+        while not any(read_metrics(found.parent) for found in tmp_path.glob("a/**/metrics.jsonl")):
+            time.sleep(0.01)
+        orphans.extend(victim.children())
+        victim.kill()
+        shutil.move(tmp_path / "own", tmp_path / "away")  # The second try cannot read our files.
+
+    killer = threading.Thread(target=kill_in_mid_trial, daemon=True)
+    killer.start()
+    result = srl.sweep(file, scheduler=address)
+    assert [trial["status"] for trial in result.trials] == ["done", "done"], result.trials
+    assert orphans
+    assert all(p.status() == psutil.STATUS_ZOMBIE for p in psutil.wait_procs(orphans, 2)[1])
+    runs = sorted(Path("runs/s/trials").iterdir())
+    assert [srl.Config.load(run / "config.toml").seed for run in runs] == [0, 1]
+    for run in runs:
+        assert [line["agent_steps"] for line in read_metrics(run)] == list(range(32, 641, 32))
+        assert len(list(run.glob("evaluations/*/scores.json"))) == 1
+        assert f"{tmp_path}/own/mine.py:Mine" in (run / "config.toml").read_text()
+
+    shutil.move(tmp_path / "away", tmp_path / "own")
+    scenario = srl.CustomScenario(substrate=KITCHEN, background=f"run:{runs[0]}")
+    options = {"episodes": 2, "trust": "own/mine.py", "workers": 1}
+    here, there = (
+        srl.evaluate("random", scenario, scheduler=s, **options) for s in (None, address)
+    )
+    assert here.rows() == there.rows()
+
+    with pytest.raises(srl.InputError, match='--resources "cores=1 GPU=1"'):
+        srl.sweep(sweep_file("[sweep.grid]\ndevice = ['cuda']", "gpu.toml"), scheduler=address)
+
+
+def test_a_scheduler_that_is_not_there(cli, monkeypatch):
+    monkeypatch.setattr("substrates_rl.rollout.cluster._CONNECT_SECONDS", 0.2)
+    with socket.socket() as unused:  # Ours, and not listening.
+        unused.bind(("127.0.0.1", 0))
+        address = "tcp://{}:{}".format(*unused.getsockname())
+        status, _, error = cli("sweep", sweep_file("[sweep]"), "--scheduler", address)
+    assert (status, "no Dask scheduler answers" in error) == (2, True)
+
+
+def test_the_slurm_example_asks_for_workers_that_count_their_cores():
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "dashboard": False}
+    with runpy.run_path(EXAMPLES / "slurm.py")["make_cluster"](
+        scheduler_options=options
+    ) as cluster:
+        script = cluster.job_script()
+    assert all(part in script for part in ("--cpus-per-task=16", "--nthreads 16", "cores=16"))
