@@ -116,9 +116,10 @@ def _median(samples: Sequence[Sample], detail: str) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=15, help="of training, for each sample")
+    parser.add_argument("--seconds", type=float, default=10, help="of training, for each sample")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+    usual = [name for name in CONTENDERS if not name.endswith("serial")]  # That mode is slower.
+    parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=usual)
     arguments = parser.parse_args()
     names = dict.fromkeys(["standard", *arguments.only])
     contenders = {name: functools.partial(CONTENDERS[name], arguments.seconds) for name in names}
