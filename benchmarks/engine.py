@@ -58,15 +58,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=3, help="at least, in whole episodes")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--only", nargs="+", metavar="SUBSTRATE", help="compare these, and stop")
     arguments = parser.parse_args()
     rows = []
-    for name in SUBSTRATES:
+    for name in arguments.only or SUBSTRATES:
         play = functools.partial(random_play, name, arguments.seconds)
         sides = {side: functools.partial(play, side) for side in ("ours", "stock")}
         samples = measure.alternate(sides, arguments.repeats).values()
         speeds = [f"{measure.median_speed(own):,.0f}" for own in samples]
         rows.append([name, *speeds, measure.ratio(*samples)])
     measure.print_table(["Steps a second", "Ours", "Stock", "Our lead"], rows)
+    if arguments.only:
+        return
     costs = {name: cost_of_seeds(name) - 1 for name in melting_pot_names()}
     worst = max(costs, key=costs.__getitem__)
     print(

@@ -66,6 +66,19 @@ class Adapter:
             for key, spec in self.specs.items()
         }
 
+    def observe_seats(self, level: Level, seats: Sequence[int]) -> list[dict[str, np.ndarray]]:
+        """As `observe` for each seat, in fewer calls to the engine."""
+        counts = {
+            k: np.asarray(level.observe_all(k), self.specs[k].dtype) for k in self.vector_keys
+        }
+        return [
+            {
+                k: counts[k][seat, ...] if k in counts else self.read(level, k, seat)
+                for k in self.keys
+            }
+            for seat in seats
+        ]
+
     def check_roles(self, roles: Sequence[str]) -> None:
         """Refuses players that the substrate cannot seat, or with whom an observation changes."""
         if tuple(roles) in self._good_roles:

@@ -136,4 +136,4 @@ class Game:
 
     def _observe(self, started: Started) -> list[dict[str, np.ndarray]]:
         level = started.episodes[0].levels[self.adapter.engine_sprite_size]
-        return [self.adapter.observe(level, seat) for seat in self.seats]
+        return self.adapter.observe_seats(level, self.seats)

@@ -23,11 +23,6 @@ function StateManager:getState()
   return short
 end
 
-local validateState = StateManager._validateState
-function StateManager:_validateState(state)
-  if not self._config.stateToConfigIndex[state] then validateState(self, state) end
-end
-
 -- Chemistry: every cell shuffles its reactions on every step, but seldom reads them.
 if level == 'grid_land' then
   local Reactant = registry.getComponent('Reactant')
