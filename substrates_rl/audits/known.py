@@ -32,7 +32,7 @@ def rescaling_warning(substrate: str, spec: AdapterSpec) -> str | None:
     count, example = unsafe[f"{size} {spec.rescale}"]
     choices = [(s, way) for s in (1, 2, 4, 8) if s >= size for way in ("engine", "area")]
     safe = next((s, way) for s, way in choices if f"{s} {way}" not in unsafe)
-    more = f", and {count - 1} more pairs of things look alike" * (count > 1)
+    more = f" (one of {count} such confusions)" * (count > 1)
     return (
         f"in {substrate}, at sprite size {size} by {spec.rescale}, {example}{more}. A safe choice "
         f"is {as_flags(*safe)}. See `substrates-rl audit {substrate} --sprite-size {size}`."

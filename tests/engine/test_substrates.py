@@ -99,6 +99,17 @@ def test_the_time_limit_truncates_and_an_earlier_end_terminates(name, ending):
     assert next(outcome for outcome in outcomes if outcome) is ending
 
 
+def test_a_factorys_hopper_takes_an_item_without_aborting():
+    code = (  # In this episode it does so at step 33.
+        "from tests.engine.test_substrates import *\n"
+        "substrate = load_substrate('factory_commons__either_or')\n"
+        "level = substrate.level(substrate.default_roles); level.reset(100)\n"
+        "for actions in random_actions(substrate, 60, seed=100): level.step(actions)"
+    )
+    result = python(code)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
 def test_an_action_moves_its_own_seat_only():
     substrate = load_substrate("allelopathic_harvest__open")  # Seat 10 sorts before seat 2.
     level = substrate.level(substrate.default_roles)
