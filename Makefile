@@ -10,14 +10,14 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no
 # pip compiles nothing, so modules must be free to cache their bytecode as they are first used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: train test lint test-tensorflow benchmark install
+.PHONY: train test lint kernels test-tensorflow benchmark install
 
 train: .venv/installed
 	$(BIN)/substrates-rl train "$(SUBSTRATE)" --seconds $(TRAIN_SECONDS) --out "$(RUN)"
 	$(BIN)/substrates-rl evaluate "$(RUN)" --episodes 4
 	$(BIN)/substrates-rl watch "$(RUN)" --out "$(RUN)/self_play.gif"
 
-test: lint
+test: lint kernels
 	$(BIN)/pytest -q -n logical --maxprocesses 8 --dist worksteal
 
 lint: .venv/installed-dev
@@ -25,6 +25,10 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Compiled once here, and not by each of pytest's processes.
+kernels: .venv/installed-dev
+	$(BIN)/python -c "import substrates_rl.training.trainer"
 
 test-tensorflow: .venv/installed-dev
 	TEST_TENSORFLOW=1 $(BIN)/pytest -q -s tests/evaluation/test_against_tensorflow.py

@@ -35,6 +35,11 @@ def split_agents(weights: Weights) -> list[dict[str, torch.Tensor]]:
     return [dict(zip(weights, row, strict=True)) for row in rows]
 
 
+def under(weights: Weights, module: str) -> dict[str, torch.Tensor]:
+    prefix = f"{module}."
+    return {name.removeprefix(prefix): w for name, w in weights.items() if name.startswith(prefix)}
+
+
 def encode_pixels(encoder: nn.Module, view: View, weights: Weights, frames: Frames) -> torch.Tensor:
     """The module's own `forward` on plain pixels, agent by agent: [agent, batch, features]."""
     agents = len(frames.ids if isinstance(frames, TileFrames) else frames)

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from encoders import Encoder, EncoderError, View
     from scenarios import ScenarioError
     from substrates_rl.adapters.spec import AdapterSpec
+    from substrates_rl.agents.cores import Core
+    from substrates_rl.agents.heads import Head, Sizes, Steps
     from substrates_rl.agents.policy import NoopPolicy, Policy, RandomPolicy
     from substrates_rl.agents.population import Population, load_population
     from substrates_rl.audits.audit import audit
@@ -28,17 +30,21 @@ if TYPE_CHECKING:
     from substrates_rl.evaluation.video import watch
     from substrates_rl.sweeps.report.report import report
     from substrates_rl.sweeps.sweep import Sweep, sweep
+    from substrates_rl.training.check import check
     from substrates_rl.training.config import Config
     from substrates_rl.training.loop import train
+    from substrates_rl.training.rewards import Reward, Transition
     from substrates_rl.training.run import Run
 
 __all__ = [
     "AdapterSpec",
     "Config",
+    "Core",
     "CustomScenario",
     "Encoder",
     "EncoderError",
     "Evaluation",
+    "Head",
     "InputError",
     "NoopPolicy",
     "Policy",
@@ -46,13 +52,18 @@ __all__ = [
     "Population",
     "PrivilegedObservationError",
     "RandomPolicy",
+    "Reward",
     "Run",
     "RunError",
     "ScenarioError",
+    "Sizes",
+    "Steps",
     "Sweep",
     "TestSetWarning",
+    "Transition",
     "View",
     "audit",
+    "check",
     "evaluate",
     "gym_env",
     "load_population",
@@ -84,6 +95,10 @@ _HOMES = {
     ".audits.audit": ["audit"],
     ".sweeps.report.report": ["report"],
     ".sweeps.sweep": ["Sweep", "sweep"],
+    ".agents.cores": ["Core"],
+    ".agents.heads": ["Head", "Sizes", "Steps"],
+    ".training.check": ["check"],
+    ".training.rewards": ["Reward", "Transition"],
     ".training.config": ["Config"],
     ".training.loop": ["train"],
     ".training.run": ["Run"],

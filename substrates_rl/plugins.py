@@ -1,21 +1,112 @@
-"""Loads `FILE.py:Name` from a user's file, and keeps stored runs from importing files unasked."""
+"""Finds and builds plug-ins: a built-in NAME, `FILE.py:Name`, or an object given in Python."""
 
+import contextlib
 import functools
 import hashlib
 import importlib.util
-import os
-import shlex
+import inspect
+import itertools
 import sys
-import warnings
-from collections.abc import Iterable, Mapping
+import traceback
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from substrates_rl import files
-from substrates_rl.errors import InputError, unknown_name
+from substrates_rl.errors import InputError, is_bad_input, unknown_name
 
-Trust = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+# What was given in Python, by the reference that stands for it in configs.
+_GIVEN: dict[str, Any] = {}
+NO_FILE = "/<python>.py"
+
+
+def as_reference(choice: Any) -> Any:
+    """For a config field: text stays as it is, and a class or a Policy becomes a reference."""
+    if isinstance(choice, list | tuple):
+        return [as_reference(item) for item in choice]
+    if isinstance(choice, type):
+        file = NO_FILE
+        with contextlib.suppress(TypeError, OSError):
+            source = Path(inspect.getfile(choice)).resolve()
+            file = str(source) if source.suffix == ".py" and source.is_file() else file
+        reference = f"{file}:{choice.__name__}"
+    elif hasattr(choice, "initial_state"):
+        names = (f"{NO_FILE}:{type(choice).__name__}_{number}" for number in itertools.count())
+        reference = next(name for name in names if _GIVEN.get(name, choice) is choice)
+    else:
+        return choice
+    _GIVEN[reference] = choice
+    return reference
+
+
+def given_objects(value: Any) -> dict[str, Any]:
+    """Those that plain data refers to, for `accept_objects` in another process."""
+    return {name: _GIVEN[name] for name in references_in(value) if name in _GIVEN}
+
+
+def accept_objects(objects: Mapping[str, Any]) -> None:
+    _GIVEN.update(objects)
+
+
+def references_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str) and is_reference(value):
+        yield value
+    elif isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from references_in(item)
+
+
+def canonical_name(kind: str, name: str, built_in: Iterable[str]) -> str:
+    if is_reference(name):
+        return absolute_reference(name)
+    if name.strip().lower() not in built_in:
+        raise unknown_name(kind, name, built_in, "Your own is FILE.py:Class.")
+    return name.strip().lower()
+
+
+def short_name(name: str) -> str:
+    return name.rpartition(":")[2]
+
+
+def build(
+    name: str,
+    built_in: Mapping[str, type],
+    base: type,
+    arguments: Mapping[str, Any],
+    options: Mapping[str, Any],
+) -> Any:
+    """`Class(*arguments, **options)`. The arguments are named only for the sake of errors."""
+    kind = built_in.get(name) or load_reference(name)
+    if not (isinstance(kind, type) and issubclass(kind, base)):
+        home = "torch.nn" if base.__module__.startswith("torch") else "substrates_rl"
+        raise InputError(f"{name} must be a subclass of {home}.{base.__name__}.")
+    parameters = list(inspect.signature(kind).parameters.values())
+    if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters):
+        known = [parameter.name for parameter in parameters[len(arguments) :]]
+        for option in options:
+            if option not in known:
+                raise unknown_name(
+                    f"option of {name}:", option, known, "It has none." * (not known)
+                )
+    call = ", ".join([*arguments, *(f"{key}={value!r}" for key, value in options.items())])
+    with blamed(name, f"be built as {kind.__name__}({call})"):
+        return kind(*arguments.values(), **options)
+
+
+@contextlib.contextmanager
+def blamed(name: str, expected: str) -> Iterator[None]:
+    """Turns a plug-in's exception into one that says whose it is, and where in its file it rose."""
+    try:
+        yield
+    except Exception as error:
+        if is_bad_input(error) and not is_reference(name):
+            raise
+        file = name.rpartition(":")[0]
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == file]
+        line = f" (line {frames[-1].lineno})" if frames else ""
+        cause = " ".join(f"{type(error).__name__}: {error}".split())
+        raise InputError(f"{name} could not {expected}{line}: {cause}") from error
 
 
 def is_reference(name: str) -> bool:
@@ -34,6 +125,8 @@ def absolute_reference(reference: str) -> str:
 
 
 def load_reference(reference: str) -> Any:
+    if reference in _GIVEN:
+        return _GIVEN[reference]
     path, attribute = split_reference(reference)
     if not (path := files.shipped(path)).is_file():
         raise InputError(f"there is no file {path}, which {reference!r} names.")
@@ -42,12 +135,6 @@ def load_reference(reference: str) -> Any:
         names = [name for name, value in vars(module).items() if callable(value)]
         raise unknown_name(f"name in {path.name}:", attribute, names)
     return getattr(module, attribute)
-
-
-def fingerprints(references: Iterable[str]) -> dict[str, str]:
-    """The sha256 of each user file among `references`, by path."""
-    paths = [split_reference(name)[0] for name in references if is_reference(name)]
-    return {str(path): files.sha256(files.shipped(path)) for path in paths}
 
 
 def loaded_files() -> list[Path]:
@@ -65,33 +152,6 @@ def loaded_files() -> list[Path]:
         if origin.startswith(str(file.parent / name.partition(".")[0]))
     }
     return sorted(path for path in own | neighbours if path.is_file())
-
-
-def trusted_paths(trust: Trust) -> list[Path]:
-    named = [trust] if isinstance(trust, str | os.PathLike) else trust
-    paths = [Path(name).expanduser().resolve() for name in named]
-    for path in paths:
-        if not files.shipped(path).is_file():
-            raise InputError(f"--trust names {path}, but there is no such file.")
-    return paths
-
-
-def trusted_reference(reference: str, recorded: Mapping[str, str], trust: Trust) -> str:
-    """A stored reference, pointed at the file in `trust` that stands for it, even a moved one."""
-    if not is_reference(reference):
-        return reference
-    path, attribute = split_reference(reference)
-    hashes = {file: files.sha256(files.shipped(file)) for file in trusted_paths(trust)}
-    unchanged = [file for file, digest in hashes.items() if digest == recorded.get(str(path))]
-    edited = [file for file in hashes if file.name == path.name]
-    if not unchanged and not edited:
-        raise InputError(
-            f"this run was built with {path}, and loading it runs that file's code. If you trust "
-            f"it, add --trust {shlex.quote(str(path))} (in Python, trust=[{str(path)!r}])."
-        )
-    if not unchanged:
-        warnings.warn(f"{edited[0]} has changed since the run was trained.", stacklevel=2)
-    return f"{(unchanged or edited)[0]}:{attribute}"
 
 
 @functools.cache

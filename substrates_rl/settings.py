@@ -5,12 +5,13 @@ from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin
 
 import pydantic
 
+from substrates_rl import plugins
 from substrates_rl.errors import InputError, unknown_name
 
 _SUFFIXES = {"k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9}
 
 
-def _parse_count(value: Any) -> Any:
+def parse_count(value: Any) -> Any:
     """Reads `1e6`, `"2M"` and `"1_000"`, and leaves anything else for pydantic to judge."""
     if isinstance(value, bool):
         raise ValueError("should be a whole number")
@@ -23,8 +24,14 @@ def _parse_count(value: Any) -> Any:
     return value
 
 
-Whole = Annotated[int, pydantic.BeforeValidator(_parse_count)]
-Count = Annotated[int, pydantic.Field(gt=0), pydantic.BeforeValidator(_parse_count)]
+Whole = Annotated[int, pydantic.BeforeValidator(parse_count)]
+Count = Annotated[int, pydantic.Field(gt=0), pydantic.BeforeValidator(parse_count)]
+Plugin = Annotated[str, pydantic.BeforeValidator(plugins.as_reference)]
+Plugins = Annotated[
+    tuple[Plugin, ...],
+    pydantic.BeforeValidator(lambda x: x if isinstance(x, list | tuple) else [x]),
+]
+Options = dict[str, pydantic.JsonValue]  # Keyword arguments for a plug-in.
 
 
 def setting(default: Any, description: str, **limits: Any) -> Any:
@@ -39,7 +46,8 @@ class Settings(pydantic.BaseModel):
         fields = type(self).model_fields
         for key, value in values.items():
             if key not in fields:
-                raise unknown_name("config key", self._path(key), self.key_paths())
+                misplaced = [path for path in self.key_paths() if path.endswith(f".{key}")]
+                raise unknown_name("config key", self._path(key), misplaced or self.key_paths())
             if get_origin(fields[key].annotation) is Literal:
                 values[key] = self._choose(key, value, get_args(fields[key].annotation))
         try:

@@ -24,6 +24,8 @@ class Decision(NamedTuple):
     log_prob: np.ndarray
     value: np.ndarray
     memory: Memory
+    logits: np.ndarray  # [agent, batch, action], normalised
+    features: np.ndarray  # The core's outputs, [agent, batch, feature]
 
 
 def fresh_memory(network: Network, agents: int, batch: int) -> Memory:
@@ -46,7 +48,7 @@ class Actor:
         seats, stacked = draws.shape, (self._stack, draws.size // self._stack)
         arrays = {**observations.frames, VECTOR: observations.vector}
         with torch.inference_mode():
-            logits, value, state = self._step(
+            logits, value, state, features = self._step(
                 {key: _regrouped(array, stacked) for key, array in arrays.items()},
                 observations.tiles(),
                 _regrouped(memory.previous_action, stacked),
@@ -56,7 +58,14 @@ class Actor:
             log_probs = logits.log_softmax(-1).numpy().reshape(draws.size, -1)
         action, log_prob = (column.reshape(seats) for column in sample(log_probs, draws.ravel()))
         memory = Memory([_regrouped(leaf, seats) for leaf in state], action, np.zeros(seats, bool))
-        return Decision(action, log_prob, value.reshape(seats), memory)
+        return Decision(
+            action,
+            log_prob,
+            value.reshape(seats),
+            memory,
+            log_probs.reshape(*seats, -1),
+            _regrouped(features, seats),
+        )
 
 
 def _regrouped(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -11,9 +11,10 @@ import torch
 
 from substrates_rl import files
 from substrates_rl.errors import InputError
+from substrates_rl.settings import parse_count
 
 FORMAT_VERSION = 1
-FOLDER = "checkpoints"
+FOLDER, SNAPSHOTS, BEST = "checkpoints", "snapshots", "best.pt"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,17 +29,32 @@ class Checkpoint:
     agent_steps: int
     seconds: float
     episodes_started: list[int]  # For each environment.
+    agent_roles: list[str]
+    trained_with_bots: bool
+    privileged_in_training: list[str]  # Seen by a reward or a head, and not by the policy.
+    self_play_return: float | None = None  # Only the best checkpoint has it.
     path: Path = dataclasses.field(default=Path(), compare=False)  # Where it was read; not stored.
+
+    def covers(self, step: float) -> bool:
+        per_update = self.agent_steps / self.updates if self.updates else 1
+        return 0 <= self.agent_steps - step < per_update
+
+
+def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
+    contents = io.BytesIO()
+    stored = {key: value for key, value in vars(checkpoint).items() if key != "path"}
+    torch.save({"format_version": FORMAT_VERSION, **stored}, contents)
+    path.parent.mkdir(exist_ok=True)
+    files.write_atomically(path, contents.getvalue())
+
+
+def file_name(checkpoint: Checkpoint) -> str:
+    return f"step-{checkpoint.agent_steps:012d}.pt"
 
 
 def save_checkpoint(run: Path, checkpoint: Checkpoint, keep: int) -> None:
     """Writes atomically, and only then removes all but the newest `keep`."""
-    contents = io.BytesIO()
-    stored = {key: value for key, value in vars(checkpoint).items() if key != "path"}
-    torch.save({"format_version": FORMAT_VERSION, **stored}, contents)
-    (run / FOLDER).mkdir(exist_ok=True)
-    path = run / FOLDER / f"step-{checkpoint.agent_steps:012d}.pt"
-    files.write_atomically(path, contents.getvalue())
+    write_checkpoint(path := run / FOLDER / file_name(checkpoint), checkpoint)
     for old in [older for older in checkpoint_paths(run) if older <= path][:-keep]:
         old.unlink()
 
@@ -49,7 +65,10 @@ def checkpoint_paths(run: Path) -> list[Path]:
 
 
 def load_checkpoint(path: Path) -> Checkpoint:
-    """Reads a checkpoint file, or the newest sound one of a run's folder."""
+    """Reads a checkpoint file, the newest sound one of a run's folder, RUN@STEP or RUN@best."""
+    run, at, step = str(path).rpartition("@")
+    if not files.shipped(path).exists() and at and files.shipped(Path(run)).is_dir():
+        return _load_step(files.shipped(Path(run)), step)
     if not (path := files.shipped(path)).exists():
         raise InputError(f"there is no run at {path}.")
     candidates = [path] if path.is_file() else checkpoint_paths(path)[::-1]
@@ -67,6 +86,25 @@ def load_checkpoint(path: Path) -> Checkpoint:
             )
         return Checkpoint(**contents, path=candidate)
     raise InputError(f"{candidates[0]} is damaged, or is no substrates-rl checkpoint.")
+
+
+def _load_step(run: Path, step: str) -> Checkpoint:
+    """A step stands for the end of the update that it falls in."""
+    if step.lower() == "best":
+        if not (run / BEST).exists():
+            raise InputError(f"{run} has no best checkpoint; train with --evaluate-steps N.")
+        return load_checkpoint(run / BEST)
+    paths = [*checkpoint_paths(run), *(run / SNAPSHOTS).glob("step-*.pt")]
+    by_step = {int(path.stem.removeprefix("step-")): path for path in paths}
+    wanted = parse_count(step)
+    if not isinstance(wanted, str) or wanted.isdigit():
+        later = [stored for stored in by_step if stored >= float(wanted)]
+        if later and (found := load_checkpoint(by_step[min(later)])).covers(float(wanted)):
+            return found
+    kept = ", ".join(map(str, sorted(by_step)[-20:]))
+    raise InputError(
+        f"{run} has no checkpoint at step {step}, only at {kept}. --snapshot-steps N keeps more."
+    )
 
 
 def _read(path: Path) -> dict[str, Any] | None:

@@ -1,4 +1,6 @@
-"""Recurrent cores, run for a stack of agents over whole sequences."""
+"""Recurrent cores: the contract, and the built-in ones."""
+
+from typing import Any
 
 import torch
 from torch import nn
@@ -8,15 +10,26 @@ from encoders.stacked import Weights
 from substrates_rl.agents.dense import Dense
 from substrates_rl.agents.kernels.lstm import lstm_sequence, lstm_sequence_reference
 
-State = list[torch.Tensor]  # Each [agent, batch, ...]. Only the core knows what they mean.
+State = list[torch.Tensor]  # The leaves of a core's state, each [agent, batch, ...].
 
 
 class Core(nn.Module):
-    output_size: int
+    """Built as `Core(inputs, size, **options)`, where `size` is `network.core_size`."""
 
-    def initial_state(self) -> list[torch.Tensor]:
-        """One seat's state as an episode starts, without the leading [agent, batch]."""
+    def __init__(self, inputs: int, size: int) -> None:
+        super().__init__()
+
+    def initial_state(self) -> Any:
+        """One seat's state as an episode starts: any tree of tensors, with no batch axis."""
         raise NotImplementedError
+
+    def forward(self, x: torch.Tensor, state: Any) -> tuple[torch.Tensor, Any]:
+        """One step: x [batch, inputs] to [batch, any size]. The state's leaves are [batch, ...]."""
+        raise NotImplementedError
+
+
+class StackedCore(Core):
+    """Also runs whole sequences for a stack of agents in one call, which is faster."""
 
     def unroll(
         self, weights: Weights, x: torch.Tensor, first: torch.Tensor, state: State, kernels: bool
@@ -28,12 +41,14 @@ class Core(nn.Module):
         """
         raise NotImplementedError
 
+    def forward(self, x: torch.Tensor, state: Any) -> tuple[torch.Tensor, Any]:
+        weights = {name: weight[None] for name, weight in self.named_parameters()}
+        never = x.new_zeros(1, 1, len(x), dtype=torch.bool)
+        outputs, state = self.unroll(weights, x[None, None], never, [s[None] for s in state], False)
+        return outputs[0, 0], [leaf[0] for leaf in state]
 
-class NoCore(Core):
-    def __init__(self, inputs: int, size: int) -> None:
-        super().__init__()
-        self.output_size = inputs
 
+class NoCore(StackedCore):
     def initial_state(self) -> list[torch.Tensor]:
         return []
 
@@ -43,9 +58,9 @@ class NoCore(Core):
         return x, state
 
 
-class LSTM(Core):
+class LSTM(StackedCore):
     def __init__(self, inputs: int, size: int) -> None:
-        super().__init__()
+        super().__init__(inputs, size)
         self.output_size = size
         self.input = Dense(inputs, size, gates=4)
         self.recurrent = Dense(size, size, gates=4).weight
@@ -62,9 +77,9 @@ class LSTM(Core):
         return outputs, [outputs[:, -1], cell]
 
 
-class GRU(Core):
+class GRU(StackedCore):
     def __init__(self, inputs: int, size: int) -> None:
-        super().__init__()
+        super().__init__(inputs, size)
         self.output_size = size
         self.input = Dense(inputs, size, gates=3)
         self.recurrent = Dense(size, size, gates=3)
@@ -89,7 +104,7 @@ class GRU(Core):
         return torch.stack(outputs, 1), [hidden]
 
 
-CORES: dict[str, type[LSTM | GRU | NoCore]] = {"lstm": LSTM, "gru": GRU, "none": NoCore}
+CORES: dict[str, type[StackedCore]] = {"lstm": LSTM, "gru": GRU, "none": NoCore}
 
 
 def _project_inputs(weights: Weights, x: torch.Tensor, kernels: bool) -> torch.Tensor:

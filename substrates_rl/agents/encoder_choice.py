@@ -3,11 +3,12 @@
 from torch import nn
 
 import encoders
-from encoders.contract import View
+from encoders.contract import EncoderError, View, feature_size
 from encoders.convolutions import default_encoder
 from substrates_rl import plugins
 from substrates_rl.adapters.adapter import LAYER, PIXEL_KEYS, Adapter
-from substrates_rl.errors import InputError, unknown_name
+from substrates_rl.agents.settings import NetworkSettings
+from substrates_rl.errors import InputError
 
 
 def views_of(adapter: Adapter) -> dict[str, View]:
@@ -17,14 +18,6 @@ def views_of(adapter: Adapter) -> dict[str, View]:
         vocabulary = len(adapter.layers.sprite_names) if adapter.layers and key == LAYER else 0
         views[key] = View(height // size, width // size, size, channels, vocabulary)
     return views
-
-
-def canonical_name(name: str) -> str:
-    if plugins.is_reference(name):
-        return plugins.absolute_reference(name)
-    if name.lower() not in encoders.BUILT_IN:
-        raise unknown_name("encoder", name, encoders.BUILT_IN, "Your own is FILE.py:Class.")
-    return name.lower()
 
 
 def chosen_name(name: str | None, adapter: Adapter) -> str | None:
@@ -45,25 +38,20 @@ def chosen_name(name: str | None, adapter: Adapter) -> str | None:
     return name
 
 
-def build_encoder(name: str | None, key: str, views: dict[str, View]) -> nn.Module:
-    """The named encoder reads the pixels; whatever else is observed gets the encoder that fits."""
-    view = views[key]
+def build_encoder(
+    settings: NetworkSettings, key: str, views: dict[str, View]
+) -> tuple[nn.Module, int]:
+    """An encoder and its width. The named one reads pixels; other grids get the one that fits."""
+    view, name, options = views[key], settings.encoder, settings.encoder_options
     if key == LAYER and len(views) > 1:
-        name = "layers"
+        name, options = "layers", {}
     elif name is None or (name == "layers" and key != LAYER):
-        name = default_encoder(view.sprite_size)
-    if name in encoders.BUILT_IN:
-        return encoders.BUILT_IN[name](view)
-    kind = plugins.load_reference(name)
-    if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
-        raise InputError(f"{name} must be a subclass of torch.nn.Module.")
+        name, options = default_encoder(view.sprite_size), {}
+    encoder = plugins.build(name, encoders.BUILT_IN, nn.Module, {"view": view}, options)
     try:
-        return kind(view)
-    except Exception as error:
-        raise InputError(
-            f"{name} could not be built as {kind.__name__}(view), where view.shape is "
-            f"{view.shape}: {type(error).__name__}: {error}"
-        ) from error
+        return encoder, feature_size(encoder, view)
+    except EncoderError as error:
+        raise EncoderError(f"{name}: {error}") from error
 
 
 def is_built_in(encoder: nn.Module) -> bool:

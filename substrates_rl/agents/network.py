@@ -13,15 +13,16 @@ from typing import NamedTuple
 import torch
 from torch import nn
 
-from encoders.contract import View, feature_size
 from encoders.convolutions import CellEncoder
 from encoders.kernels.affine import affine, affine_reference
 from encoders.lookup import FrozenLookup, convolve_tiles, look_up
-from encoders.stacked import TileFrames, Weights, encode_pixels, split_agents
+from encoders.stacked import TileFrames, Weights, encode_pixels, split_agents, under
+from substrates_rl import plugins
 from substrates_rl.adapters.adapter import Adapter
-from substrates_rl.agents import encoder_choice
+from substrates_rl.agents import any_core, encoder_choice
 from substrates_rl.agents.cores import CORES, State
 from substrates_rl.agents.dense import Dense
+from substrates_rl.agents.head_stack import HeadChoice, HeadStack
 from substrates_rl.agents.layout import Layout
 from substrates_rl.agents.settings import NetworkSettings
 from substrates_rl.engine.level import ArraySpec
@@ -45,6 +46,7 @@ class Outputs(NamedTuple):
     logits: torch.Tensor  # [agent, time, batch, action]
     value: torch.Tensor  # [agent, time, batch]
     state: State
+    features: torch.Tensor  # The core's outputs, [agent, time, batch, feature]
 
 
 Forward = Callable[[Inputs, State], Outputs]
@@ -53,25 +55,32 @@ Forward = Callable[[Inputs, State], Outputs]
 class AgentModules(nn.Module):
     """One agent's modules, freshly initialised."""
 
-    def __init__(self, adapter: Adapter, settings: NetworkSettings, views: dict[str, View]) -> None:
+    def __init__(self, network: "Network") -> None:
         super().__init__()
-        self.encoders = nn.ModuleList(
-            encoder_choice.build_encoder(settings.encoder, key, views) for key in views
-        )
-        features = sum(map(feature_size, self.encoders, views.values()))
+        adapter, settings, views = network.adapter, network.settings, network.views
+        built = [encoder_choice.build_encoder(settings, key, views) for key in views]
+        self.encoders = nn.ModuleList(encoder for encoder, _ in built)
+        features = sum(width for _, width in built)
         widths = [features or adapter.vector_size, *settings.mlp]
         gains = [nn.init.calculate_gain("relu")] * (len(settings.mlp) - 1) + [_LAST_MLP_GAIN]
         layers = zip(itertools.pairwise(widths), gains, strict=False)
         self.mlp = nn.ModuleList(Dense(*sizes, gain) for sizes, gain in layers)
         actions = len(adapter.substrate.action_set)
-        core_inputs = widths[-1] + adapter.vector_size + actions
-        self.core = CORES[settings.core](core_inputs, settings.core_size)
-        self.policy = Dense(self.core.output_size, actions, gain=0.01)
-        self.value = Dense(self.core.output_size, 1)
+        self.core_inputs = core_inputs = widths[-1] + adapter.vector_size + actions
+        sizes = {"inputs": core_inputs, "size": settings.core_size}
+        self.core = plugins.build(settings.core, CORES, nn.Module, sizes, settings.core_options)
+        core_outputs = any_core.output_size(settings.core, self.core, core_inputs)
+        self.policy = Dense(core_outputs, actions, gain=0.01)
+        self.value = Dense(core_outputs, 1)
+        self.heads = HeadStack(network.head_choice, core_outputs, actions)
 
 
 class Network:
-    def __init__(self, adapter: Adapter, settings: NetworkSettings) -> None:
+    def __init__(
+        self, adapter: Adapter, settings: NetworkSettings, heads: HeadChoice | None = None
+    ) -> None:
+        """Heads serve training only, so a population that just plays is built without them."""
+        self.head_choice = heads
         self.adapter = adapter
         self.views = encoder_choice.views_of(adapter)
         self.settings = settings
@@ -90,11 +99,11 @@ class Network:
         return self.layout.flatten(self._new_modules(seed).state_dict())
 
     def initial_state(self, agents: int, batch: int) -> State:
-        leaves = self.modules.core.initial_state()
+        leaves = any_core.initial_leaves(self.modules.core)
         return [leaf.expand(agents, batch, *leaf.shape).clone() for leaf in leaves]
 
     def state_specs(self) -> list[ArraySpec]:
-        leaves = (leaf.numpy() for leaf in self.modules.core.initial_state())
+        leaves = (leaf.numpy() for leaf in any_core.initial_leaves(self.modules.core))
         return [ArraySpec(leaf.shape, leaf.dtype) for leaf in leaves]
 
     def bind(self, weights: Weights, frozen: bool = False, kernels: bool | None = None) -> Forward:
@@ -116,7 +125,7 @@ class Network:
         try:
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(seed)
-                return AgentModules(self.adapter, self.settings, self.views).eval()
+                return AgentModules(self).eval()
         finally:
             torch.set_num_threads(threads)
 
@@ -128,19 +137,19 @@ class StackedPass:
         self._linear = affine if kernels else affine_reference
         self._encoders = {
             key: _bind_encoder(
-                network, key, encoder, _under(weights, f"encoders.{i}"), frozen, kernels
+                network, key, encoder, under(weights, f"encoders.{i}"), frozen, kernels
             )
             for i, (key, encoder) in enumerate(zip(network.views, modules.encoders, strict=True))
         }
         self.mlp = [
             (weights[f"mlp.{i}.weight"], weights[f"mlp.{i}.bias"]) for i in range(len(modules.mlp))
         ]
-        self._core, self.core_weights = modules.core, _under(weights, "core")
-        self.heads = [
+        self._core, self.core_weights = modules.core, under(weights, "core")
+        self.readout = [
             torch.cat([weights[f"policy.{part}"], weights[f"value.{part}"]], -1)
             for part in ("weight", "bias")
         ]
-        self._one_hot = torch.eye(network.actions, device=self.heads[0].device)
+        self._one_hot = torch.eye(network.actions, device=self.readout[0].device)
 
     def __call__(self, inputs: Inputs, state: State) -> Outputs:
         steps = inputs.first.shape  # [agent, time, batch]
@@ -151,9 +160,13 @@ class StackedPass:
             x = self._linear(x, *layer).relu_()
         previous_action = self._one_hot[inputs.previous_action] * ~inputs.first[..., None]
         x = torch.cat([x, vector, previous_action.flatten(1, 2)], -1).view(*steps, -1)
-        x, state = self._core.unroll(self.core_weights, x, inputs.first, state, self._kernels)
-        heads = self._linear(x.flatten(1, 2), *self.heads).view(*steps, -1)
-        return Outputs(heads[..., :-1], heads[..., -1], state)
+        sequences = self.core_weights, x, inputs.first, state
+        if type(self._core) in CORES.values():  # A subclass may have changed `forward`.
+            x, state = self._core.unroll(*sequences, self._kernels)
+        else:
+            x, state = any_core.unroll(self._core, *sequences)
+        heads = self._linear(x.flatten(1, 2), *self.readout).view(*steps, -1)
+        return Outputs(heads[..., :-1], heads[..., -1], state, x)
 
     def encode(
         self, observations: Mapping[str, torch.Tensor], tiles: Mapping[str, torch.Tensor]
@@ -192,11 +205,6 @@ def _one_after_another(passes: list[StackedPass], inputs: Inputs, state: State) 
             observations, inputs.tiles, inputs.previous_action[own], inputs.first[own]
         )
         outputs.append(forward(own_inputs, [leaf[own] for leaf in state]))
-    logits, values, states = zip(*outputs, strict=True)
+    logits, values, states, features = zip(*outputs, strict=True)
     state = [torch.cat(leaves) for leaves in zip(*states, strict=True)]
-    return Outputs(torch.cat(logits), torch.cat(values), state)
-
-
-def _under(weights: Weights, module: str) -> dict[str, torch.Tensor]:
-    prefix = f"{module}."
-    return {name.removeprefix(prefix): w for name, w in weights.items() if name.startswith(prefix)}
+    return Outputs(torch.cat(logits), torch.cat(values), state, torch.cat(features))

@@ -20,25 +20,32 @@ from substrates_rl.agents.policy import Policy
 from substrates_rl.agents.settings import NetworkSettings
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.errors import InputError
+from substrates_rl.trust import Trust, trusted
 
 
 class Population:
     """Agent i is called `agent_i` and has the role `roles[i]`."""
 
-    def __init__(self, path: Path, trust: plugins.Trust = ()) -> None:
-        checkpoint = load_checkpoint(path)
+    def __init__(self, path: Path, trust: Trust = (), checkpoint: Checkpoint | None = None) -> None:
+        checkpoint = checkpoint or load_checkpoint(path)
         config = checkpoint.config
         self.path = path
         self.checkpoint_path = checkpoint.path
         self.substrate: str = config["substrate"]
-        self.roles: tuple[str, ...] = tuple(config["roles"])
+        self.roles: tuple[str, ...] = tuple(checkpoint.agent_roles)
+        self.seat_roles: tuple[str, ...] = tuple(config["roles"])  # As it was trained.
+        self.trained_with_bots = checkpoint.trained_with_bots
+        self.privileged_in_training = tuple(checkpoint.privileged_in_training)
         self.names = tuple(f"agent_{agent}" for agent in range(len(self.roles)))
         self.agent_steps = checkpoint.agent_steps
         self.observation = AdapterSpec(**config["observation"])
         self.privileged = checkpoint.privileged or self.observation.privileged
-        self._settings = trusted_network_settings(checkpoint, trust)
+        self._settings = NetworkSettings(**trusted(config["network"], checkpoint.user_files, trust))
         self.network = self._network()
-        self.weights = agent_rows(self.network, checkpoint.weights, checkpoint.groups)
+        playing = {
+            name: w for name, w in checkpoint.weights.items() if not name.startswith("heads.")
+        }
+        self.weights = agent_rows(self.network, playing, checkpoint.groups)
 
     @property
     def policies(self) -> dict[str, Policy]:
@@ -51,30 +58,24 @@ class Population:
 
     def __getstate__(self) -> dict[str, Any]:
         # A user's encoder class lives in a file, which the other process must import itself.
-        return {**vars(self), "network": None, "weights": self.weights.numpy()}
+        objects = plugins.given_objects(dict(self._settings))
+        return {**vars(self), "network": objects, "weights": self.weights.numpy()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+        plugins.accept_objects(state["network"])
         self.network, self.weights = self._network(), torch.from_numpy(state["weights"])
 
     def _network(self) -> Network:
         return Network(Adapter(load_substrate(self.substrate), self.observation), self._settings)
 
 
-def load_population(run: str | os.PathLike[str], trust: plugins.Trust = ()) -> Population:
-    """Loads a run's newest checkpoint, or the checkpoint file named.
+def load_population(run: str | os.PathLike[str], trust: Trust = ()) -> Population:
+    """Loads a run's newest checkpoint, the checkpoint file named, RUN@STEP or RUN@best.
 
     A run built with a file of the user's imports it only if `trust` names that file.
     """
     return Population(Path(run).expanduser(), trust)
-
-
-def trusted_network_settings(checkpoint: Checkpoint, trust: plugins.Trust) -> NetworkSettings:
-    settings = NetworkSettings(**checkpoint.config["network"])
-    if settings.encoder is None:
-        return settings
-    encoder = plugins.trusted_reference(settings.encoder, checkpoint.user_files, trust)
-    return settings.replace(encoder=encoder)
 
 
 def agent_rows(

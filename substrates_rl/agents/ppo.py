@@ -15,12 +15,22 @@ from substrates_rl.engine.seeds import derive_seed
 
 
 def ppo_loss(
-    outputs: Outputs, batch: Mapping[str, torch.Tensor], settings: PPOSettings
+    outputs: Outputs,
+    batch: Mapping[str, torch.Tensor],
+    settings: PPOSettings,
+    extra_losses: Mapping[str, torch.Tensor] | None = None,
 ) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
     """Each agent's loss and statistics, [agent], from steps [agent, time, sequence].
 
-    loss = -min(ratio A, clip(ratio) A) + value_cost (V - target)² / 2 - entropy_cost H
+    loss = -min(ratio A, clip(ratio) A) + value_cost (V - target)² / 2 - entropy_cost H + extra
+
+    If the batch has a "weight", each step counts by it.
     """
+
+    def mean(term: torch.Tensor) -> torch.Tensor:
+        return (term * batch["weight"] if "weight" in batch else term).flatten(1).mean(1)
+
+    extra = {f"{name}_loss": term for name, term in (extra_losses or {}).items()}
     log_probs = outputs.logits.log_softmax(-1)
     log_ratio = log_probs.gather(-1, batch["action"][..., None])[..., 0] - batch["log_prob"]
     ratio, advantage = log_ratio.exp(), batch["advantage"]
@@ -29,6 +39,7 @@ def ppo_loss(
     value = 0.5 * (outputs.value - batch["target"]).square()
     entropy = -(log_probs.exp() * log_probs).sum(-1)
     loss = policy + settings.value_cost * value - settings.entropy_cost * entropy
+    loss = sum(extra.values(), loss)
     with torch.no_grad():
         terms = {
             "policy_loss": policy,
@@ -37,19 +48,20 @@ def ppo_loss(
             "approx_kl": ratio - 1 - log_ratio,
             "clip_fraction": (ratio != clipped).float(),
         }
-        statistics = {name: term.flatten(1).mean(1) for name, term in terms.items()}
-    return loss.flatten(1).mean(1), statistics
+        statistics = {name: mean(term) for name, term in (terms | extra).items()}
+    return mean(loss), statistics
 
 
-def _standardised(values: torch.Tensor) -> torch.Tensor:
+def _standardised(values: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
     """Within each agent's minibatch.
 
     Where rewards are rare, that keeps the faint signal of the many minibatches without one from
     being drowned by the few that have one.
     """
-    rows = values.flatten(1)
-    centred = rows - rows.mean(1, keepdim=True)
-    return (centred / (centred.square().mean(1, keepdim=True).sqrt() + 1e-8)).view_as(values)
+    rows, weight = values.flatten(1), weight.flatten(1)
+    centred = rows - (rows * weight).mean(1, keepdim=True)
+    spread = (centred.square() * weight).mean(1, keepdim=True).sqrt()
+    return (centred / (spread + 1e-8)).view_as(values)
 
 
 def minibatch_inputs(
@@ -80,7 +92,9 @@ class Targets:
         returns = running_returns(reward, buffer["first"], self._carried, self._settings.gamma)
         self._carried = returns[:, -1]
         for sums, group in zip(self.return_sums, self._groups, strict=True):
-            own = returns[group]
+            own = returns[group][buffer["playing"][group]]
+            if not own.size:
+                continue
             sums += own.size, own.sum(), np.square(own).sum()
             variance = sums[2] / sums[0] - (sums[1] / sums[0]) ** 2
             # The clip bounds the first rare rewards, which come while the spread is near zero.
@@ -115,14 +129,22 @@ class PPOLearner:
         """Returns statistics [row], averaged over the gradient steps. Updates count from 0."""
         settings, network = self._settings, self._network
         dictionaries = {key: torch.tensor(t, device=self._device) for key, t in tiles.items()}
-        orders = np.stack([self._order(buffer, agent, update) for agent in self._agents], 1)
+        played = buffer.played_sequences()
+        # A step takes as many sequences from every agent, so those that sat out more get padding.
+        unit = settings.minibatches * self._shards
+        count = -(-played.sum(1).max() // unit) * unit
+        orders = np.stack([self._order(played[a], count, a, update) for a in self._agents], 1)
         sequences, history = buffer.sequences_on(self._device), []
         for number, order in enumerate(orders, start=update * len(orders) + 1):
             batch = self._shard(sequences, order)
             weights = self._optimiser.weights()
             inputs = minibatch_inputs(network, batch, dictionaries)
             outputs = network.bind(weights)(inputs, batch.state)
-            loss, statistics = ppo_loss(outputs, batch.fields, settings)
+            fields = batch.fields | {"features": outputs.features, "logits": outputs.logits}
+            for value in network.modules.heads.call("value", weights, fields).values():
+                outputs = outputs._replace(value=value)
+            extra_losses = network.modules.heads.call("loss", weights, fields)
+            loss, statistics = ppo_loss(outputs, fields, settings, extra_losses)
             loss.sum().backward()
             statistics["grad_norm"] = self._optimiser.step(
                 weights, settings.learning_rate, settings.max_grad_norm, number
@@ -140,12 +162,16 @@ class PPOLearner:
         batch = sequences.minibatch(
             self._agents, order.reshape(len(rows), self._shards, -1)[rows, own]
         )
-        advantage = _standardised(sequences.field("advantage", self._agents, order))
-        batch.fields["advantage"] = advantage.unflatten(2, (self._shards, -1))[rows, :, own]
+        playing = sequences.field("playing", self._agents, order).float()
+        weight = playing / playing.mean((1, 2), keepdim=True).clamp(min=1e-8)
+        advantage = _standardised(sequences.field("advantage", self._agents, order), weight)
+        for name, whole in {"advantage": advantage, "weight": weight}.items():
+            batch.fields[name] = whole.unflatten(2, (self._shards, -1))[rows, :, own]
         return batch
 
-    def _order(self, buffer: RolloutBuffer, agent: int, update: int) -> np.ndarray:
-        """One agent's sequences for each gradient step, [step, sequence]."""
+    def _order(self, played: np.ndarray, count: int, agent: int, update: int) -> np.ndarray:
+        """One agent's `count` sequences of each epoch, as [gradient step, sequence]."""
         generator = np.random.default_rng(derive_seed(self._seed, "minibatches", agent, update))
-        epochs = [generator.permutation(buffer.sequences) for _ in range(self._settings.epochs)]
+        chosen = np.argsort(~played, kind="stable")[:count]
+        epochs = [generator.permutation(chosen) for _ in range(self._settings.epochs)]
         return np.concatenate(epochs).reshape(len(epochs) * self._settings.minibatches, -1)

@@ -2,17 +2,19 @@
 
 from typing import ClassVar, Literal
 
-from substrates_rl.settings import Count, Settings, setting
+from substrates_rl.settings import Count, Options, Plugin, Settings, setting
 
 
 class NetworkSettings(Settings):
     table: ClassVar[str] = "network"
 
-    encoder: str | None = setting(
+    encoder: Plugin | None = setting(
         None,
         "conv8x8, conv3x3, patch, layers or FILE.py:Class; left out, the one for the sprite size",
     )
-    core: Literal["lstm", "gru", "none"] = setting("lstm", "the recurrent core")
+    encoder_options: Options = setting({}, "keyword arguments for the encoder")
+    core: Plugin = setting("lstm", "the recurrent core: lstm, gru, none or FILE.py:Class")
+    core_options: Options = setting({}, "keyword arguments for the core")
     sharing: Literal["none", "role", "all"] = setting(
         "none", "which agents share a network; none gives each agent its own"
     )

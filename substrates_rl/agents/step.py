@@ -12,7 +12,8 @@ from substrates_rl.agents.kernels import acting
 from substrates_rl.agents.network import VECTOR, Forward, Inputs, Network, StackedPass, squashed
 
 _Arrays = Mapping[str, np.ndarray]
-_Result = tuple[torch.Tensor, np.ndarray, list[np.ndarray]]  # Logits, values and the new state.
+# Logits, values, the new state and the core's outputs.
+_Result = tuple[torch.Tensor, np.ndarray, list[np.ndarray], np.ndarray]
 # From observations, dictionaries, previous actions, `first` and the state.
 Step = Callable[[_Arrays, _Arrays, np.ndarray, np.ndarray, list[np.ndarray]], _Result]
 
@@ -40,7 +41,8 @@ def general_step(
         torch.from_numpy(first[:, None]),
     )
     outputs = forward(inputs, list(map(torch.from_numpy, state)))
-    return outputs.logits, outputs.value.numpy(), [leaf.numpy() for leaf in outputs.state]
+    state = [leaf.numpy() for leaf in outputs.state]
+    return outputs.logits[:, 0], outputs.value.numpy()[:, 0], state, outputs.features.numpy()[:, 0]
 
 
 class _FusedStep:
@@ -51,7 +53,7 @@ class _FusedStep:
             tuple((weight.numpy(), bias.numpy()) for weight, bias in forward.mlp),
             (core["input.weight"], core["input.bias"]),
             core["recurrent"],
-            tuple(part.numpy() for part in forward.heads),
+            tuple(part.numpy() for part in forward.readout),
         )
 
     def __call__(
@@ -66,7 +68,7 @@ class _FusedStep:
         features = self._encode(tensors, _tensors(tiles)).contiguous().numpy()
         vector = squashed(tensors[VECTOR]).numpy()
         heads, *state = acting.step(features, vector, previous_action, first, *state, *self._layers)
-        return torch.from_numpy(heads[..., :-1]), heads[..., -1], state
+        return torch.from_numpy(heads[..., :-1]), heads[..., -1], state, state[0]
 
 
 def _tensors(arrays: _Arrays) -> dict[str, torch.Tensor]:

@@ -15,6 +15,7 @@ from substrates_rl.engine.level import ArraySpec
 
 _FLOAT, _INDEX, _FLAG = np.dtype(np.float32), np.dtype(np.int64), np.dtype(np.bool_)
 _SCALARS = {
+    "playing": _FLAG,  # The agent has a seat in this episode. If not, the step counts for nothing.
     "first": _FLAG,  # The observation is an episode's first.
     "previous_action": _INDEX,
     "action": _INDEX,
@@ -73,6 +74,12 @@ class RolloutBuffer:
         if time % self.sequence_length == 0:
             for name, leaf in zip(self._state_names, state, strict=True):
                 self.memory[name][:, time // self.sequence_length, envs] = leaf
+
+    def played_sequences(self) -> np.ndarray:
+        """[agent, sequence]: whether the agent had a seat in any of its steps."""
+        playing = self.memory["playing"]
+        by_sequence = playing.reshape(len(playing), -1, self.sequence_length, self.envs)
+        return by_sequence.any(2).reshape(len(playing), -1)
 
     def sequences_on(self, device: str | torch.device = "cpu") -> "Sequences":
         """The rollout as a learner reads it. A GPU gets one copy, and cuts minibatches itself."""

@@ -1,17 +1,38 @@
 """A flag for every config field, made from the fields themselves."""
 
 import argparse
+import contextlib
+import tomllib
 import types
-from typing import Any, Literal, get_args, get_origin
+from pathlib import Path
+from typing import Any, Literal, Union, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from substrates_rl.training.config import Config
+from substrates_rl.cli.shared_flags import add_trust
+from substrates_rl.errors import InputError
+from substrates_rl.training.config import Config, merge, nested, read_config_file
 
 _PREFIX = "config."
 
 
-def add_config_flags(parser: argparse.ArgumentParser) -> None:
+def add_config(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [SUBSTRATE] [--config FILE] [FLAG ...]"
+    parser.add_argument("name", nargs="?", metavar="SUBSTRATE", help="see `substrates-rl list`")
+    parser.add_argument("--config", type=Path, metavar="FILE", help="TOML; flags override it")
+    add_trust(parser)
+    _add_field_flags(parser)
+
+
+def read_config(arguments: argparse.Namespace) -> Config:
+    values = read_config_file(arguments.config) if arguments.config else {}
+    values = merge(values, _given_values(arguments))
+    if arguments.name is not None:
+        values["substrate"] = arguments.name
+    return Config(**values)
+
+
+def _add_field_flags(parser: argparse.ArgumentParser) -> None:
     """`[ppo] learning_rate` is `--learning-rate`, and also `--ppo.learning-rate`."""
     tables = Config.tables()
     for name, field in Config.model_fields.items():
@@ -20,11 +41,12 @@ def add_config_flags(parser: argparse.ArgumentParser) -> None:
     for table, kind in tables.items():
         group = parser.add_argument_group(f"[{table}]")
         for name, field in kind.model_fields.items():
-            short = f"{table}_{name}" if name in Config.model_fields else name
+            is_vague = name in Config.model_fields or table == "co_players"
+            short = f"{table}_{name}" if is_vague else name
             _add_flag(group, [short, f"{table}.{name}"], f"{table}.{name}", field)
 
 
-def config_values(arguments: argparse.Namespace) -> dict[str, Any]:
+def _given_values(arguments: argparse.Namespace) -> dict[str, Any]:
     """The flags that were given, nested as in a config file."""
     values: dict[str, Any] = {}
     for destination, value in vars(arguments).items():
@@ -34,20 +56,43 @@ def config_values(arguments: argparse.Namespace) -> dict[str, Any]:
     return values
 
 
+class _Keywords(argparse.Action):
+    """Values are read as TOML's, or else as text."""
+
+    def __call__(self, parser: Any, namespace: Any, words: Any, flag: str | None = None) -> None:
+        values = getattr(namespace, self.dest, {})
+        for word in words:
+            key, equals, text = word.partition("=")
+            if not equals:
+                raise InputError(f"{flag} takes KEY=VALUE, and not {word!r}.")
+            try:
+                value = tomllib.loads(f"value = {text}")["value"]
+            except tomllib.TOMLDecodeError:
+                value = {"True": True, "False": False}.get(text, text)
+                with contextlib.suppress(ValueError):
+                    value = float(text)  # Such as .5
+            values = merge(values, nested({key: value}))
+        setattr(namespace, self.dest, values)
+
+
 def _add_flag(group: Any, names: list[str], path: str, field: FieldInfo) -> None:
-    is_union = isinstance(field.annotation, types.UnionType)
+    is_union = get_origin(field.annotation) in (types.UnionType, Union)
     kind = get_args(field.annotation)[0] if is_union else field.annotation
     options: dict[str, Any] = {"metavar": path.rpartition("_")[2].rpartition(".")[2].upper()}
     if kind is bool:
         options = {"action": argparse.BooleanOptionalAction}
     elif get_origin(kind) is tuple:
         options |= {"nargs": "+", "action": "extend"}
+    elif get_origin(kind) is dict:
+        options = {"nargs": "+", "action": _Keywords, "metavar": "KEY=VALUE"}
     elif get_origin(kind) is Literal:
         options["metavar"] = "|".join(map(str, get_args(kind)))
     default = (
         " ".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
     )
-    description = f"{field.description}{'' if default is None else f' (default: {default})'}"
+    description = (
+        f"{field.description}{'' if default in (None, '', {}) else f' (default: {default})'}"
+    )
     shown, *aliases = (f"--{name.replace('_', '-')}" for name in names)
     options |= {"dest": _PREFIX + path, "default": argparse.SUPPRESS}
     group.add_argument(shown, help=description, **options)

@@ -55,6 +55,7 @@ def run(arguments: argparse.Namespace) -> None:
     else:
         print_evaluation(evaluation)
     home = Path(arguments.population)
+    home = home if home.exists() else Path(arguments.population.rpartition("@")[0] or home)
     is_own_run = home.is_dir() and os.access(home, os.W_OK)
     folder = arguments.out or files.new_folder(
         (home if is_own_run else Path("runs")) / "evaluations"

@@ -14,6 +14,7 @@ from substrates_rl.shadowing import refuse_shadows
 _COMMANDS = {
     "list": "show the substrates, scenarios or encoders",
     "train": "train a population on a substrate",
+    "check": "try your encoder, core, reward or heads against their contracts",
     "evaluate": "score a population on scenarios",
     "watch": "film an episode as a GIF or an MP4",
     "sweep": "train and evaluate a grid of configs",

@@ -17,7 +17,7 @@ def add_population(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "population",
         metavar="RUN|random|FILE.py:factory",
-        help="a run's folder or checkpoint, the random policy, or a function that makes policies",
+        help="a run (or RUN@STEP, RUN@best), the random policy, or a function that makes policies",
     )
     parser.add_argument("--substrate", metavar="NAME", help="where to play, if no run says it")
     parser.add_argument("--seed", default=0, metavar="N", help="fixes the episodes (default: 0)")

@@ -4,7 +4,7 @@ import functools
 import itertools
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 _ONE_PLAYER = {b"player", b"player_index"}
 _PLAYER_WITH_PART = re.compile(
@@ -13,20 +13,22 @@ _PLAYER_WITH_PART = re.compile(
 )
 
 
-def seat_events(events: Iterable[tuple[str, list[Any]]]) -> Iterator[tuple[str, int | None]]:
-    """An event that names several players comes once for each, as in `zap.source`, `zap.target`.
+class Event(NamedTuple):
+    name: str
+    seat: int | None  # None if it names no player. Its name then starts with `world.`.
 
-    The seat is None for an event that names no player.
-    """
+
+def seat_events(events: Iterable[tuple[str, list[Any]]]) -> Iterator[Event]:
+    """An event that names several players comes once for each, as in `zap.source`, `zap.target`."""
     for name, payload in events:
         named = False
         for key, value in itertools.pairwise(payload):
             is_pair = isinstance(key, bytes) and not isinstance(value, bytes)
             if is_pair and (suffix := _suffix(key)) is not None:
                 named = True
-                yield name + suffix, int(value) - 1
+                yield Event(name + suffix, int(value) - 1)
         if not named:
-            yield name, None
+            yield Event(f"world.{name}", None)
 
 
 @functools.cache

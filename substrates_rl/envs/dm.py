@@ -47,6 +47,10 @@ class DmEnv(dm_env.Environment):
     def reward_spec(self) -> Any:
         return [specs.Array((), np.float64, "reward") for _ in self.roles]
 
+    def events(self) -> list[dict[str, int]]:
+        """For each player, the counts of the last step's events, such as {"zap.source": 1}."""
+        return self._game.events()
+
     def render(self) -> np.ndarray:
         return self._game.render()
 

@@ -1,5 +1,6 @@
 """What the three environment APIs share: a scenario whose focal seats the caller plays."""
 
+import collections
 import os
 import secrets
 import warnings
@@ -9,7 +10,6 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 
 from scenarios.spec import BUILT_IN_NAMES, Scenario
-from substrates_rl import plugins
 from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.adapters.spec import AdapterSpec
 from substrates_rl.agents.policy import Policy
@@ -23,6 +23,7 @@ from substrates_rl.evaluation.entrant import PolicyPopulation, enter, load_sourc
 from substrates_rl.evaluation.global_streams import seeded_globals
 from substrates_rl.evaluation.match import Match, Started
 from substrates_rl.evaluation.teams import checked_action
+from substrates_rl.trust import Trust
 
 
 class TestSetWarning(UserWarning):
@@ -40,7 +41,7 @@ class Options(TypedDict, total=False):
     allow_privileged: bool
     seed: int | None
     bots: str | os.PathLike[str] | None
-    trust: plugins.Trust
+    trust: Trust
 
 
 def find_game(name: selection.Choice, roles: Sequence[str] | None) -> Scenario:
@@ -123,6 +124,14 @@ class Game:
         episode.actions[self.seats] = chosen
         episode.step()
         return self._observe(self._started), episode.rewards[self.seats], episode.outcome
+
+    def events(self) -> list[dict[str, int]]:
+        """For each focal seat, how often each event befell it, or the world, in the last step."""
+        events = self._started.episodes[0].last_events if self._started else []
+        return [
+            dict(collections.Counter(e.name for e in events if e.seat in (seat, None)))
+            for seat in self.seats
+        ]
 
     def render(self) -> np.ndarray:
         """The whole map, for people. An agent that is fed this is privileged."""

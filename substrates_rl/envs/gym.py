@@ -64,7 +64,7 @@ class GymEnv(gymnasium.Env[Any, Any]):
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         [observation], [reward], outcome = self._game.step([action])
         ends = outcome is Outcome.TERMINATED, outcome is Outcome.TRUNCATED
-        return with_vectors(observation), float(reward), *ends, {}
+        return with_vectors(observation), float(reward), *ends, {"events": self._game.events()[0]}
 
     def render(self) -> Any:
         return self._game.render() if self.render_mode else None

@@ -81,4 +81,4 @@ class ParallelEnv(pettingzoo.ParallelEnv):
         return dict(zip(self.possible_agents, values, strict=True))
 
     def _infos(self) -> dict[str, dict[str, Any]]:
-        return {name: {} for name in self.possible_agents}
+        return self._by_agent([{"events": own} for own in self._game.events()])

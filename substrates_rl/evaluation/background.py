@@ -9,19 +9,19 @@ from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError
 from substrates_rl.evaluation.entrant import Entrant, enter, load_source
 from substrates_rl.evaluation.episode import Team
+from substrates_rl.text_files import RUN_PREFIX
+from substrates_rl.trust import Trust, checked_trust
 
 if TYPE_CHECKING:
     from substrates_rl.evaluation.bot_team import BotLibrary
-
-RUN_PREFIX = "run:"
 
 
 class Backgrounds:
     """Loads each bot and each run once."""
 
-    def __init__(self, bots: Path | None = None, trust: plugins.Trust = ()) -> None:
+    def __init__(self, bots: Path | None = None, trust: Trust = ()) -> None:
         self._bots_folder = bots
-        self._trust = plugins.trusted_paths(trust)
+        self._trust = checked_trust(trust)
         self._library: BotLibrary | None = None
         self._runs: dict[str, Any] = {}
 
@@ -68,6 +68,8 @@ class Backgrounds:
             return enter(load_source(entry, self._trust), substrate, f"background_{position}/")
         if entry in (NOOP, RANDOM):
             return enter(entry, substrate)
+        if plugins.is_reference(entry):
+            return enter(load_source(entry), substrate, f"background_{position}/")
         if entry.startswith(RUN_PREFIX):
             folder = entry.removeprefix(RUN_PREFIX)
             if folder not in self._runs:

@@ -10,9 +10,8 @@ import pydantic
 from scenarios.spec import NOOP, RANDOM, Scenario
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.errors import InputError, unknown_name
-from substrates_rl.evaluation.background import RUN_PREFIX
 from substrates_rl.settings import Settings, setting
-from substrates_rl.text_files import read_toml
+from substrates_rl.text_files import read_toml, with_files_beside
 
 
 class CustomScenario(Settings):
@@ -35,7 +34,7 @@ class CustomScenario(Settings):
         path = Path(path)
         values = {"name": path.stem, **read_toml(path)}
         if "background" in values:
-            values["background"] = _beside(values["background"], path.parent)
+            values["background"] = with_files_beside(values["background"], path.parent)
         try:
             return cls(**values)
         except InputError as error:
@@ -76,14 +75,3 @@ def _entries(given: Any) -> list[Any]:
         else entry
         for entry in entries
     ]
-
-
-def _beside(entries: Any, folder: Path) -> Any:
-    if isinstance(entries, dict):
-        return {role: _beside(own, folder) for role, own in entries.items()}
-    if isinstance(entries, list):
-        return [_beside(entry, folder) for entry in entries]
-    if isinstance(entries, str) and entries.startswith(RUN_PREFIX):
-        run = Path(entries.removeprefix(RUN_PREFIX).strip()).expanduser()
-        return f"{RUN_PREFIX}{folder / run if (folder / run).exists() else run}"
-    return entries

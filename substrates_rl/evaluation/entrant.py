@@ -15,6 +15,7 @@ from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError, unknown_name
 from substrates_rl.evaluation.episode import Team
 from substrates_rl.evaluation.teams import BlindTeam, PolicyTeam
+from substrates_rl.trust import Trust
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,9 +36,11 @@ class Entrant:
     adapter: Adapter | None = None  # None if it is blind.
     privileged: bool = False
     agent_steps: int | None = None
+    trained_with_bots: bool = False
+    privileged_in_training: tuple[str, ...] = ()  # Seen by a reward or a head, never by the policy.
 
 
-def load_source(source: Any, trust: plugins.Trust = ()) -> Any:
+def load_source(source: Any, trust: Trust = ()) -> Any:
     """Loads a run's folder. What it returns can be sent to a worker, and given to `enter`."""
     if isinstance(source, str) and (source in (RANDOM, NOOP) or plugins.is_reference(source)):
         return plugins.absolute_reference(source) if plugins.is_reference(source) else source
@@ -85,7 +88,16 @@ def _enter_run(population: Any, prefix: str) -> Entrant:
         by_role.setdefault(role, []).append(name)
     team, adapter = AgentTeam(population, names), population.network.adapter
     label = str(population.path)
-    return Entrant(label, by_role, team, adapter, population.privileged, population.agent_steps)
+    return Entrant(
+        label,
+        by_role,
+        team,
+        adapter,
+        population.privileged,
+        population.agent_steps,
+        population.trained_with_bots,
+        population.privileged_in_training,
+    )
 
 
 def _enter_policies(source: PolicyPopulation, substrate: Substrate, prefix: str) -> Entrant:
@@ -110,6 +122,8 @@ def _enter_policies(source: PolicyPopulation, substrate: Substrate, prefix: str)
 
 def _call_factory(reference: str, substrate: Substrate) -> Any:
     factory = plugins.load_reference(reference)
+    if isinstance(factory, Policy) and not isinstance(factory, type):
+        return load_source(factory)
     if not callable(factory):
         raise InputError(f"{reference} must be a function or a class that makes the policies.")
     wants_substrate = "substrate" in inspect.signature(factory).parameters

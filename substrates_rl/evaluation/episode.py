@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import dm_env
 import numpy as np
 
-from substrates_rl.engine.events import seat_events
+from substrates_rl.engine.events import Event, seat_events
 from substrates_rl.engine.level import Level, Outcome
 from substrates_rl.engine.seeds import derive_seed
 from substrates_rl.engine.substrate import Substrate
@@ -32,6 +32,7 @@ class Episode:
         self.rewards = np.zeros(len(roles))
         self.returns = np.zeros(len(roles))
         self.events: list[collections.Counter[str]] = [collections.Counter() for _ in roles]
+        self.last_events: list[Event] = []
         self.steps = 0
         self.outcome = Outcome.RUNNING
 
@@ -48,10 +49,11 @@ class Episode:
         self.steps += 1
         self.rewards = main.rewards
         self.returns += self.rewards
-        for name, seat in seat_events(main.events()):
+        self.last_events = list(seat_events(main.events()))
+        for name, seat in self.last_events:
             if seat is None:
                 for counts in self.events:
-                    counts[f"world.{name}"] += 1
+                    counts[name] += 1
             elif 0 <= seat < len(self.events):
                 self.events[seat][name] += 1
 

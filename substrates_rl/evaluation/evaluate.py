@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal
 
 from scenarios.spec import Scenario, ScenarioError
-from substrates_rl import plugins
 from substrates_rl.adapters.spec import AdapterSpec
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.errors import InputError, PrivilegedObservationError
@@ -25,6 +24,7 @@ from substrates_rl.evaluation.results import Evaluation, ScenarioResult, Skipped
 from substrates_rl.rollout.cores import usable_cores
 from substrates_rl.settings import Count, Settings, Whole, setting
 from substrates_rl.terminal import progress_bar
+from substrates_rl.trust import Trust
 
 DEFAULT_EPISODES = 20
 
@@ -48,7 +48,7 @@ def evaluate(
     baselines: str | os.PathLike[str] | None = None,
     workers: int | Literal["auto"] = "auto",
     allow_privileged: bool = False,
-    trust: plugins.Trust = (),
+    trust: Trust = (),
     progress: bool = False,
     scheduler: str | None = None,
 ) -> Evaluation:

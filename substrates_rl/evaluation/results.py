@@ -59,6 +59,8 @@ class Evaluation:
         self._used = used
         self.skipped = skipped
         self.caveats = ["unofficial: the agents see privileged observations"] * entrant.privileged
+        if entrant.trained_with_bots:
+            self.caveats.append("unofficial: the agents were trained beside official bots")
         if used["content"] and not used["content"]["unmodified"]:
             self.caveats.append(f"unofficial: the content is not Melting Pot {content.VERSION}")
         self._header = {
@@ -67,6 +69,8 @@ class Evaluation:
             "agent_steps": entrant.agent_steps,
             "observation": entrant.adapter and entrant.adapter.spec.model_dump(mode="json"),
             "privileged": entrant.privileged,
+            "privileged_in_training": list(entrant.privileged_in_training),
+            "trained_with_bots": entrant.trained_with_bots,
             "official": self.official,
             "caveats": self.caveats,
             "seed": seed,

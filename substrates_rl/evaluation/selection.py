@@ -75,7 +75,7 @@ def select_scenarios(
 
 def trained_roles(source: object) -> Sequence[str] | None:
     """The seats that a run was trained in, which its built-in scenarios then have too."""
-    return None if isinstance(source, PolicyPopulation) else getattr(source, "roles", None)
+    return None if isinstance(source, PolicyPopulation) else getattr(source, "seat_roles", None)
 
 
 def _required(substrate: str | None, what: str) -> str:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from substrates_rl import plugins
 from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.adapters.spec import AdapterSpec
 from substrates_rl.engine.catalogue import load_substrate
@@ -21,6 +20,7 @@ from substrates_rl.evaluation.episode import Episode
 from substrates_rl.evaluation.global_streams import seeded_globals
 from substrates_rl.evaluation.match import Match, episode_seed
 from substrates_rl.settings import Count, Settings, Whole, setting
+from substrates_rl.trust import Trust
 
 DEFAULT_STEPS = 500
 _FRAMES_PER_SECOND = 12.5  # A GIF counts in hundredths of a second.
@@ -43,7 +43,7 @@ def watch(
     max_steps: int = DEFAULT_STEPS,
     seed: int = 0,
     bots: str | os.PathLike[str] | None = None,
-    trust: plugins.Trust = (),
+    trust: Trust = (),
 ) -> Path:
     """Writes a GIF or an MP4 of the episode that `evaluate` plays first with this seed.
 

@@ -1,5 +1,6 @@
 """A batch of training environments, addressed by agent rather than by seat."""
 
+import collections
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -7,80 +8,109 @@ import numpy as np
 
 from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.adapters.batch import ObservationBatch
-from substrates_rl.engine.level import Outcome
+from substrates_rl.engine.events import Event, seat_events
+from substrates_rl.engine.level import Level, Outcome
 from substrates_rl.engine.seeds import derive_seed
+from substrates_rl.rollout.seating import NO_AGENT, NO_SEAT, Seating
 
 
 class FinishedEpisode(NamedTuple):
     env: int
     steps: int
-    returns: np.ndarray  # [agent]
-
-
-def shuffle_seats(roles: Sequence[str], seed: int) -> np.ndarray:
-    """Each agent's seat for an episode: a random one of those with the agent's role."""
-    generator = np.random.default_rng(seed)
-    seats = np.arange(len(roles))
-    for role in dict.fromkeys(roles):
-        same = np.flatnonzero(np.array(roles) == role)
-        seats[same] = generator.permutation(same)
-    return seats
+    returns: np.ndarray  # [agent], in the substrate's rewards; NaN for an agent that sat out.
+    events: dict[str, float]  # For each of the population's seats; those of the world, in all.
+    training_returns: np.ndarray  # As `returns`, in the rewards that were learned from.
 
 
 class Environments:
-    """Agent i has the role `roles[i]`. An episode depends on (seed, env, its index) alone."""
+    """An episode depends on (seed, env, its index) alone.
+
+    An agent that sits an episode out is shown some other seat's view, and its action is dropped.
+    """
 
     def __init__(
         self,
         adapter: Adapter,
-        roles: Sequence[str],
+        seating: Seating,
+        levels: Sequence[Level],
         seed: int,
         envs: Sequence[int],
         episodes_started: Sequence[int],
-        as_tiles: bool,
+        as_tiles: bool = True,
+        read_events: bool = True,
     ) -> None:
-        self._roles = roles
+        self._seating = seating
         self._seed = seed
         self._envs = envs
-        self._levels = [adapter.level(roles) for _ in envs]
-        self._returns = np.zeros((len(roles), len(envs)))
+        self._read_events = read_events
+        self._returns = np.zeros((seating.agents, len(envs)))
         self._steps = np.zeros(len(envs), int)
-        self.seats = np.zeros((len(roles), len(envs)), int)  # [agent, env]
+        self._counts: list[collections.Counter[Event]] = [collections.Counter() for _ in envs]
+        self._actions = np.zeros((len(envs), len(seating.roles) + 1), int)  # The last is NO_SEAT's.
+        self.levels = levels
+        self.seats = np.zeros((seating.agents, len(envs)), int)  # [agent, env]
+        self.actions = self._actions[:, :-1]  # [env, seat], of the last step, with co-players' too.
+        self.events: list[list[Event]] = [[] for _ in envs]  # Of the last step.
         self.episodes_started = list(episodes_started)
         self.observations = ObservationBatch(adapter, self.seats.shape, as_tiles)
         for column in range(len(envs)):
             self._begin(column)
 
+    @property
+    def playing(self) -> np.ndarray:
+        return self.seats != NO_SEAT
+
+    def agents_by_seat(self, column: int) -> np.ndarray:
+        agents = np.full(len(self._seating.roles) + 1, NO_AGENT)
+        agents[self.seats[:, column]] = np.arange(self._seating.agents)
+        return agents[:-1]
+
+    def by_agent(self, by_seat: Sequence[np.ndarray]) -> np.ndarray:
+        """[env, seat] -> [agent, env], with 0 for agents that sit out."""
+        return np.array(by_seat)[np.arange(len(self.levels)), self.seats] * self.playing
+
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Actions [agent, env] -> rewards [agent, env] and an `Outcome` for each environment."""
-        places = np.arange(len(self._levels)), self.seats
-        by_seat = np.empty(actions.shape[::-1], int)
-        by_seat[places] = actions
-        outcomes = np.array(
-            [level.step(own) for level, own in zip(self._levels, by_seat, strict=True)]
-        )
-        rewards = np.array([level.rewards for level in self._levels])[places]
+        self._actions[np.arange(len(self.levels)), self.seats] = actions
+        outcomes = []
+        for column, level in enumerate(self.levels):
+            outcomes.append(level.step(self.actions[column]))
+            raw = self._read_events and level.events()
+            self.events[column] = events = list(seat_events(raw)) if raw else []
+            if events:
+                self._counts[column].update(events)
+        rewards = self.by_agent([level.rewards for level in self.levels])
         self._returns += rewards
         self._steps += 1
-        return rewards, outcomes
+        return rewards, np.array(outcomes)
 
     def observe(self) -> None:
         """Fills `observations`. An episode that has ended shows its last frame until `restart`."""
-        self.observations.write_levels(self._levels, self.seats)
+        self.observations.write_levels(self.levels, self.seats)
 
     def restart(self, outcomes: np.ndarray) -> list[FinishedEpisode]:
         finished = []
         for column in np.flatnonzero(outcomes != Outcome.RUNNING).tolist():
-            steps, returns = int(self._steps[column]), self._returns[:, column].copy()
-            finished.append(FinishedEpisode(self._envs[column], steps, returns))
+            returns = np.where(self.playing[:, column], self._returns[:, column], np.nan)
+            steps, events = int(self._steps[column]), self._per_capita(self._counts[column])
+            finished.append(FinishedEpisode(self._envs[column], steps, returns, events, returns))
             self._begin(column)
         return finished
+
+    def _per_capita(self, counts: collections.Counter[Event]) -> dict[str, float]:
+        own = self._seating.own_seats
+        totals: dict[str, float] = collections.defaultdict(float)
+        for (name, seat), count in counts.items():
+            if seat is None or seat in own:
+                totals[name] += count if seat is None else count / len(own)
+        return dict(totals)
 
     def _begin(self, column: int) -> None:
         seed = derive_seed(self._seed, "train", self._envs[column], self.episodes_started[column])
         self.episodes_started[column] += 1
-        self._levels[column].reset(seed)
-        self.observations.forget_level(self._levels[column])
-        self.seats[:, column] = shuffle_seats(self._roles, seed)
+        self.levels[column].reset(seed)
+        self.observations.forget_level(self.levels[column])
+        self.seats[:, column] = self._seating.draw(seed)
         self._returns[:, column] = 0
         self._steps[column] = 0
+        self._counts[column].clear()

@@ -14,8 +14,8 @@ import pydantic
 from substrates_rl import plugins
 from substrates_rl.errors import InputError, unknown_name
 from substrates_rl.settings import Count, Settings, Whole, setting
-from substrates_rl.text_files import read_toml
-from substrates_rl.training.config import Config, flattened, nested, with_files_beside
+from substrates_rl.text_files import read_toml, with_files_beside
+from substrates_rl.training.config import Config, flattened, nested
 
 MOST_TRIALS = 20_000
 
@@ -111,6 +111,8 @@ def as_text(value: Any) -> str:
 
 def without_folder(value: Any) -> Any:
     """A user's file is the same file wherever it lies."""
+    if isinstance(value, list):
+        return list(map(without_folder, value))
     return Path(value).name if isinstance(value, str) and plugins.is_reference(value) else value
 
 
@@ -120,6 +122,9 @@ def _by_full_key(values: dict[str, Any]) -> dict[str, Any]:
     known = {path.rpartition(".")[2]: path for path in paths[::-1]} | {p: p for p in paths}
     result = {}
     for key, value in flattened(values).items():
+        table, dot, option = key.partition("_options.")
+        if dot and f"{table}_options" in known:
+            known[key] = f"{known[f'{table}_options']}.{option}"
         if key not in known:
             raise unknown_name("key to sweep over:", key, paths)
         if known[key] in result:

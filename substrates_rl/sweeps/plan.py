@@ -15,6 +15,8 @@ from substrates_rl.evaluation.teams import BlindTeam
 from substrates_rl.sweeps.grid import SweepSettings, Trial
 from substrates_rl.sweeps.trial import Assignment
 from substrates_rl.training.job import Job
+from substrates_rl.training.starting_point import starting_point
+from substrates_rl.trust import Trust, checked_trust
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Plan:
 
 
 def plan(
-    trials: Sequence[Trial], settings: SweepSettings, trust: plugins.Trust, check_devices: bool
+    trials: Sequence[Trial], settings: SweepSettings, trust: Trust, check_devices: bool
 ) -> Plan:
     """A cluster may have GPUs where this machine has none, so their check is optional."""
     planner = _Planner(settings, trust, check_devices)
@@ -38,7 +40,7 @@ def plan(
                 raise
             raise type(error)(f"trial {trial.number} ({trial.label}): {error}") from None
     baselines = [planner.baselines] if planner.baselines else []
-    files = [*plugins.loaded_files(), *planner.backgrounds.files_read(), *baselines]
+    files = [*plugins.loaded_files(), *planner.backgrounds.files_read(), *planner.files, *baselines]
     return Plan(assignments, files, list(planner.notes))
 
 
@@ -55,21 +57,25 @@ def refuse_unused_scenarios(settings: SweepSettings, substrates: set[str]) -> No
 class _Planner:
     """Trials that differ only in seeds or hyperparameters are checked once."""
 
-    def __init__(self, settings: SweepSettings, trust: plugins.Trust, check_devices: bool) -> None:
+    def __init__(self, settings: SweepSettings, trust: Trust, check_devices: bool) -> None:
         self._check_devices = check_devices
         self._settings = settings
-        self._trust = plugins.trusted_paths(trust)
+        self._trust = checked_trust(trust)
         self._bots = assets.bots_folder()
         self._scenarios: dict[str, list[Scenario]] = {}
         published = assets.load_baselines()
         self.baselines = published.path if published else None
         self.backgrounds = Backgrounds(self._bots, self._trust)
+        self.files: dict[Path, None] = {}
         self.notes: dict[str, None] = {}
 
     def assign(self, trial: Trial) -> Assignment:
-        key = trial.config.model_dump_json(include=Job.CHECKED_FIELDS)
+        key = trial.config.model_dump_json(exclude=Job.UNCHECKED_FIELDS)
         if key not in self._scenarios:
-            job = Job(trial.config if self._check_devices else trial.config.replace(device="cpu"))
+            config = trial.config if self._check_devices else trial.config.replace(device="cpu")
+            job = Job(config, trust=self._trust)
+            origin = starting_point(job)
+            self.files |= dict.fromkeys([*job.files_read(), *([origin.path] if origin else [])])
             self.notes |= dict.fromkeys(job.warnings())
             self._scenarios[key] = self._playable(job)
         settings, scenarios = self._settings, self._scenarios[key]
@@ -85,7 +91,7 @@ class _Planner:
         stand_in = Entrant("the trial", names, BlindTeam(job.network.actions), job.adapter)
         playable = []
         choices, substrate = self._settings.scenarios, job.substrate.name
-        for scenario, named in selection.select_scenarios(choices, substrate, job.roles):
+        for scenario, named in selection.select_scenarios(choices, substrate, job.seating.roles):
             if scenario.substrate != substrate:
                 continue
             try:

@@ -11,7 +11,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from substrates_rl import plugins
 from substrates_rl.errors import InputError
 from substrates_rl.sweeps import executors, records
 from substrates_rl.sweeps.grid import Trial, read_sweep
@@ -22,6 +21,7 @@ from substrates_rl.terminal import progress_bar
 from substrates_rl.training.config import Config, flattened
 from substrates_rl.training.resume import first_conflict
 from substrates_rl.training.run import claim
+from substrates_rl.trust import Trust
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,7 +46,7 @@ def sweep(
     scheduler: str | None = None,
     trial: int | None = None,
     dry_run: bool = False,
-    trust: plugins.Trust = (),
+    trust: Trust = (),
     progress: bool = False,
 ) -> Sweep:
     """Runs the trials that are not yet done, or only the one numbered `trial` (from 0).

@@ -50,7 +50,8 @@ def work(assignment: Assignment, folder: Path, workers: int) -> bool:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     config = assignment.trial.config.model_copy(update={"workers": workers})
     try:
-        run = train(config, folder, resume=bool(checkpoint_paths(folder)))
+        resume, trust = bool(checkpoint_paths(folder)), assignment.evaluation["trust"]
+        run = train(config, folder, resume=resume, trust=trust)
         if assignment.scenarios:
             options: Any = {"workers": workers, "allow_privileged": run.privileged}
             evaluation = evaluate(run, assignment.scenarios, **options, **assignment.evaluation)

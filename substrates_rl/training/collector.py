@@ -13,12 +13,15 @@ from substrates_rl.engine.level import Outcome
 from substrates_rl.engine.seeds import derive_seed
 from substrates_rl.rollout.environments import Environments, FinishedEpisode
 from substrates_rl.rollout.stopwatch import Stopwatch
+from substrates_rl.training.appraiser import Appraiser
 from substrates_rl.training.job import Job
+from substrates_rl.training.rewarder import Rewarder
 
 
 class Collected(NamedTuple):
     tiles: dict[str, np.ndarray]  # What the tile ids of these environments stand for.
     episodes: list[FinishedEpisode]
+    sums: dict[str, np.ndarray]  # Of each kind of reward, [env].
     seconds: dict[str, float]
 
 
@@ -28,12 +31,15 @@ class Collector:
         self._envs = envs
         self._environments = Environments(
             job.adapter,
-            job.roles,
+            job.seating,
+            [job.level() for _ in envs],
             job.config.seed,
             envs,
             [episodes_started[env] for env in envs],
             as_tiles=job.config.network.fast_path,
+            read_events=job.config.count_events or bool(job.config.reward),
         )
+        self._rewarder = Rewarder(job.config, self._environments) if job.config.reward else None
         self._memory = fresh_memory(job.network, len(job.roles), len(envs))
 
     def collect(self, buffer: RolloutBuffer, weights: torch.Tensor, update: int) -> Collected:
@@ -42,7 +48,10 @@ class Collector:
         columns = slice(self._envs.start, self._envs.stop)
         actor = Actor(self._job.network, weights, all_equal=len(self._job.groups) == 1)
         draws = np.stack([self._draws(env, update, buffer.steps) for env in self._envs], -1)
-        finished = []
+        appraiser = (
+            Appraiser(self._job.network, weights, environments) if self._job.config.heads else None
+        )
+        finished, earned = [], np.zeros(environments.seats.shape)
         watch.lap("acting")
         observations.trim_dictionaries()
         environments.observe()
@@ -56,10 +65,14 @@ class Collector:
             seen = {"first": memory.first, "previous_action": memory.previous_action}
             seen |= {**observations.frames, VECTOR: observations.vector}
             chosen = {name: getattr(decision, name) for name in ("action", "log_prob", "value")}
-            buffer.write(time, columns, seen | chosen)
+            seen |= appraiser.situation(decision) if appraiser else {}
+            buffer.write(time, columns, seen | chosen | {"playing": environments.playing})
             watch.lap("acting")
 
             rewards, outcomes = environments.step(decision.action)
+            earned += rewards
+            if self._rewarder:
+                rewards = self._rewarder()
             watch.lap("engine")
             environments.observe()
             watch.lap("adapters")
@@ -68,17 +81,29 @@ class Collector:
             needs_value = (ended | (time == buffer.steps - 1)) & (outcomes != Outcome.TERMINATED)
             bootstrap = np.zeros_like(rewards)
             if needs_value.any():
-                bootstrap = actor.act(observations, self._memory, draws[time]).value * needs_value
-            buffer.write(time, columns, {"reward": rewards, "last": ended, "bootstrap": bootstrap})
+                following = actor.act(observations, self._memory, draws[time])
+                bootstrap = (
+                    appraiser.value(following) if appraiser else following.value
+                ) * needs_value
+            outcome = {"reward": rewards, "last": ended, "bootstrap": bootstrap}
+            buffer.write(
+                time, columns, outcome | ({"actions": appraiser.actions()} if appraiser else {})
+            )
             watch.lap("acting")
 
             if ended.any():
-                finished += environments.restart(outcomes)
+                episodes = environments.restart(outcomes)
+                finished += self._rewarder.restart(ended, episodes) if self._rewarder else episodes
                 self._memory.first[:, ended] = True
                 watch.lap("engine")
                 environments.observe()
                 watch.lap("adapters")
-        return Collected(observations.tiles(), finished, dict(watch.seconds))
+        sums = {
+            "reward_per_step": earned.T.copy().sum(1),
+            **(appraiser.finish(buffer, columns) if appraiser else {}),
+        }
+        watch.lap("acting")
+        return Collected(observations.tiles(), finished, sums, dict(watch.seconds))
 
     def _draws(self, env: int, update: int, steps: int) -> np.ndarray:
         generator = np.random.default_rng(derive_seed(self._job.config.seed, "act", env, update))

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 import tomli_w
@@ -11,11 +11,18 @@ import tomli_w
 from substrates_rl import plugins
 from substrates_rl.adapters.spec import AdapterSpec
 from substrates_rl.agents.settings import NetworkSettings, PPOSettings
-from substrates_rl.errors import InputError
-from substrates_rl.settings import Count, Settings, Whole, setting
-from substrates_rl.text_files import read_toml
+from substrates_rl.errors import InputError, unknown_name
+from substrates_rl.settings import Count, Options, Plugin, Plugins, Settings, Whole, setting
+from substrates_rl.text_files import read_toml, with_files_beside
 
 DEFAULT_STEPS = 1_000_000
+# At the top of a run's config.toml.
+PRIVILEGED_MARK = "# PRIVILEGED: this run's scores are not official.\n"
+BOTS_MARK = "# TRAINED BESIDE OFFICIAL BOTS: this run's scores are not official.\n"
+
+
+def _as_text(path: Any) -> Any:
+    return os.fspath(path) if isinstance(path, os.PathLike) else path
 
 
 class RolloutSettings(Settings):
@@ -23,6 +30,22 @@ class RolloutSettings(Settings):
 
     envs: Count = setting(8, "environments that run side by side", le=4096)
     steps: Count = setting(128, "steps of each environment between updates", le=100_000)
+
+
+class CoPlayerSettings(Settings):
+    table = "co_players"
+
+    seats: tuple[pydantic.NonNegativeInt, ...] = setting((), "seats, from 0, that do not learn")
+    policies: Plugins = setting(
+        ("random",), "what they draw from: random, noop, run:FOLDER, a bot, or FILE.py:factory"
+    )
+    bots: str | None = setting(None, "the official bots' folder, if not the fetched ones")
+
+    @pydantic.model_validator(mode="after")
+    def _check_use(self) -> Self:
+        if not self.seats and self.policies != ("random",):
+            raise InputError("co_players.policies needs co_players.seats, such as [6, 7].")
+        return self
 
 
 class Config(Settings):
@@ -38,12 +61,29 @@ class Config(Settings):
     device: str = setting("cpu", "where networks learn: cpu, cuda or cuda:N")
     checkpoint_seconds: float = setting(60.0, "seconds between checkpoints", ge=0)
     keep_checkpoints: Count = setting(2, "how many of the newest checkpoints to keep")
+    snapshot_steps: Count | None = setting(None, "agent steps between checkpoints that are kept")
+    evaluate_steps: Count | None = setting(None, "agent steps between self-play evaluations")
+    evaluate_episodes: Count = setting(4, "in each of those", le=10_000)
+    init_from: Annotated[str, pydantic.BeforeValidator(_as_text)] | None = setting(
+        None, "a run, or RUN@STEP, whose weights to start from"
+    )
+    agents: Count | None = setting(
+        None, "the population's size; left out, one for each seat", le=1024
+    )
+    reward: Plugin | None = setting(
+        None, "prosocial, inequity_aversion or FILE.py:Class; left out, the substrate's own"
+    )
+    reward_options: Options = setting({}, "keyword arguments for the reward")
+    heads: Plugins = setting((), "mappo or FILE.py:Class: more losses, learned rewards, a critic")
+    head_options: dict[str, Options] = setting({}, "keyword arguments, under each head's name")
+    count_events: bool = setting(True, "count the substrate's events in the metrics")
     out: Path | None = setting(None, "the run's folder; left out, a new one under runs/")
 
     observation: AdapterSpec = AdapterSpec()
     network: NetworkSettings = NetworkSettings()
     rollout: RolloutSettings = RolloutSettings()
     ppo: PPOSettings = PPOSettings()
+    co_players: CoPlayerSettings = CoPlayerSettings()
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -61,6 +101,15 @@ class Config(Settings):
         steps = self.steps or (None if self.seconds else DEFAULT_STEPS)
         limits = {"agent_steps": steps, "seconds": self.seconds}
         return max(line[key] / limit for key, limit in limits.items() if limit)
+
+    @pydantic.model_validator(mode="after")
+    def _check_options(self) -> Self:
+        if self.reward_options and not self.reward:
+            raise InputError("reward_options needs a reward, such as --reward prosocial.")
+        heads = [plugins.short_name(name) if ":" in name else name.lower() for name in self.heads]
+        for name in set(self.head_options) - set(heads):
+            raise unknown_name("head in head_options:", name, heads, "Name it in `heads` too.")
+        return self
 
     @pydantic.model_validator(mode="after")
     def _check_division(self) -> Self:
@@ -85,20 +134,6 @@ def read_config_file(path: Path) -> dict[str, Any]:
     if "sweep" in values:
         raise InputError(f"{path} has a [sweep] table; run it with `substrates-rl sweep`.")
     return with_files_beside(values, path.parent)
-
-
-def with_files_beside(value: Any, folder: Path) -> Any:
-    """A user's FILE.py that a config file names is looked for beside that file first."""
-    if isinstance(value, dict):
-        return {key: with_files_beside(item, folder) for key, item in value.items()}
-    if isinstance(value, list):
-        return [with_files_beside(item, folder) for item in value]
-    if isinstance(value, str) and plugins.is_reference(value):
-        beside = str(folder / value)
-        return plugins.absolute_reference(
-            beside if plugins.split_reference(beside)[0].is_file() else value
-        )
-    return value
 
 
 def flattened(values: dict[str, Any]) -> dict[str, Any]:

@@ -21,14 +21,14 @@ def draw_learning_curve(run: Run) -> Path:
     axes.set_title(f"{title} (privileged)" if run.privileged else title)
     if lines:
         steps = np.array([line["agent_steps"] for line in lines])
-        returns = np.array([line["agent_returns"] for line in lines])  # [update, agent]
-        episodes = np.array([line["episodes"] for line in lines])
+        returns = np.array([line["agent_returns"] for line in lines], float)  # [update, agent]
+        per_capita = np.array([[line["per_capita_return"]] for line in lines])
+        episodes = np.array([[line["episodes"]] for line in lines])
         window = max(1, len(lines) // 10)
-        smooth = _trailing_sum(returns * episodes[:, None], window)
-        smooth /= _trailing_sum(episodes[:, None], window)
-        axes.plot(steps, smooth, color="0.78", linewidth=0.7)[0].set_label("each agent, smoothed")
-        axes.plot(steps, returns.mean(1), ".", color="C0", alpha=0.35, label="per capita")
-        axes.plot(steps, smooth.mean(1), color="C0", linewidth=2, label="per capita, smoothed")
+        agents, whole = (_trailing_mean(x, episodes, window) for x in (returns, per_capita))
+        axes.plot(steps, agents, color="0.78", linewidth=0.7)[0].set_label("each agent, smoothed")
+        axes.plot(steps, per_capita, ".", color="C0", alpha=0.35, label="per capita")
+        axes.plot(steps, whole, color="C0", linewidth=2, label="per capita, smoothed")
         axes.legend(frameon=False)
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     else:
@@ -38,7 +38,8 @@ def draw_learning_curve(run: Run) -> Path:
     return run.path / CURVE_FILE
 
 
-def _trailing_sum(values: np.ndarray, window: int) -> np.ndarray:
-    sums = values.cumsum(0, dtype=float)
-    sums[window:] -= sums[:-window].copy()
-    return sums
+def _trailing_mean(values: np.ndarray, weights: np.ndarray, window: int) -> np.ndarray:
+    """An agent that sat out has NaN, which is left out."""
+    sums = np.array([np.nan_to_num(values) * weights, ~np.isnan(values) * weights]).cumsum(1)
+    sums[:, window:] -= sums[:, :-window].copy()
+    return sums[0] / np.where(sums[1] > 0, sums[1], np.nan)

@@ -1,77 +1,178 @@
 """A config made concrete. Building a `Job` checks everything, before any work or any file."""
 
 import re
+from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
 
+import encoders
 from substrates_rl import plugins
+from substrates_rl.adapters import guard
 from substrates_rl.adapters.adapter import LAYER, Adapter, permitted_keys
 from substrates_rl.agents import encoder_choice
+from substrates_rl.agents.cores import CORES
+from substrates_rl.agents.head_stack import HeadChoice
+from substrates_rl.agents.heads import HEADS
 from substrates_rl.agents.network import Network
 from substrates_rl.agents.rows import Rows, shard_count, sharing_groups
 from substrates_rl.audits.known import rescaling_warning
 from substrates_rl.engine.catalogue import load_substrate
+from substrates_rl.engine.level import Level
 from substrates_rl.engine.substrate import Substrate
-from substrates_rl.errors import InputError
+from substrates_rl.errors import InputError, unknown_name
 from substrates_rl.rollout.cores import usable_cores
+from substrates_rl.rollout.seating import Seating
+from substrates_rl.training.co_players import CoPlayers
 from substrates_rl.training.config import DEFAULT_STEPS, Config
+from substrates_rl.training.rewarder import build_reward, observed_by
+from substrates_rl.training.rewards import REWARDS
+from substrates_rl.trust import Trust, checked_trust, fingerprints
 
 
 class Job:
-    # Whether a config makes a job depends on these alone; `Config` itself checks the others.
-    CHECKED_FIELDS: ClassVar = {"substrate", "roles", "device", "observation", "network"}
+    # Whether a config makes a job does not depend on these, which `Config` itself checks.
+    UNCHECKED_FIELDS: ClassVar = {"seed", "steps", "seconds", "workers", "rollout", "ppo"}
 
-    def __init__(self, config: Config, substrate: Substrate | None = None) -> None:
-        """`substrate` stands in for the one that the config names."""
+    def __init__(
+        self, config: Config, substrate: Substrate | None = None, trust: Trust = ()
+    ) -> None:
+        """`substrate` stands in for the one that the config names. `trust` is for co-players."""
         self.substrate = substrate = substrate or load_substrate(config.substrate)
-        self.roles = substrate.check_roles(config.roles)
-        encoder = config.network.encoder and encoder_choice.canonical_name(config.network.encoder)
-        observation = config.observation
-        if encoder == "layers" and observation.observe is None:
-            others = [key for key in permitted_keys(substrate) if key != "RGB"]
-            observation = observation.replace(observe=[LAYER, *others])
-        self.adapter = Adapter(substrate, observation)
-        self.adapter.check_roles(self.roles)
-        network = config.network.replace(encoder=encoder_choice.chosen_name(encoder, self.adapter))
-        self.network = Network(self.adapter, network)
-        self.groups = sharing_groups(network.sharing, self.roles)
-        self.user_files = plugins.fingerprints([network.encoder or ""])
-        self.config: Config = config.replace(
-            substrate=substrate.name,
-            roles=self.roles,
-            steps=config.steps or (None if config.seconds else DEFAULT_STEPS),
-            device=_checked_device(config.device),
-            observation=self.adapter.spec,
-            network=network,
-        )
+        self.config, self.adapter = config, adapter = _resolved(config, substrate)
+        self.seating = _seating(config)
+        self.roles = self.seating.agent_roles
+        self.network = Network(adapter, config.network, self._head_choice())
+        self.groups = sharing_groups(config.network.sharing, self.roles)
+        self.user_files = fingerprints(config.as_dict())
+        self._trust = checked_trust(trust)
+        self.co_players = None
+        if config.co_players.seats:
+            self.co_players = CoPlayers(config.co_players, self.seating, adapter, self._trust)
+        self.privileged_in_training = guard.privileged_keys(self._check_plugins())
+        if config.evaluate_steps and (unfilled := set(self.seating.roles) - set(self.roles)):
+            raise InputError(
+                f"evaluate_steps needs self-play, but no agent has the role {min(unfilled)!r}."
+            )
+
         length = config.ppo.sequence_length
         sequences = config.rollout.envs * config.rollout.steps // length // config.ppo.minibatches
-        on_cpu = self.config.device == "cpu"  # A GPU does best with every agent in one stack.
-        self.rows = Rows(
-            self.groups, shard_count(len(self.roles), sequences, length) if on_cpu else 1
-        )
+        on_cpu = config.device == "cpu"  # A GPU does best with every agent in one stack.
+        shards = shard_count(len(self.roles), sequences, length) if on_cpu else 1
+        self.rows = Rows(self.groups, shards)
         self.learners = len(self.rows) if on_cpu else 1  # The most workers that can learn at once.
         wanted = usable_cores() if config.workers == "auto" else config.workers
         self.workers = min(wanted, max(config.rollout.envs, self.learners))
 
     @property
     def steps_per_update(self) -> int:
-        """In agent steps."""
-        return len(self.roles) * self.config.rollout.envs * self.config.rollout.steps
+        """In agent steps. Co-players' do not count."""
+        return len(self.seating.own_seats) * self.config.rollout.envs * self.config.rollout.steps
 
     @property
     def may_fork(self) -> bool:
         """CUDA does not survive a fork."""
         return self.config.device == "cpu" and not torch.cuda.is_initialized()
 
+    @property
+    def has_bots(self) -> bool:
+        return bool(self.co_players and self.co_players.backgrounds.has_bots)
+
+    def level(self) -> Level:
+        return (
+            self.co_players.level() if self.co_players else self.adapter.level(self.seating.roles)
+        )
+
+    def files_read(self) -> list[Path]:
+        return self.co_players.backgrounds.files_read() if self.co_players else []
+
     def warnings(self) -> list[str]:
-        return [
-            text for text in [rescaling_warning(self.substrate.name, self.adapter.spec)] if text
-        ]
+        texts = [rescaling_warning(self.substrate.name, self.adapter.spec)]
+        if self.has_bots:
+            texts.append(
+                "official bots are among the co-players, so this run's scores are unofficial."
+            )
+        return [text for text in texts if text]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Job, (self.config, self.substrate)
+        objects = plugins.given_objects(self.config.as_dict())
+        return _rebuilt, (objects, self.config, self.substrate, self._trust)
+
+    def _head_choice(self) -> HeadChoice | None:
+        if not self.config.heads:
+            return None
+        level = self.substrate.level(self.seating.roles)
+        level.reset(0)
+        shapes = {key: spec.shape for key, spec in level.observation_specs().items()}
+        return HeadChoice(
+            self.config.heads, self.config.head_options, len(self.seating.roles), shapes
+        )
+
+    def _check_plugins(self) -> list[str]:
+        """Gives the observations that the reward and the heads read."""
+        modules, keys = self.network.modules, []
+        modules.heads.try_out({name: weight[None] for name, weight in modules.state_dict().items()})
+        if self.config.reward:
+            keys = list(observed_by(build_reward(self.config, len(self.roles))))
+        for key in keys:
+            if key not in self.substrate.observation_specs:
+                raise unknown_name(
+                    f"observation for {self.config.reward}:", key, self.substrate.observation_specs
+                )
+        return sorted({*keys, *modules.heads.observed()})
+
+
+def _rebuilt(objects: dict[str, Any], *arguments: Any) -> Job:
+    plugins.accept_objects(objects)
+    return Job(*arguments)
+
+
+def _resolved(config: Config, substrate: Substrate) -> tuple[Config, Adapter]:
+    """Every name in its one spelling, and nothing left to a default that depends on the rest."""
+    name, roles = plugins.canonical_name, substrate.check_roles(config.roles)
+    encoder = config.network.encoder and name("encoder", config.network.encoder, encoders.BUILT_IN)
+    observation = config.observation
+    if encoder == "layers" and observation.observe is None:
+        others = [key for key in permitted_keys(substrate) if key != "RGB"]
+        observation = observation.replace(observe=[LAYER, *others])
+    adapter = Adapter(substrate, observation)
+    adapter.check_roles(roles)
+    network = config.network.replace(
+        encoder=encoder_choice.chosen_name(encoder, adapter),
+        core=name("core", config.network.core, CORES),
+    )
+    policies = [
+        plugins.absolute_reference(p) if plugins.is_reference(p) else p
+        for p in config.co_players.policies
+    ]
+    resolved = config.replace(
+        substrate=substrate.name,
+        roles=roles,
+        steps=config.steps or (None if config.seconds else DEFAULT_STEPS),
+        device=_checked_device(config.device),
+        reward=config.reward and name("reward", config.reward, REWARDS),
+        heads=[name("head", head, HEADS) for head in config.heads],
+        observation=adapter.spec,
+        network=network,
+        co_players=config.co_players.replace(policies=policies),
+    )
+    return resolved, adapter
+
+
+def _seating(config: Config) -> Seating:
+    roles, taken = config.roles or (), config.co_players.seats
+    own = tuple(seat for seat in range(len(roles)) if seat not in taken)
+    if not own or max(taken, default=0) >= len(roles):
+        raise InputError(
+            f"co_players.seats must list seats from 0 to {len(roles) - 1}, and leave at least one "
+            f"free, unlike {list(taken)}."
+        )
+    if (agents := config.agents or len(own)) < len(own):
+        raise InputError(
+            f"{agents} agents cannot fill {len(own)} seats. Take {len(own)} or more; for fewer "
+            "networks, use --sharing."
+        )
+    return Seating(roles, own, agents)
 
 
 def _checked_device(name: str) -> str:

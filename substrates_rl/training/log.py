@@ -51,8 +51,9 @@ class MetricsLog:
     def write(self, line: Mapping[str, Any]) -> None:
         self._lines.write(f"{json.dumps(line)}\n")
         self._lines.flush()
-        scalars = {name: value for name, value in line.items() if isinstance(value, int | float)}
-        scalars |= {f"agent_returns/{i}": x for i, x in enumerate(line["agent_returns"] or ())}
+        values = {**line, **{f"events/{name}": count for name, count in line["events"].items()}}
+        values |= {f"agent_returns/{i}": x for i, x in enumerate(line["agent_returns"] or ())}
+        scalars = {name: value for name, value in values.items() if isinstance(value, int | float)}
         event = self._event(step=line["agent_steps"])
         for name, value in scalars.items():
             event.summary.value.add(tag=name, simple_value=value)

@@ -9,16 +9,19 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from substrates_rl import files, plugins
+from substrates_rl import files
 from substrates_rl.agents.checkpoint import load_checkpoint, save_checkpoint
 from substrates_rl.errors import InputError
-from substrates_rl.training.config import Config
+from substrates_rl.training.config import BOTS_MARK, PRIVILEGED_MARK, Config
 from substrates_rl.training.job import Job
+from substrates_rl.training.keeper import Keeper
 from substrates_rl.training.log import MetricsLog
 from substrates_rl.training.progress import TrainingProgress
 from substrates_rl.training.resume import refuse_conflicts, resumed_config
 from substrates_rl.training.run import CONFIG_FILE, Run, claim, refuse_existing_run
+from substrates_rl.training.starting_point import starting_point
 from substrates_rl.training.trainer import Trainer
+from substrates_rl.trust import Trust
 
 Callback = Callable[[Mapping[str, Any]], object]
 
@@ -28,7 +31,7 @@ def train(
     out: str | os.PathLike[str] | None = None,
     *,
     resume: bool = False,
-    trust: plugins.Trust = (),
+    trust: Trust = (),
     progress: bool = False,
     callbacks: Sequence[Callback] = (),
 ) -> Run:
@@ -47,10 +50,11 @@ def train(
                 raise InputError(f"--resume needs --out to name a run's folder, not {folder}.")
             stack.enter_context(claim(folder))
             checkpoint = load_checkpoint(folder)
-            job = Job(resumed_config(checkpoint, config, trust))
+            job = Job(resumed_config(checkpoint, config, trust), trust=trust)
             refuse_conflicts(checkpoint, job.config)
         else:
-            job = Job(config)
+            job = Job(config, trust=trust)
+            starting_point(job)  # A misfit is refused before there is a folder.
             stem = f"{job.substrate.name.replace('/', '_')}-"
             folder = folder or files.new_folder(Path("runs"), stem)
             stack.enter_context(claim(folder))
@@ -77,11 +81,13 @@ def _run_updates(trainer: Trainer, folder: Path, callbacks: Sequence[Callback]) 
         )
 
     saved_at = save()  # First of all, so that any folder with a config can be resumed.
-    mark = "# PRIVILEGED: this run's scores are not official.\n" * config.observation.privileged
+    mark = PRIVILEGED_MARK * config.observation.privileged + BOTS_MARK * trainer.trained_with_bots
     files.write_atomically(folder / CONFIG_FILE, (mark + config.as_toml()).encode())
+    keeper = Keeper(trainer, folder)
     with MetricsLog(folder, trainer.agent_steps) as log, _deferred_interrupts() as interrupted:
         while not finished() and not interrupted.is_set():
             line = trainer.update()
+            line |= keeper.after_update(finished())
             log.write(line)
             if trainer.seconds - saved_at >= config.checkpoint_seconds:
                 saved_at = save()

@@ -1,10 +1,11 @@
 """The figures in a line of `metrics.jsonl`. docs/runs.md explains each."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from scenarios.scoring import equality
 from substrates_rl.buffers.rollout import RolloutBuffer
 from substrates_rl.rollout.environments import FinishedEpisode
 
@@ -12,23 +13,44 @@ STAGES = ("engine", "adapters", "acting", "learning")
 
 
 def episode_metrics(episodes: Sequence[FinishedEpisode]) -> dict[str, Any]:
-    by_agent = np.mean([episode.returns for episode in episodes], 0) if episodes else None
+    """Means over the episodes, of the agents that played them."""
+    played = [episode.returns[~np.isnan(episode.returns)] for episode in episodes]
+    by_agent = np.array([episode.returns for episode in episodes]).T
+    names = sorted({name for episode in episodes for name in episode.events})
     return {
         "episodes": len(episodes),
-        "per_capita_return": None if by_agent is None else float(by_agent.mean()),
-        "agent_returns": None if by_agent is None else by_agent.tolist(),
-        "episode_length": float(np.mean([e.steps for e in episodes])) if episodes else None,
+        "per_capita_return": _mean(map(np.mean, played)),
+        "training_return": _mean(np.nanmean(episode.training_returns) for episode in episodes),
+        "agent_returns": [_mean(own[~np.isnan(own)]) for own in by_agent] or None,
+        "equality": _mean(equality(returns.tolist()) for returns in played),
+        "episode_length": _mean(episode.steps for episode in episodes),
+        "events": {name: _mean(e.events.get(name, 0) for e in episodes) for name in names},
     }
 
 
-def learning_metrics(statistics: Mapping[str, np.ndarray], buffer: RolloutBuffer) -> dict[str, Any]:
-    target = buffer["target"]
-    spread, unexplained = float(target.var()), float((target - buffer["value"]).var())
+def reward_metrics(sums: Sequence[Mapping[str, np.ndarray]], steps: int) -> dict[str, float]:
+    """From each collector's sums by environment."""
     return {
-        "reward_per_step": float(buffer["reward"].mean()),
-        **{name: float(values.mean()) for name, values in statistics.items()},
+        name: float(np.concatenate([own[name] for own in sums]).sum()) / steps for name in sums[0]
+    }
+
+
+def learning_metrics(
+    statistics: Mapping[str, np.ndarray], buffer: RolloutBuffer, shards: int
+) -> dict[str, Any]:
+    playing = buffer["playing"]
+    target, value = buffer["target"][playing], buffer["value"][playing]
+    spread, unexplained = float(target.var()), float((target - value).var())
+    took_part = playing.any((1, 2)).repeat(shards)
+    return {
+        **{name: float(values[took_part].mean()) for name, values in statistics.items()},
         "explained_variance": 1 - unexplained / spread if spread else None,
     }
+
+
+def _mean(values: Iterable[Any]) -> float | None:
+    known = [value for value in values if value is not None]
+    return float(np.mean(known)) if known else None
 
 
 def stage_metrics(

@@ -4,23 +4,26 @@ from typing import Any
 
 from substrates_rl import plugins
 from substrates_rl.agents.checkpoint import Checkpoint
-from substrates_rl.agents.population import trusted_network_settings
 from substrates_rl.errors import InputError
-from substrates_rl.training.config import Config, flattened, merge
+from substrates_rl.training.config import Config, flattened, merge, nested
+from substrates_rl.trust import Trust, trusted
 
 _BUDGET = ("steps", "seconds")
-_MAY_CHANGE = {*_BUDGET, "workers", "device", "checkpoint_seconds", "keep_checkpoints"}
+_MAY_CHANGE = {
+    *(*_BUDGET, "workers", "device", "checkpoint_seconds", "keep_checkpoints"),
+    *("snapshot_steps", "evaluate_steps", "count_events", "co_players.bots"),
+}
 
 
-def resumed_config(checkpoint: Checkpoint, config: Config, trust: plugins.Trust) -> Config:
+def resumed_config(checkpoint: Checkpoint, config: Config, trust: Trust) -> Config:
     """The stored config, with the fields that were set in `config` laid over it."""
     changes = config.model_dump(exclude_unset=True, exclude_none=True)
     stored = dict(checkpoint.config)
     if any(key in changes for key in _BUDGET):
         stored = {key: value for key, value in stored.items() if key not in _BUDGET}
-    if "encoder" not in changes.get("network", {}):
-        stored["network"] = dict(trusted_network_settings(checkpoint, trust))
-    return Config(**merge(stored, changes))
+    given = flattened(changes)
+    kept = {key: value for key, value in flattened(stored).items() if key not in given}
+    return Config(**merge(nested(trusted(kept, checkpoint.user_files, trust)), changes))
 
 
 def first_conflict(stored: Config, wanted: Config) -> str | None:
@@ -42,6 +45,8 @@ def refuse_conflicts(checkpoint: Checkpoint, resolved: Config) -> None:
 
 def _comparable(value: Any) -> Any:
     """A user's file may have moved along with the run."""
+    if isinstance(value, list):
+        return list(map(_comparable, value))
     if isinstance(value, str) and plugins.is_reference(value):
         return plugins.split_reference(value)[1]
     return value

@@ -8,12 +8,12 @@ from typing import Any
 
 import filelock
 
-from substrates_rl import plugins
 from substrates_rl.agents import checkpoint
 from substrates_rl.agents.population import Population, load_population
 from substrates_rl.errors import InputError
 from substrates_rl.training.config import Config
 from substrates_rl.training.log import METRICS_FILE, read_metrics
+from substrates_rl.trust import fingerprints
 
 CONFIG_FILE = "config.toml"
 
@@ -39,7 +39,7 @@ class Run:
     @property
     def population(self) -> Population:
         """The newest checkpoint's agents. The files that this run's config named are trusted."""
-        own_files = plugins.fingerprints([self.config.network.encoder or ""])
+        own_files = fingerprints(dict(self.config.network))
         return load_population(self.path, trust=own_files)
 
 

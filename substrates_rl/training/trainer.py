@@ -19,13 +19,13 @@ from substrates_rl.agents.ppo import Targets
 from substrates_rl.buffers.rollout import RolloutBuffer
 from substrates_rl.buffers.shared import SharedArrays
 from substrates_rl.engine.level import ArraySpec
-from substrates_rl.engine.seeds import derive_seed
 from substrates_rl.errors import RunError
 from substrates_rl.rollout.pool import Pool
 from substrates_rl.training import metrics
 from substrates_rl.training.collector import Collected
 from substrates_rl.training.job import Job
 from substrates_rl.training.memory import MemoryGauge
+from substrates_rl.training.starting_point import initial_weights, starting_point
 from substrates_rl.training.worker import Renumbering, TrainingWorker
 
 
@@ -39,12 +39,16 @@ class Trainer:
         self._episodes_started = [0] * config.rollout.envs
         self._targets = Targets(config.ppo, job.groups, config.rollout.envs)
         self._dictionaries = tile_dictionaries(job.adapter) if config.network.fast_path else {}
+        origin = checkpoint or starting_point(job)
+        self.trained_with_bots = job.has_bots or bool(origin and origin.trained_with_bots)
+        self._privileged = sorted(
+            {*job.privileged_in_training, *(origin.privileged_in_training if origin else ())}
+        )
         if checkpoint:
             self._restore(checkpoint)
         else:
-            for index, group in enumerate(job.rows.groups):
-                seed = derive_seed(config.seed, "weights", index)
-                self.parameters["weights"][group] = job.network.initial_weights(seed).numpy()
+            for group, weights in zip(job.rows.groups, initial_weights(job, origin), strict=True):
+                self.parameters["weights"][group] = weights.numpy()
         build = functools.partial(
             TrainingWorker, job, self.buffer, self.parameters, self._episodes_started
         )
@@ -82,10 +86,11 @@ class Trainer:
         return {
             "update": self.updates,
             "agent_steps": self.agent_steps,
-            "env_steps": self.agent_steps // len(self.job.roles),
+            "env_steps": self.agent_steps // len(self.job.seating.own_seats),
             "seconds": self.seconds,
             **metrics.episode_metrics(episodes),
-            **metrics.learning_metrics(statistics, self.buffer),
+            **metrics.reward_metrics([part.sums for part in collected], self.job.steps_per_update),
+            **metrics.learning_metrics(statistics, self.buffer, self.job.rows.shards),
             "tiles": sum(map(len, tiles.values())),
             "memory_bytes": self._memory.read(),
             "steps_per_second": self.job.steps_per_update / elapsed,
@@ -94,6 +99,11 @@ class Trainer:
             ),
             "serial_seconds": elapsed - self._delegated,
         }
+
+    @property
+    def tiles(self) -> dict[str, np.ndarray]:
+        """What the buffer's tile ids stand for, after an update."""
+        return {key: dictionary.tiles for key, dictionary in self._dictionaries.items()}
 
     def checkpoint(self) -> Checkpoint:
         job = self.job
@@ -116,6 +126,9 @@ class Trainer:
             agent_steps=self.agent_steps,
             seconds=self.seconds,
             episodes_started=list(self._episodes_started),
+            agent_roles=list(job.roles),
+            trained_with_bots=self.trained_with_bots,
+            privileged_in_training=self._privileged,
         )
 
     def __enter__(self) -> Self:
@@ -160,6 +173,6 @@ def _rollout_buffer(job: Job) -> RolloutBuffer:
         config.rollout.steps,
         config.rollout.envs,
         config.ppo.sequence_length,
-        observations,
+        observations | job.network.modules.heads.specs,
         job.network.state_specs(),
     )

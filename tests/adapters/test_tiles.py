@@ -11,6 +11,7 @@ from substrates_rl.adapters.batch import ObservationBatch
 from substrates_rl.adapters.tiles import TileDictionary
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.rollout.environments import Environments
+from substrates_rl.rollout.seating import Seating
 from tests.helpers import random_actions
 
 UINT8 = np.dtype(np.uint8)
@@ -72,8 +73,10 @@ def test_a_full_dictionary_says_so():
 def test_views_that_are_not_drawn_have_the_tiles_of_the_drawn_ones(name, spec):
     substrate = load_substrate(name)
     adapter, roles = Adapter(substrate, srl.AdapterSpec(**spec)), substrate.default_roles
-    environments = Environments(adapter, roles, 0, [0], [0], as_tiles=True)
-    batch, [level] = environments.observations, environments._levels
+    environments = Environments(
+        adapter, Seating.one_each(roles), [adapter.level(roles)], 0, [0], [0]
+    )
+    batch, [level] = environments.observations, environments.levels
     for step, actions in enumerate(random_actions(substrate, 240)):
         _, outcomes = environments.step(actions[:, None])
         environments.restart(outcomes + (step % 80 == 79))

@@ -3,6 +3,7 @@ import pytest
 import torch
 from torch import nn
 
+from substrates_rl.agents import any_core
 from substrates_rl.agents.cores import CORES
 from substrates_rl.agents.kernels.acting import sample, sample_reference
 from substrates_rl.agents.step import bind_step, general_step
@@ -77,9 +78,8 @@ def test_the_fused_step_gives_the_bits_of_the_general_one(mlp):
         np.array([[True, False, False]] * 2),
         list(random.normal(size=(2, 2, 3, 128)).astype("f")),
     )
-    logits, value, state = general_step(network.bind(weights, frozen=True), *arguments)
-    fused = bind_step(network, weights)(*arguments)
-    torch.testing.assert_close(fused, (logits[:, 0], value[:, 0], state), rtol=0, atol=0)
+    general = general_step(network.bind(weights, frozen=True), *arguments)
+    torch.testing.assert_close(bind_step(network, weights)(*arguments), general, rtol=0, atol=0)
 
 
 def test_sampling_equals_its_reference_and_the_probabilities():
@@ -88,3 +88,14 @@ def test_sampling_equals_its_reference_and_the_probabilities():
     actions, chosen = sample(log_probs, draws)
     np.testing.assert_array_equal((actions, chosen), sample_reference(log_probs, draws))
     assert np.bincount(actions).tolist() == [100, 600, 300]
+
+
+@pytest.mark.parametrize("name", ["lstm", "gru", "none"])
+def test_a_built_in_core_is_the_same_through_the_users_contract(name):
+    torch.manual_seed(0)
+    core = CORES[name](INPUTS, SIZE)
+    weights = {key: 0.3 * torch.randn(AGENTS, *w.shape) for key, w in core.state_dict().items()}
+    x, first = torch.randn(AGENTS, STEPS, BATCH, INPUTS), torch.rand(AGENTS, STEPS, BATCH) < 0.25
+    state = [torch.randn(AGENTS, BATCH, SIZE) for _ in core.initial_state()]
+    stacked = core.unroll(weights, x, first, state, True)
+    torch.testing.assert_close(any_core.unroll(core, weights, x, first, state), stacked)

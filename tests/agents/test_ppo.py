@@ -48,7 +48,7 @@ def test_the_loss_and_its_gradient_match_a_derivation_by_hand():
         "target": torch.tensor([[[3.0, 1.0]]]),
     }
     settings = PPOSettings(clip=0.2, value_cost=0.5, entropy_cost=0.1)
-    loss, statistics = ppo_loss(Outputs(logits, torch.ones(1, 1, 2), []), batch, settings)
+    loss, statistics = ppo_loss(Outputs(logits, torch.ones(1, 1, 2), [], None), batch, settings)
     assert loss.item() == pytest.approx((-1.2 + 2) / 2 + 0.5 * 1 - 0.1 * math.log(2))
     assert statistics["clip_fraction"].item() == 1
     loss.backward()

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -83,12 +84,12 @@ def test_help_imports_nothing_heavy():
     code = (
         "import sys, contextlib; from substrates_rl.cli.main import main\n"
         "for command in ([], ['train'], ['evaluate'], ['watch'], ['list'], ['fetch'],\n"
-        "                ['sweep'], ['report'], ['audit']):\n"
+        "                ['sweep'], ['report'], ['audit'], ['check']):\n"
         "    with contextlib.suppress(SystemExit): main([*command, '--help'])\n"
         "assert not {'torch', 'numpy', 'numba'} & set(sys.modules)"
     )
     result = python(code)
-    assert (result.returncode, result.stdout.count("usage:")) == (0, 9), result.stderr
+    assert (result.returncode, result.stdout.count("usage:")) == (0, 10), result.stderr
 
 
 @pytest.mark.parametrize("name", ["encoders", "scenarios"])
@@ -106,6 +107,12 @@ def test_every_promised_name_resolves():
 def test_installed_from_a_wheel_it_trains_outside_the_checkout(tmp_path):
     pip = [sys.executable, "-m", "pip", "-q", "install", "--no-deps", "--target", "site"]
     subprocess.run([*pip, str(REPOSITORY)], check=True)
+    for cached in REPOSITORY.glob("[es]*/**/__pycache__/*.nbi"):  # Spares compiling the kernels.
+        source = cached.parent.with_name(f"{cached.name.partition('.')[0]}.py")
+        if (copy := "site" / source.relative_to(REPOSITORY)).exists():
+            shutil.copystat(source, copy)
+            for file in cached.parent.glob(f"{cached.stem}.*"):
+                shutil.copy(file, copy.with_name("__pycache__"))
     Path("script.py").write_text(  # With no __main__ guard.
         "import substrates_rl as srl\n"
         "rollout = {'envs': 2, 'steps': 64}\n"

@@ -18,5 +18,5 @@ def test_events_go_to_the_seats_that_they_name():
         ("eating", 2),
         ("interaction.row", 2),
         ("player_respawned", 0),
-        ("race_start", None),
+        ("world.race_start", None),
     ]

@@ -97,6 +97,7 @@ def test_scores_are_the_means_of_the_saved_rows(bots, baselines, cli):
         assert score[f"{name}_per_capita_return"] == pytest.approx(np.mean(returns))
     assert all(float(row["return"]) == int(row["event.edible_consumed"]) for row in rows)
     assert score["background_per_capita_return"] > 5 * score["focal_per_capita_return"] > 0
+    assert score["ci95"][0] < 1.81 < score["ci95"][1]  # The published return.
     assert score["normalized_score"] == report["substrates"][0]["normalized_score"]
     assert set(report["bots"]["models"]) == {f"commons_harvest__open/free_{i}" for i in (0, 1)}
     assert all(word in table for word in ("partial", "ACB", "V-MPO", "OPRE", baselines.name))
@@ -104,7 +105,7 @@ def test_scores_are_the_means_of_the_saved_rows(bots, baselines, cli):
 
 @pytest.mark.parametrize(
     ("name", "published"),
-    [(f"{KITCHEN}_0", 135.85), ("commons_harvest__open_0", 1.81), ("clean_up_2", 40.43)],
+    [(f"{KITCHEN}_0", 135.85), ("clean_up_2", 40.43)],
 )
 def test_a_random_policy_gets_its_published_return(bots, name, published):
     [score] = srl.evaluate("random", name, episodes=4, bots=bots, workers=1).scenarios

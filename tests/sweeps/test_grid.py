@@ -32,6 +32,12 @@ def test_variants_are_linked_and_the_grid_is_crossed_with_seeds_slowest():
     assert {c.ppo.sequence_length for c in configs} == {4}
 
 
+def test_a_plugins_options_can_be_swept():
+    text = "[sweep.grid]\nreward = ['prosocial']\nreward_options.mix = [0, 0.5]"
+    _, trials = read_sweep(Path(sweep_file(text)))
+    assert [trial.config.reward_options for trial in trials] == [{"mix": 0}, {"mix": 0.5}]
+
+
 def test_folders_keep_their_names_when_the_grid_grows():
     names = [
         {trial.name for trial in read_sweep(Path(sweep_file(text)))[1]}
@@ -75,7 +81,7 @@ def test_train_points_a_sweep_file_to_sweep(cli):
 
 def test_a_thousand_trials_are_checked_with_one_job_for_each_network(monkeypatch):
     built, build = [], Job.__init__
-    monkeypatch.setattr(Job, "__init__", lambda *args: built.append(build(*args)))
+    monkeypatch.setattr(Job, "__init__", lambda *args, **more: built.append(build(*args, **more)))
     file = sweep_file(LINKED.replace("[0, 1]", str(list(range(250)))))
     assert (len(srl.sweep(file, dry_run=True).trials), len(built)) == (1000, 2)
     assert not Path("runs").exists()

@@ -19,6 +19,8 @@ def probe_run(name, seed, level, updates=20, evaluation_seed=0, **changes):
     lines = [
         {"agent_steps": 100 * n, "seconds": n / 2, "steps_per_second": 200, "memory_bytes": 5e6 * n}
         | {
+            "events": {"zap.source": seed} if n == 20 else {},
+            "equality": 0.5,
             "episodes": 8,
             "per_capita_return": level * (n > 18),
             "agent_returns": [0, 2 * level * (n > 18)],
@@ -48,12 +50,13 @@ def test_runs_are_grouped_by_config_and_compared_by_seed(cli):
     probe_run("b", 5, 12.5, evaluation_seed=1, ppo={"epochs": 3})
     probe_run("copy", 0, 1)
     assert cli("report", "runs")[:2] == (0, "Report: runs/report.html\n")
-    final = [row for row in table("scores") if row["measure"].startswith("Final")]
+    final = [row for row in table("scores") if row["measure"] == "Final training return"]
     assert [(row["variant"], float(row["iqm"])) for row in final] == [
         ("epochs=2", 2.5),
         ("epochs=3", 12.5),
     ]
-    training, scenario = table("differences")
+    training, _, _, scenario = table("differences")
+    assert [row["seed_3"] for row in table("scores") if "zap" in row["measure"]] == ["1.5"] * 2
     assert (float(training["difference"]), training["verdict"]) == (10, "higher")
     assert [float(training[f"seed_{seed}"]) for seed in range(4)] == [10, 11, 9, 10]
     assert scenario["verdict"] == "no detectable difference"

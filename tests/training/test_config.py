@@ -42,7 +42,6 @@ def test_a_file_as_people_save_it_gives_the_same_run(data):
         ({"ppo": {"sequence_length": 24}}, "16 or 32"),
         ({"ppo": {"minibatches": 5}}, "4 or 8"),
         ({"observation": {"sprite_size": 3}}, "1, 2, 4, 8"),
-        ({"network": {"core": "lstn"}}, "did you mean 'lstm'"),
     ],
 )
 def test_bad_values_are_named(values, message):
@@ -62,6 +61,7 @@ def test_the_encoder_left_out_is_the_one_that_fits(size, encoder):
     [
         ("--encoder conv8x8 --sprite-size 1", "--encoder conv3x3"),
         ("--encoder conv8x8 --sprite-size 4", "--encoder patch"),
+        ("--core lstn", "did you mean 'lstm'"),
         ("--encoder conv3x3", "--sprite-size 1"),
         ("--encoder layers --observe RGB", "--observe LAYER"),
         ("--encoder conv8x8 --observe LAYER --allow-privileged", "--encoder layers"),

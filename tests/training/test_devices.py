@@ -15,6 +15,7 @@ VARIANTS = [
     {"observation": {"sprite_size": 1}, "network": {"core": "gru", "sharing": "all"}},
     {"observation": {"allow_privileged": True}, "network": {"encoder": "layers"}},
     {"network": {"encoder": f"{EXAMPLES}/my_encoder.py:TwoStrides"}},
+    {"network": {"core": f"{EXAMPLES}/my_core.py:Window"}},
 ]
 
 

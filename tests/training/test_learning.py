@@ -62,6 +62,7 @@ def test_seats_are_shuffled_within_each_role_every_episode():
         {"network": {"core": "gru"}, "observation": {"sprite_size": 1}},
         {"network": {"core": "none"}, "observation": {"sprite_size": 2, "rescale": "area"}},
         {"network": {"fast_path": False}},
+        {"network": {"core": f"{EXAMPLES}/my_core.py:Window"}},
         {"network": {"encoder": f"{EXAMPLES}/my_encoder.py:TwoStrides"}},
         {"observation": {"observe": ["RGB", "LAYER", "POSITION"], "allow_privileged": True}},
     ],

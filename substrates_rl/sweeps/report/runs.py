@@ -11,7 +11,7 @@ import numpy as np
 
 from substrates_rl.errors import InputError
 from substrates_rl.sweeps import records
-from substrates_rl.training.config import Config
+from substrates_rl.training.config import BOTS_MARK, Config
 from substrates_rl.training.log import METRICS_FILE, read_metrics
 
 FINAL_SHARE = 0.1
@@ -36,28 +36,42 @@ class RunData:
     metrics: list[dict[str, Any]]
     finished: bool
     scores: list[Score]  # Of the last checkpoint, oldest first.
-
-    def column(self, key: str) -> np.ndarray:
-        return np.array([line.get(key) for line in self.metrics], float)
+    trained_with_bots: bool
 
     def curve(self, against: str, key: str = "per_capita_return") -> tuple[np.ndarray, np.ndarray]:
         """At each update in which episodes ended, the mean of the last sixteen or so."""
         lines = [line for line in self.metrics if line["episodes"] and line.get(key) is not None]
-        counts = np.array([0] + [line["episodes"] for line in lines]).cumsum()
-        totals = [np.multiply(line[key], line["episodes"]) for line in lines]
-        sums = np.array([0 * totals[0], *totals] if lines else [0]).cumsum(0)
+        if not lines:
+            return np.zeros(0), np.zeros(0)
+        episodes = np.array([line["episodes"] for line in lines])
+        values = np.array([line[key] for line in lines], float).T  # NaN for an agent that sat out.
+        weighted = np.array([np.nan_to_num(values), ~np.isnan(values)]) * episodes
+        sums, counts = (np.insert(x.cumsum(-1), 0, 0, -1) for x in (weighted, episodes))
         starts = (np.searchsorted(counts, counts[1:] - _SMOOTHED_EPISODES, "right") - 1).clip(0)
-        means = ((sums[1:] - sums[starts]).T / (counts[1:] - counts[starts])).T
+        total, weight = sums[..., 1:] - sums[..., starts]
+        means = (total / np.where(weight > 0, weight, np.nan)).T
         return np.array([line[against] for line in lines]), means
 
     def final(self, key: str = "per_capita_return") -> float | None:
         """The mean over the episodes of the last tenth of training, or else over the last ones."""
-        lines = [line for line in self.metrics if line["episodes"] and line.get(key) is not None]
-        if not lines:
+        if not (late := self._late(key)):
             return None
-        start = (1 - FINAL_SHARE) * self.metrics[-1]["agent_steps"]
-        late = [line for line in lines if line["agent_steps"] > start] or lines[-1:]
         return float(np.average([x[key] for x in late], weights=[x["episodes"] for x in late]))
+
+    def final_events(self) -> dict[str, float]:
+        """Each event's count, over the episodes that `final` takes."""
+        late = self._late("events")
+        names = {name for line in late for name in line["events"]}
+        weights = [line["episodes"] for line in late]
+        return {
+            n: float(np.average([x["events"].get(n, 0) for x in late], weights=weights))
+            for n in names
+        }
+
+    def _late(self, key: str) -> list[dict[str, Any]]:
+        lines = [line for line in self.metrics if line["episodes"] and line.get(key) is not None]
+        start = (1 - FINAL_SHARE) * self.metrics[-1]["agent_steps"]
+        return [line for line in lines if line["agent_steps"] > start] or lines[-1:]
 
     @property
     def speed(self) -> float:
@@ -122,7 +136,8 @@ def _read_run(path: Path, variant: str | None, steps: int | None) -> RunData:
         result = json.loads(file.read_bytes())
         if result["agent_steps"] == last["agent_steps"]:
             scores += [_score(result["seed"], scenario) for scenario in result["scenarios"]]
-    return RunData(path, config, variant, metrics, config.share_done(last) >= 1, scores)
+    with_bots = BOTS_MARK in (path / "config.toml").read_text("utf-8")
+    return RunData(path, config, variant, metrics, config.share_done(last) >= 1, scores, with_bots)
 
 
 def _score(seed: int, scenario: dict[str, Any]) -> Score:

@@ -11,6 +11,7 @@ from substrates_rl.training.config import flattened
 
 # These change how a run is carried out, and not what it learns.
 _INCIDENTAL = {"seed", "workers", "device", "checkpoint_seconds", "keep_checkpoints"}
+_INCIDENTAL |= {"snapshot_steps", "evaluate_steps", "evaluate_episodes", "count_events"}
 Measures = dict[str, dict[str, dict[int, float]]]  # By measure, variant and seed.
 FINAL_RETURN = "Final training return"
 
@@ -27,7 +28,8 @@ class Variant:
 
     @property
     def label(self) -> str:
-        return self.name + " (privileged)" * self.privileged
+        with_bots = any(run.trained_with_bots for run in self.runs)
+        return self.name + " (privileged)" * self.privileged + " (trained with bots)" * with_bots
 
 
 def group_runs(runs: list[RunData], notes: list[str]) -> dict[str, list[Variant]]:
@@ -57,6 +59,12 @@ def measures(variants: list[Variant], notes: list[str]) -> Measures:
 
     for label, run in finished:
         add(FINAL_RETURN, label, run, run.final())
+        add("Final training equality", label, run, run.final("equality"))
+    events = [run.final_events() for _, run in finished]
+    for name in sorted({name for own in events for name in own}):
+        for (label, run), counts in zip(finished, events, strict=True):
+            if run.config.count_events and run.final() is not None:
+                add(f"Final count of {name}", label, run, counts.get(name, 0))
     protocols = collections.Counter(
         key
         for _, run in finished

@@ -1,0 +1,36 @@
+"""Which agents play an episode, and in which seats."""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+NO_SEAT = NO_AGENT = -1
+
+
+@dataclasses.dataclass(frozen=True)
+class Seating:
+    roles: tuple[str, ...]  # Each seat's.
+    own_seats: tuple[int, ...]  # Those that the population fills. The others hold co-players.
+    agents: int
+
+    @classmethod
+    def one_each(cls, roles: Sequence[str]) -> "Seating":
+        return cls(tuple(roles), tuple(range(len(roles))), len(roles))
+
+    @property
+    def agent_roles(self) -> tuple[str, ...]:
+        """Agents take the roles of the population's seats, over and over."""
+        roles = itertools.cycle(self.roles[seat] for seat in self.own_seats)
+        return tuple(itertools.islice(roles, self.agents))
+
+    def draw(self, seed: int) -> np.ndarray:
+        """Each agent's seat: a random one with its role, or NO_SEAT if it sits this episode out."""
+        generator, roles = np.random.default_rng(seed), np.array(self.agent_roles)
+        seats = np.full(self.agents, NO_SEAT)
+        for role in dict.fromkeys(self.agent_roles):
+            agents = np.flatnonzero(roles == role)
+            own = [seat for seat in self.own_seats if self.roles[seat] == role]
+            seats[agents] = generator.permutation(own + [NO_SEAT] * (len(agents) - len(own)))
+        return seats

@@ -1,0 +1,117 @@
+"""`check`: tries a config's plug-ins against their contracts, on the real substrate."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+import tree
+
+from substrates_rl import plugins
+from substrates_rl.agents.any_core import initial_leaves
+from substrates_rl.agents.network import Network
+from substrates_rl.agents.ppo import minibatch_inputs
+from substrates_rl.errors import InputError
+from substrates_rl.training.config import Config
+from substrates_rl.training.job import Job
+from substrates_rl.training.trainer import Trainer
+from substrates_rl.trust import Trust
+
+_TOLERANCE = 1e-4
+_BATCH, _STEPS, _SEQUENCE = 3, 16, 8
+
+
+def check(config: Config, trust: Trust = ()) -> list[str]:
+    """Gives what was found to hold, or raises an error that says which plug-in broke what."""
+    small = config.replace(
+        workers=1,
+        device="cpu",
+        rollout={"envs": 2, "steps": _STEPS},
+        ppo=config.ppo.replace(sequence_length=_SEQUENCE, minibatches=2),
+    )
+    job = Job(small, trust=trust)
+    network, settings = job.network, job.config.network
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.manual_seed(0)
+        for encoder, view in zip(network.modules.encoders, network.views.values(), strict=True):
+            frames = torch.randint(view.vocabulary or 256, (_BATCH, *view.shape[1:], view.channels))
+            _check_function(str(settings.encoder), encoder, [view.as_input(frames)])
+        _check_core(settings.core, network)
+    with Trainer(job) as trainer:
+        weights = torch.from_numpy(trainer.parameters["weights"])
+        # A fresh policy is so near uniform that any fault would go unseen.
+        network.layout.views(weights)["policy.weight"].mul_(100)
+        before = weights[:: job.rows.shards].clone()
+        trainer.update()
+        gap = _log_probability_gap(trainer, before)
+    if not gap <= _TOLERANCE:
+        raise InputError(
+            f"with {settings.encoder} and {settings.core}, recomputed log-probabilities differ "
+            f"from the collected ones by {gap:.2g}; all that a core remembers must be in its state."
+        )
+    return [
+        "Shapes and types keep the contracts.",
+        "The encoder and the core are pure: no memory of their own, no randomness, rows apart.",
+        "The core's state starts anew with each episode.",
+        f"Recomputed log-probabilities equal the collected ones, within {gap:.0e}.",
+        "An update runs, with finite losses.",
+    ]
+
+
+def _check_core(name: str, network: Network) -> None:
+    core = network.modules.core
+    start, x = core.initial_state(), torch.randn(_BATCH, network.modules.core_inputs)
+
+    def step(x: torch.Tensor, *leaves: torch.Tensor) -> Any:
+        return core(x, tree.unflatten_as(start, list(leaves)))
+
+    fresh = [leaf.expand(_BATCH, *leaf.shape).clone() for leaf in initial_leaves(core)]
+    _, later = step(torch.randn_like(x), *(leaf.clone() for leaf in fresh))
+    _check_function(name, step, [x, *tree.flatten(later)])
+    if not _same([leaf[0] for leaf in fresh], initial_leaves(core)):
+        raise InputError(
+            f"{name} must give the same initial_state() each time, so that episodes start alike."
+        )
+
+
+def _check_function(name: str, function: Callable[..., Any], inputs: list[torch.Tensor]) -> None:
+    def run(rows: slice = slice(None)) -> list[torch.Tensor]:
+        with plugins.blamed(name, f"run on a batch of {len(inputs[0][rows])}"):
+            return tree.flatten(function(*(x[rows].clone() for x in inputs)))
+
+    whole = run()
+    if not all(leaf.isfinite().all() for leaf in whole):
+        raise InputError(f"{name} must give finite numbers, and did not.")
+    if not _same(whole, run()):
+        raise InputError(
+            f"{name} must give the same result for the same input. It must draw no random numbers, "
+            "and keep nothing in itself from one call to the next."
+        )
+    if not _same([leaf[:1] for leaf in whole], run(slice(1))):
+        raise InputError(f"{name} must treat each row of a batch by itself, and mixes them.")
+
+
+def _same(first: list[torch.Tensor], second: list[torch.Tensor]) -> bool:
+    pairs = zip(first, second, strict=True)
+    return all(
+        a.shape == b.shape and torch.allclose(a, b, _TOLERANCE, _TOLERANCE) for a, b in pairs
+    )
+
+
+@torch.no_grad()
+def _log_probability_gap(trainer: Trainer, weights: torch.Tensor) -> float:
+    network, agents = trainer.job.network, np.arange(len(weights))
+    order = np.tile(np.arange(trainer.buffer.sequences), (len(agents), 1))
+    batch = trainer.buffer.sequences_on().minibatch(agents, order)
+    tiles = {key: torch.from_numpy(own) for key, own in trainer.tiles.items()}
+    # The state stored where an episode starts must not matter.
+    starts = batch.fields["first"][:, 0]
+    state = [
+        leaf.masked_fill(starts.view(*starts.shape, *[1] * (leaf.ndim - 2)), 1)
+        for leaf in batch.state
+    ]
+    logits = network.bind(network.layout.views(weights))(
+        minibatch_inputs(network, batch, tiles), state
+    ).logits
+    recomputed = logits.log_softmax(-1).gather(-1, batch.fields["action"][..., None])[..., 0]
+    return float((recomputed - batch.fields["log_prob"]).abs().max())

@@ -1,0 +1,52 @@
+"""The checkpoints that outlast the newest few: snapshots, and the best by self-play return."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from substrates_rl.agents import checkpoint
+from substrates_rl.agents.population import Population
+from substrates_rl.engine.seeds import derive_seed
+from substrates_rl.evaluation.evaluate import evaluate
+from substrates_rl.training.trainer import Trainer
+
+
+class Keeper:
+    def __init__(self, trainer: Trainer, folder: Path) -> None:
+        self._trainer, self._folder = trainer, folder
+        best = folder / checkpoint.BEST
+        self._best = checkpoint.load_checkpoint(best).self_play_return if best.exists() else None
+
+    def after_update(self, is_last: bool) -> dict[str, Any]:
+        """Gives more figures for the update's metrics."""
+        config = self._trainer.job.config
+        if self._is_due(config.snapshot_steps):
+            now = self._trainer.checkpoint()
+            path = self._folder / checkpoint.SNAPSHOTS / checkpoint.file_name(now)
+            checkpoint.write_checkpoint(path, dataclasses.replace(now, learner={}))
+        if not (self._is_due(config.evaluate_steps) or (is_last and config.evaluate_steps)):
+            return {}
+        now = self._trainer.checkpoint()
+        score = self._self_play_return(now)
+        if self._best is None or score > self._best:
+            self._best = score
+            best = dataclasses.replace(now, learner={}, self_play_return=score)
+            checkpoint.write_checkpoint(self._folder / checkpoint.BEST, best)
+        return {"self_play_return": score}
+
+    def _is_due(self, every: int | None) -> bool:
+        trainer = self._trainer
+        return every is not None and trainer.agent_steps % every < trainer.job.steps_per_update
+
+    def _self_play_return(self, now: checkpoint.Checkpoint) -> float:
+        """On the same episodes each time, and on other ones than `evaluate` plays by default."""
+        job = self._trainer.job
+        [result] = evaluate(
+            Population(self._folder, job.user_files, now),
+            "self_play",
+            episodes=job.config.evaluate_episodes,
+            seed=derive_seed(job.config.seed, "validation"),
+            workers=job.workers,
+            allow_privileged=True,
+        ).scenarios
+        return result["focal_per_capita_return"]

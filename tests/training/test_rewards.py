@@ -1,0 +1,120 @@
+import numpy as np
+import pytest
+
+import substrates_rl as srl
+from substrates_rl.engine.catalogue import load_substrate
+from substrates_rl.training.job import Job
+from substrates_rl.training.rewards import InequityAversion, Prosocial
+from substrates_rl.training.trainer import Trainer
+from tests import probes
+from tests.helpers import EXAMPLES, TINY_FLAGS, tiny_config
+
+
+def step(rewards, agents):
+    return srl.Transition(np.array(rewards, float), np.zeros(len(agents)), [], {}, np.array(agents))
+
+
+def test_the_prosocial_mix_follows_each_agent_to_its_seat():
+    assert Prosocial(3, [0, 0.5, 1])(step([6, 0, 0], agents=[1, 2, 0])).tolist() == [4, 2, 0]
+
+
+def test_inequity_aversion_equals_its_formula():
+    reward, smoothed = InequityAversion(4, envy=[1, 2, 3, 4], guilt=0.5, decay=0.9), np.zeros(4)
+    reward.reset()
+    random = np.random.default_rng(0)
+    for rewards in random.normal(size=(30, 4)) * (random.random((30, 1)) < 0.4):
+        smoothed = 0.9 * smoothed + rewards
+        expected = [
+            rewards[i]
+            - sum((4 - i) * max(e - own, 0) + 0.5 * max(own - e, 0) for e in smoothed) / 3
+            for i, own in enumerate(smoothed)
+        ]
+        np.testing.assert_allclose(reward(step(rewards, [3, 2, 1, 0])), expected)
+    reward.reset()
+    assert not reward(step([0] * 4, [0, 1, 2, 3])).any()
+
+
+class Clock(srl.Reward):
+    """Pays the agent's number, and a hundred for each step that its episode has had."""
+
+    def reset(self):
+        self.steps = 0
+
+    def __call__(self, step):
+        self.steps += 1
+        assert (step.rewards == np.arange(3) * step.actions).all()
+        step.rewards[:] = -1  # This must reach neither scores nor observations.
+        return step.agents + 100 * self.steps
+
+
+def test_training_takes_the_rewards_and_the_metrics_keep_both():
+    with probes.probe_trainer(
+        probes.Counter, "aaa", reward=Clock, rollout={"steps": 44}
+    ) as trainer:
+        line, buffer = trainer.update(), trainer.buffer
+    time, _, seat = np.moveaxis(buffer["vector"], -1, 0)
+    assert (buffer["reward"] == np.arange(3)[:, None, None] + 100 * (time + 1)).all()
+    assert line["training_return"] == 11 + 100 * 66
+    assert line["per_capita_return"] == pytest.approx(11 * (seat * buffer["action"]).mean())
+    assert line["reward_per_step"] == pytest.approx(line["per_capita_return"] / 11)
+
+
+def test_the_example_fines_the_zaps_that_the_metrics_count():
+    source = EXAMPLES / "my_reward.py"
+    assert len(source.read_text().splitlines()) < 30
+    substrate = load_substrate("commons_harvest__open")
+    short = type(substrate)(substrate.name, substrate._root)
+    short.settings(short.default_roles, 0)["maxEpisodeLengthFrames"] = "64"
+    config = tiny_config(
+        reward=f"{source}:ZapFine", reward_options={"fine": 2}, rollout={"steps": 64}
+    )
+    with Trainer(Job(config, short)) as trainer:
+        line, fined = trainer.update(), trainer.buffer["reward"] < 0
+    assert line["events"]["zap.source"] == pytest.approx(fined.sum() / 14)
+    assert line["events"]["zap.source"] > 0
+    assert line["events"]["edible_consumed"] == pytest.approx(line["per_capita_return"])
+    assert line["training_return"] <= line["per_capita_return"] - 2 * line["events"]["zap.source"]
+    assert 0 < line["equality"] < 1
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--reward prosocal", "did you mean 'prosocial'"),
+        ("--reward prosocial --reward-options mixx=1", "did you mean 'mix'"),
+        ("--reward prosocial --reward-options mix=2", "from 0 to 1"),
+        ("--reward prosocial --reward-options mix=[0,1,1]", "each of 2 agents"),
+        ("--reward prosocial --reward-options mix", "KEY=VALUE"),
+        ("--reward-options mix=1", "needs a reward"),
+        ("--reward mine.py:Scalar", "mine.py:Scalar must give a finite reward for each of 2 seats"),
+        (
+            "--reward mine.py:Raises",
+            "mine.py:Raises could not be called with a step (line 5): Zero",
+        ),
+        ("--reward mine.py:Blind", "did you mean 'POSITION'"),
+    ],
+)
+def test_a_bad_reward_is_explained(cli, tmp_path, flags, message):
+    (tmp_path / "mine.py").write_text(
+        "import substrates_rl as srl\nclass Scalar(srl.Reward):\n def __call__(s, t): return 1\n"
+        "class Raises(srl.Reward):\n def __call__(s, t): return 1 / 0\n"
+        "class Blind(srl.Reward): observe = ['POSITON']"
+    )
+    status, _, error = cli("train", "coins", *TINY_FLAGS, "--steps", 1, *flags.split())
+    assert (status, message in error) == (2, True), error
+
+
+def test_the_environments_expose_events():
+    env, parallel = (
+        srl.make("commons_harvest__open", seed=0),
+        srl.parallel_env("commons_harvest__open", seed=0),
+    )
+    env.reset(), parallel.reset()
+    eaten = 0
+    for actions in np.random.default_rng(0).integers(7, size=(60, 7)):
+        rewards = env.step(actions).reward
+        *_, infos = parallel.step(dict(zip(parallel.agents, actions, strict=True)))
+        assert [info["events"] for info in infos.values()] == env.events()
+        assert [own.get("edible_consumed", 0) for own in env.events()] == rewards
+        eaten += sum(rewards)
+    assert eaten > 0
