@@ -1,6 +1,7 @@
 """Calls a function in a fresh process, whose crash, memory and global state are its own."""
 
 import pickle
+import signal
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,7 +11,8 @@ from substrates_rl.rollout.worker import Place
 
 class _Caller:
     def __init__(self, place: Place) -> None:
-        pass
+        # Unlike a pool's workers it must stop when asked, even while it still imports.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
     def call(self, function: Callable[..., Any] | bytes, *args: Any) -> Any:
         return (pickle.loads(function) if isinstance(function, bytes) else function)(*args)

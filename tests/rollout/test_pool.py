@@ -8,6 +8,7 @@ import pytest
 import substrates_rl as srl
 from substrates_rl.rollout import processes
 from substrates_rl.rollout.cores import cgroup_limits, share
+from substrates_rl.rollout.isolation import Isolated
 from substrates_rl.rollout.pool import Pool
 
 
@@ -47,6 +48,14 @@ def test_a_failure_comes_back_by_its_cause_and_leaves_no_process(
         with pytest.raises(kind, match=message):
             pool.call("fail", how)
     assert not any(map(psutil.pid_exists, pids))
+
+
+def test_an_isolated_process_stops_when_asked_before_its_work_begins():
+    with Isolated() as process:
+        assert process(os.getpid) != os.getpid()
+        process.send_signal(signal.SIGTERM)
+        with pytest.raises(srl.RunError, match="SIGTERM"):
+            process(time.sleep, 1)
 
 
 def test_shares_cover_everything_once():
