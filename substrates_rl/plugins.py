@@ -8,7 +8,7 @@ import inspect
 import itertools
 import sys
 import traceback
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -63,6 +63,11 @@ def canonical_name(kind: str, name: str, built_in: Iterable[str]) -> str:
     if name.strip().lower() not in built_in:
         raise unknown_name(kind, name, built_in, "Your own is FILE.py:Class.")
     return name.strip().lower()
+
+
+def observed_by(plugin: Any) -> Sequence[str]:
+    """The keys that a reward or a head asks for."""
+    return [plugin.observe] if isinstance(plugin.observe, str) else plugin.observe
 
 
 def short_name(name: str) -> str:

@@ -67,7 +67,7 @@ class HeadStack(nn.ModuleDict):
         return [short for short, head in self.items() if hasattr(head, method)]
 
     def observed(self) -> list[str]:
-        return sorted({key for head in self.values() for key in _keys(head)})
+        return sorted({key for head in self.values() for key in plugins.observed_by(head)})
 
     def call(self, method: str, weights: Weights, fields: Fields) -> dict[str, torch.Tensor]:
         """The results [agent, time, batch] of the heads that define `method`."""
@@ -94,7 +94,7 @@ class HeadStack(nn.ModuleDict):
     ) -> torch.Tensor:
         head, name = self[short], self.names[short]
         parts = ("features", "logits", "actions", "last", "others_features")
-        seen = {key: fields[SEEN + key][agent] for key in _keys(head)}
+        seen = {key: fields[SEEN + key][agent] for key in plugins.observed_by(head)}
         steps = Steps(**{part: fields[part][agent] for part in parts}, observations=seen)
         with plugins.blamed(name, f"run {method}(steps)"):
             result = call_with(head, weights, getattr(type(head), method), steps)
@@ -107,7 +107,3 @@ class HeadStack(nn.ModuleDict):
                 f"{list(steps.last.shape)}, and not {found}."
             )
         return result.float()
-
-
-def _keys(head: Any) -> Sequence[str]:
-    return [head.observe] if isinstance(head.observe, str) else head.observe

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+from substrates_rl import files
 from substrates_rl.audits.confusions import Confusion, Tiles
 from substrates_rl.audits.survey import RESCALINGS, SMALL_SIZES, survey
 from substrates_rl.engine.catalogue import load_substrate, melting_pot_names
 from substrates_rl.engine.level import FULL_SPRITE_SIZE
-from substrates_rl.errors import InputError
 from substrates_rl.rollout.cores import usable_cores
 from substrates_rl.rollout.pool import Pool
 from substrates_rl.settings import Count, Settings, Whole, setting
@@ -42,11 +42,8 @@ def audit(
     ]
     names = list(dict.fromkeys(name for group in groups for name in group))
     folder = Path(out).expanduser() if out else None
-    try:
-        if folder:
-            folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot write to {folder}: {error.strerror}.") from error
+    if folder:
+        files.make_folder(folder)
     results = {}
     build = functools.partial(_Auditor, options, folder)
     workers = max(1, min(usable_cores(), len(names)))

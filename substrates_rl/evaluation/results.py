@@ -182,10 +182,7 @@ class Evaluation:
 def prepare_folder(folder: Path) -> Path:
     if (folder / SCORES_FILE).exists():
         raise InputError(f"{folder} already holds {SCORES_FILE}; choose another --out.")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot write to {folder}: {error.strerror}.") from error
+    files.make_folder(folder)
     return folder
 
 

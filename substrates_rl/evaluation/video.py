@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from substrates_rl import files
 from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.adapters.spec import AdapterSpec
 from substrates_rl.engine.catalogue import load_substrate
@@ -68,10 +69,7 @@ def watch(
         adapter = Adapter(match.substrate, AdapterSpec())
     title = f"{chosen.name}{' (privileged, unofficial)' * entrant.privileged}"
     first_seed = episode_seed(limits.seed, chosen, 0)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot write to {path.parent}: {error.strerror}.") from error
+    files.make_folder(path.parent)
 
     def frames() -> Iterator[Image.Image]:
         [episode], [names], act = match.start([first_seed], also_sizes=[FULL_SPRITE_SIZE])

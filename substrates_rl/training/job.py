@@ -25,7 +25,7 @@ from substrates_rl.rollout.cores import usable_cores
 from substrates_rl.rollout.seating import Seating
 from substrates_rl.training.co_players import CoPlayers
 from substrates_rl.training.config import DEFAULT_STEPS, Config
-from substrates_rl.training.rewarder import build_reward, observed_by
+from substrates_rl.training.rewarder import build_reward
 from substrates_rl.training.rewards import REWARDS
 from substrates_rl.trust import Trust, checked_trust, fingerprints
 
@@ -113,7 +113,7 @@ class Job:
         modules, keys = self.network.modules, []
         modules.heads.try_out({name: weight[None] for name, weight in modules.state_dict().items()})
         if self.config.reward:
-            keys = list(observed_by(build_reward(self.config, len(self.roles))))
+            keys = list(plugins.observed_by(build_reward(self.config, len(self.roles))))
         for key in keys:
             if key not in self.substrate.observation_specs:
                 raise unknown_name(

@@ -1,7 +1,5 @@
 """Applies a run's `Reward` to a worker's environments."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from substrates_rl import plugins
@@ -14,10 +12,6 @@ from substrates_rl.training.rewards import REWARDS, Reward, Transition
 def build_reward(config: Config, agents: int) -> Reward:
     assert config.reward
     return plugins.build(config.reward, REWARDS, Reward, {"agents": agents}, config.reward_options)
-
-
-def observed_by(reward: Reward) -> Sequence[str]:
-    return [reward.observe] if isinstance(reward.observe, str) else reward.observe
 
 
 class Rewarder:
@@ -39,7 +33,7 @@ class Rewarder:
             for column, (reward, level) in enumerate(
                 zip(self._rewards, environments.levels, strict=True)
             ):
-                seen = {key: level.observe_all(key) for key in observed_by(reward)}
+                seen = {key: level.observe_all(key) for key in plugins.observed_by(reward)}
                 events, agents = environments.events[column], self._agents[column]
                 result = reward(
                     Transition(level.rewards.copy(), actions[column], events, seen, agents)

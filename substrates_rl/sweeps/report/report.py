@@ -36,10 +36,7 @@ def report(
     if page.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"cannot write {page.name!r}: the name must end in .html.")
     extras = page.with_name(f"{page.stem}_files")
-    try:
-        extras.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot write to {extras}: {error.strerror}.") from error
+    files.make_folder(extras)
     sections = {name: _section(own, notes) for name, own in group_runs(runs, notes).items()}
     _write_extras(extras, sections)
     title = ", ".join(path.resolve().name for path in paths[:3]) + ", ..." * (len(paths) > 3)
