@@ -6,19 +6,24 @@ Each is imported on first use, so `import substrates_rl` is quick and `make` nee
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from substrates_rl.errors import InputError, PrivilegedObservationError, RunError
+from substrates_rl.errors import InputError, PrivilegedObservationError, RunError, TrainingWarning
 from substrates_rl.shadowing import refuse_shadows
 
 if TYPE_CHECKING:
-    from encoders import Encoder, EncoderError, View
+    from encoders import Conv3x3, Conv8x8, Encoder, EncoderError, Layers, Patch, View
     from scenarios import ScenarioError
+    from substrates_rl.adapters.adapter import Adapter
     from substrates_rl.adapters.spec import AdapterSpec
     from substrates_rl.agents.cores import Core
+    from substrates_rl.agents.encoder_choice import views_of
     from substrates_rl.agents.heads import Head, Sizes, Steps
     from substrates_rl.agents.policy import NoopPolicy, Policy, RandomPolicy
     from substrates_rl.agents.population import Population, load_population
+    from substrates_rl.agents.returns import generalised_advantage
     from substrates_rl.audits.audit import audit
+    from substrates_rl.buffers.rollout import RolloutBuffer
     from substrates_rl.engine.catalogue import substrate_names
+    from substrates_rl.engine.level import ArraySpec
     from substrates_rl.envs.dm import make
     from substrates_rl.envs.game import TestSetWarning
     from substrates_rl.envs.gym import gym_env
@@ -32,13 +37,18 @@ if TYPE_CHECKING:
     from substrates_rl.sweeps.sweep import Sweep, sweep
     from substrates_rl.training.check import check
     from substrates_rl.training.config import Config
-    from substrates_rl.training.loop import train
+    from substrates_rl.training.loop import StopTraining, train
+    from substrates_rl.training.plan import Plan, plan
     from substrates_rl.training.rewards import Reward, Transition
     from substrates_rl.training.run import Run
 
 __all__ = [
+    "Adapter",
     "AdapterSpec",
+    "ArraySpec",
     "Config",
+    "Conv3x3",
+    "Conv8x8",
     "Core",
     "CustomScenario",
     "Encoder",
@@ -46,38 +56,47 @@ __all__ = [
     "Evaluation",
     "Head",
     "InputError",
+    "Layers",
     "NoopPolicy",
+    "Patch",
+    "Plan",
     "Policy",
     "PolicyPopulation",
     "Population",
     "PrivilegedObservationError",
     "RandomPolicy",
     "Reward",
+    "RolloutBuffer",
     "Run",
     "RunError",
     "ScenarioError",
     "Sizes",
     "Steps",
+    "StopTraining",
     "Sweep",
     "TestSetWarning",
+    "TrainingWarning",
     "Transition",
     "View",
     "audit",
     "check",
     "evaluate",
+    "generalised_advantage",
     "gym_env",
     "load_population",
     "make",
     "parallel_env",
+    "plan",
     "report",
     "substrate_names",
     "sweep",
     "train",
+    "views_of",
     "watch",
 ]
 
 _HOMES = {
-    "encoders": ["Encoder", "EncoderError", "View"],
+    "encoders": ["Conv3x3", "Conv8x8", "Encoder", "EncoderError", "Layers", "Patch", "View"],
     "scenarios": ["ScenarioError"],
     ".adapters.spec": ["AdapterSpec"],
     ".agents.policy": ["NoopPolicy", "Policy", "RandomPolicy"],
@@ -100,7 +119,13 @@ _HOMES = {
     ".training.check": ["check"],
     ".training.rewards": ["Reward", "Transition"],
     ".training.config": ["Config"],
-    ".training.loop": ["train"],
+    ".training.loop": ["StopTraining", "train"],
+    ".adapters.adapter": ["Adapter"],
+    ".agents.encoder_choice": ["views_of"],
+    ".agents.returns": ["generalised_advantage"],
+    ".buffers.rollout": ["RolloutBuffer"],
+    ".engine.level": ["ArraySpec"],
+    ".training.plan": ["Plan", "plan"],
     ".training.run": ["Run"],
 }
 

@@ -1,6 +1,7 @@
 """Errors that users can fix, and the wording that they share."""
 
 import difflib
+import errno
 import sys
 from collections.abc import Iterable
 
@@ -15,6 +16,16 @@ class PrivilegedObservationError(InputError):
 
 class RunError(RuntimeError):
     """A failure with a known cause, such as a download or a worker. The command exits with 1."""
+
+
+class TrainingWarning(UserWarning):
+    """Training goes on, but is unlikely to give what you want."""
+
+
+def describe_os_error(error: OSError) -> str:
+    cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error
+    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    return f"{cause}.{' The disk or your quota is full; free some space.' * is_full}"
 
 
 def is_bad_input(error: Exception) -> bool:

@@ -76,6 +76,14 @@ def make_folder(folder: Path) -> None:
         raise InputError(f"cannot write to {folder}: {error.strerror}.") from error
 
 
+def nameless_file() -> int:
+    """A descriptor of memory that is freed with the last process that holds it."""
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create("substrates-rl")
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())
+
+
 def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
@@ -85,13 +93,30 @@ def write_atomically(path: Path, data: bytes) -> None:
     """Readers see the old file or the new one, whenever the process or the machine dies."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        with partial.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        with writing(path):
+            with partial.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Those that a killed `write_atomically` left. Nothing else may be writing there."""
+    for partial in (*folder.glob(".*.partial"), *folder.glob("*/.*.partial")):
+        partial.unlink()
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Gives a failed write the file's name, which the system's error lacks."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = str(path)
+        raise
 
 
 def unpack(archive: Path, folder: Path) -> None:

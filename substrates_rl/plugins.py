@@ -1,14 +1,16 @@
 """Finds and builds plug-ins: a built-in NAME, `FILE.py:Name`, or an object given in Python."""
 
+import builtins
 import contextlib
 import functools
 import hashlib
 import importlib.util
 import inspect
 import itertools
+import os
 import sys
 import traceback
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -18,6 +20,7 @@ from substrates_rl.errors import InputError, is_bad_input, unknown_name
 
 # What was given in Python, by the reference that stands for it in configs.
 _GIVEN: dict[str, Any] = {}
+_COMPANIONS: set[Path] = set()
 NO_FILE = "/<python>.py"
 
 
@@ -129,17 +132,38 @@ def absolute_reference(reference: str) -> str:
     return "{}:{}".format(*split_reference(reference))
 
 
+def substrate_reference(name: Any) -> Any:
+    """A substrate's file needs no name after it, since all of Melting Pot's use the same."""
+    name = os.fspath(name) if isinstance(name, os.PathLike) else name
+    return f"{name}:get_config" if isinstance(name, str) and name.endswith(".py") else name
+
+
+def substrate_label(name: str) -> str:
+    """The same wherever a user's file lies."""
+    return split_reference(name)[0].stem if is_reference(name) else name
+
+
 def load_reference(reference: str) -> Any:
     if reference in _GIVEN:
         return _GIVEN[reference]
+    return getattr(import_reference(reference), short_name(reference))
+
+
+def import_reference(reference: str, own_import: Callable[..., Any] | None = None) -> ModuleType:
+    """The file's module, which has the name after the colon. `own_import` serves its imports."""
     path, attribute = split_reference(reference)
     if not (path := files.shipped(path)).is_file():
         raise InputError(f"there is no file {path}, which {reference!r} names.")
-    module = _import_file(path, files.sha256(path))
+    module = _import_file(path, files.sha256(path), own_import)
     if not hasattr(module, attribute):
         names = [name for name, value in vars(module).items() if callable(value)]
         raise unknown_name(f"name in {path.name}:", attribute, names)
-    return getattr(module, attribute)
+    return module
+
+
+def add_companions(paths: Iterable[Path]) -> None:
+    """Files that are no Python, and that must travel with the user's."""
+    _COMPANIONS.update(paths)
 
 
 def loaded_files() -> list[Path]:
@@ -156,16 +180,18 @@ def loaded_files() -> list[Path]:
         for file in own
         if origin.startswith(str(file.parent / name.partition(".")[0]))
     }
-    return sorted(path for path in own | neighbours if path.is_file())
+    return sorted(path for path in own | neighbours | _COMPANIONS if path.is_file())
 
 
 @functools.cache
-def _import_file(path: Path, digest: str) -> ModuleType:
+def _import_file(path: Path, digest: str, own_import: Callable[..., Any] | None) -> ModuleType:
     # A name of its own, so that a file called encoders.py shadows nothing.
     name = f"_user_{hashlib.sha256(bytes(path) + digest.encode()).hexdigest()[:12]}"
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    if own_import:
+        vars(module)["__builtins__"] = {**vars(builtins), "__import__": own_import}
     sys.path.append(str(path.parent))  # It may import its neighbours.
     try:
         exec(compile(path.read_bytes(), path, "exec"), vars(module))

@@ -26,7 +26,9 @@ def parse_count(value: Any) -> Any:
 
 Whole = Annotated[int, pydantic.BeforeValidator(parse_count)]
 Count = Annotated[int, pydantic.Field(gt=0), pydantic.BeforeValidator(parse_count)]
+Workers = Annotated[Count, pydantic.Field(le=1024)] | Literal["auto"]
 Plugin = Annotated[str, pydantic.BeforeValidator(plugins.as_reference)]
+SubstrateName = Annotated[str, pydantic.BeforeValidator(plugins.substrate_reference)]
 Plugins = Annotated[
     tuple[Plugin, ...],
     pydantic.BeforeValidator(lambda x: x if isinstance(x, list | tuple) else [x]),

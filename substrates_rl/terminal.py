@@ -1,6 +1,6 @@
-"""Progress bars. They go to standard error, which leaves standard output to results."""
+"""Progress bars and sizes. Bars go to standard error, which leaves standard output to results."""
 
-from rich import progress
+from rich import filesize, progress
 from rich.console import Console
 
 
@@ -17,3 +17,8 @@ def progress_bar(visible: bool = True) -> progress.Progress:
         redirect_stdout=False,
         disable=not visible,
     )
+
+
+def as_size(count: float) -> str:
+    """Bytes, in decimal units."""
+    return filesize.decimal(int(count))

@@ -46,6 +46,7 @@ def with_files_beside(value: Any, folder: Path, key: str = "") -> Any:
     if isinstance(value, str) and value.startswith(RUN_PREFIX):
         return RUN_PREFIX + _run_beside(value.removeprefix(RUN_PREFIX).strip(), folder)
     if isinstance(value, str) and plugins.is_reference(value):
+        value = plugins.substrate_reference(value) if key == "substrate" else value
         beside = str(folder / value)
         is_there = plugins.split_reference(beside)[0].is_file()
         return plugins.absolute_reference(beside if is_there else value)

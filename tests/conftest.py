@@ -63,7 +63,8 @@ def arena_run(tmp_path_factory):
 def kitchen_run(tmp_path_factory):
     """Small sprites, and episodes that are cheap."""
     config = tiny_config(observation={"sprite_size": 1})
-    return srl.train(config, tmp_path_factory.mktemp("kitchen"))
+    with pytest.warns(UserWarning, match="delivery_location looks like dish"):
+        return srl.train(config, tmp_path_factory.mktemp("kitchen"))
 
 
 @pytest.fixture(scope="session")
@@ -82,3 +83,19 @@ def cli(capfd):
         return (main([str(argument) for argument in arguments]), *capfd.readouterr())
 
     return run
+
+
+@pytest.fixture
+def short_episodes(monkeypatch):
+    """Cuts off the episodes of evaluations and environment APIs, in this process."""
+    from substrates_rl.engine.level import Outcome
+    from substrates_rl.evaluation.episode import Episode
+
+    step = Episode.step
+
+    def step_until_cut_off(episode):
+        step(episode)
+        if episode.running and episode.steps >= 12:
+            episode.outcome = Outcome.TRUNCATED
+
+    monkeypatch.setattr(Episode, "step", step_until_cut_off)

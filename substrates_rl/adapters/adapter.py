@@ -1,6 +1,7 @@
 """The one code path from a level to what an agent sees, for training, evaluation and every API."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,8 @@ def permitted_keys(substrate: Substrate) -> tuple[str, ...]:
 
 
 class Adapter:
+    """What an agent sees of a substrate. `specs` has the shape and type of each key."""
+
     def __init__(self, substrate: Substrate, spec: AdapterSpec) -> None:
         self.substrate = substrate
         self.keys = spec.observe or permitted_keys(substrate)
@@ -45,6 +48,9 @@ class Adapter:
         self._good_roles = {substrate.default_roles}
         self.vector_keys = [key for key in self.keys if key not in self.cell_sizes]
         self.vector_size = sum(int(np.prod(self.specs[key].shape)) for key in self.vector_keys)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Adapter, (self.substrate, self.spec)
 
     def level(self, roles: Sequence[str]) -> Level:
         """A level that renders at the size which this adapter reads."""

@@ -117,4 +117,8 @@ def _read(path: Path) -> dict[str, Any] | None:
             contents = torch.load(file, map_location="cpu", weights_only=True)
         except Exception:  # Damage shows as any of many types.
             return None
-    return contents if isinstance(contents, dict) and "format_version" in contents else None
+    if not isinstance(contents, dict) or "format_version" not in contents:
+        return None
+    fields = {field.name for field in dataclasses.fields(Checkpoint)} ^ {"path", "format_version"}
+    is_whole = contents["format_version"] != FORMAT_VERSION or set(contents) == fields
+    return contents if is_whole else None

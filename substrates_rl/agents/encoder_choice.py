@@ -12,6 +12,7 @@ from substrates_rl.errors import InputError
 
 
 def views_of(adapter: Adapter) -> dict[str, View]:
+    """What an encoder is built from, for each observation that is a grid."""
     views = {}
     for key, size in adapter.cell_sizes.items():
         height, width, channels = adapter.specs[key].shape

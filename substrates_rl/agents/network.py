@@ -4,11 +4,10 @@ A `Network` holds no weights that train. It describes one agent, and is called w
 any number of agents, so that one batched call serves them all.
 """
 
-import copy
 import functools
 import itertools
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
@@ -26,6 +25,7 @@ from substrates_rl.agents.head_stack import HeadChoice, HeadStack
 from substrates_rl.agents.layout import Layout
 from substrates_rl.agents.settings import NetworkSettings
 from substrates_rl.engine.level import ArraySpec
+from substrates_rl.rollout.threads import one_thread
 
 VECTOR = "vector"
 # Views are mostly dark. With ReLU's usual gain, what an agent sees would reach the core a tenth as
@@ -88,10 +88,17 @@ class Network:
         self.modules = self._new_modules(seed=0)
         self.layout = Layout(self.modules)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A user's class lives in a file, which the other process must import itself.
+        objects = plugins.given_objects([dict(self.settings), self.head_choice])
+        return _rebuilt, (objects, self.adapter, self.settings, self.head_choice)
+
     def on(self, device: str) -> "Network":
         """A copy for weights on `device`: an encoder may hold constants that must move too."""
-        moved = copy.copy(self)
-        moved.modules = self._new_modules(seed=0).to(device) if device != "cpu" else self.modules
+        if device == "cpu":
+            return self
+        moved = Network(self.adapter, self.settings, self.head_choice)
+        moved.modules.to(device)
         return moved
 
     def initial_weights(self, seed: int) -> torch.Tensor:
@@ -120,14 +127,14 @@ class Network:
         return StackedPass(self, weights, frozen, on_cpu if kernels is None else kernels)
 
     def _new_modules(self, seed: int) -> AgentModules:
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)  # A QR decomposition's last bits vary with threads.
-        try:
-            with torch.random.fork_rng(devices=[]):
-                torch.default_generator.manual_seed(seed)
-                return AgentModules(self).eval()
-        finally:
-            torch.set_num_threads(threads)
+        with one_thread(), torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            return AgentModules(self).eval()
+
+
+def _rebuilt(objects: dict[str, Any], *arguments: Any) -> Network:
+    plugins.accept_objects(objects)
+    return Network(*arguments)
 
 
 class StackedPass:

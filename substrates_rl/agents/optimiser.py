@@ -14,6 +14,7 @@ from substrates_rl.agents.network import Network
 from substrates_rl.agents.rows import Groups
 from substrates_rl.buffers.shared import SharedArrays
 from substrates_rl.engine.level import ArraySpec
+from substrates_rl.rollout.pulse import beat
 
 
 def parameter_specs(groups: Groups, size: int) -> dict[str, ArraySpec]:
@@ -63,6 +64,7 @@ class StackedAdam:
         self, weights: Mapping[str, torch.Tensor], rate: float, max_norm: float, number: int
     ) -> torch.Tensor:
         """Applies the `.grad` of `weights` as step `number`. Returns the norms, [row]."""
+        beat()
         gradients = self._gradients[number % len(self._gradients)]
         own = gradients[self._rows] if self._barrier else gradients
         for name, view in self._layout.views(own).items():

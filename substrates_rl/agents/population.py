@@ -9,7 +9,6 @@ import dm_env
 import numpy as np
 import torch
 
-from substrates_rl import plugins
 from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.adapters.batch import ObservationBatch
 from substrates_rl.adapters.spec import AdapterSpec
@@ -20,6 +19,7 @@ from substrates_rl.agents.policy import Policy
 from substrates_rl.agents.settings import NetworkSettings
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.errors import InputError
+from substrates_rl.rollout.threads import one_thread
 from substrates_rl.trust import Trust, trusted
 
 
@@ -31,7 +31,7 @@ class Population:
         config = checkpoint.config
         self.path = path
         self.checkpoint_path = checkpoint.path
-        self.substrate: str = config["substrate"]
+        self.substrate: str = trusted(config["substrate"], checkpoint.user_files, trust)
         self.roles: tuple[str, ...] = tuple(checkpoint.agent_roles)
         self.seat_roles: tuple[str, ...] = tuple(config["roles"])  # As it was trained.
         self.trained_with_bots = checkpoint.trained_with_bots
@@ -40,8 +40,8 @@ class Population:
         self.agent_steps = checkpoint.agent_steps
         self.observation = AdapterSpec(**config["observation"])
         self.privileged = checkpoint.privileged or self.observation.privileged
-        self._settings = NetworkSettings(**trusted(config["network"], checkpoint.user_files, trust))
-        self.network = self._network()
+        settings = NetworkSettings(**trusted(config["network"], checkpoint.user_files, trust))
+        self.network = Network(Adapter(load_substrate(self.substrate), self.observation), settings)
         playing = {
             name: w for name, w in checkpoint.weights.items() if not name.startswith("heads.")
         }
@@ -57,17 +57,10 @@ class Population:
         return len(self.names)
 
     def __getstate__(self) -> dict[str, Any]:
-        # A user's encoder class lives in a file, which the other process must import itself.
-        objects = plugins.given_objects(dict(self._settings))
-        return {**vars(self), "network": objects, "weights": self.weights.numpy()}
+        return {**vars(self), "weights": self.weights.numpy()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        plugins.accept_objects(state["network"])
-        self.network, self.weights = self._network(), torch.from_numpy(state["weights"])
-
-    def _network(self) -> Network:
-        return Network(Adapter(load_substrate(self.substrate), self.observation), self._settings)
+        vars(self).update(state, weights=torch.from_numpy(state["weights"]))
 
 
 def load_population(run: str | os.PathLike[str], trust: Trust = ()) -> Population:
@@ -78,6 +71,7 @@ def load_population(run: str | os.PathLike[str], trust: Trust = ()) -> Populatio
     return Population(Path(run).expanduser(), trust)
 
 
+@one_thread()
 def agent_rows(
     network: Network, named: dict[str, torch.Tensor], groups: list[list[int]]
 ) -> torch.Tensor:
@@ -100,15 +94,21 @@ def _trailing(tensor: torch.Tensor, dimensions: int) -> torch.Size:
 class AgentPolicy:
     """One trained agent. Each episode's sampling is seeded from Python's global `random`."""
 
+    @one_thread()
     def __init__(self, network: Network, weights: torch.Tensor) -> None:
         self._network = network
         self._weights = weights[None]
         self._observations = ObservationBatch(network.adapter, (1, 1), network.settings.fast_path)
         self._actor = Actor(network, self._weights)
 
+    @one_thread()
+    def __reduce__(self) -> tuple[Any, ...]:
+        return AgentPolicy, (self._network, self._weights[0].clone())
+
     def initial_state(self) -> tuple[Memory, int]:
         return fresh_memory(self._network, 1, 1), random.getrandbits(64)
 
+    @one_thread()
     def step(
         self, timestep: dm_env.TimeStep, prev_state: tuple[Memory, int]
     ) -> tuple[int, tuple[Memory, int]]:

@@ -79,10 +79,12 @@ class Targets:
         self._groups = groups
         self._carried = np.zeros((sum(map(len, groups)), envs))
         self.return_sums = np.zeros((len(groups), 3))  # Of 1, R and R², over the whole run.
+        self.largest_reward = 0.0  # In size, as the last rollout was learned from.
 
     def fill(self, buffer: RolloutBuffer) -> None:
         settings = self._settings
         reward = self._scaled(buffer) if settings.scale_rewards else buffer["reward"]
+        self.largest_reward = float(np.abs(reward).max())
         steps = reward, buffer["value"], buffer["bootstrap"], buffer["last"], settings.gamma
         buffer["advantage"][:] = generalised_advantage(*steps, settings.gae_lambda)
         buffer["target"][:] = generalised_advantage(*steps, settings.value_lambda) + buffer["value"]

@@ -1,6 +1,8 @@
 """The `[network]` and `[ppo]` tables of a config."""
 
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
+
+import pydantic
 
 from substrates_rl.settings import Count, Options, Plugin, Settings, setting
 
@@ -18,8 +20,12 @@ class NetworkSettings(Settings):
     sharing: Literal["none", "role", "all"] = setting(
         "none", "which agents share a network; none gives each agent its own"
     )
-    mlp: tuple[Count, ...] = setting((64, 64), "widths of the layers between encoder and core")
-    core_size: Count = setting(128, "width of the core's state, a multiple of 16", multiple_of=16)
+    mlp: tuple[Annotated[Count, pydantic.Field(le=8192)], ...] = setting(
+        (64, 64), "widths of the layers between encoder and core", max_length=16
+    )
+    core_size: Count = setting(
+        128, "width of the core's state, a multiple of 16", multiple_of=16, le=2048
+    )
     fast_path: bool = setting(
         True, "tile ids, lookups and stacked agents; off, plain pixels and Conv2d, agent by agent"
     )
@@ -29,7 +35,7 @@ class PPOSettings(Settings):
     table: ClassVar[str] = "ppo"
 
     sequence_length: Count = setting(32, "steps that a gradient flows back through the core")
-    epochs: Count = setting(2, "passes over each rollout")
+    epochs: Count = setting(2, "passes over each rollout", le=1000)
     minibatches: Count = setting(4, "gradient steps in each pass")
     learning_rate: float = setting(1e-3, "Adam's step size", gt=0)
     gamma: float = setting(0.995, "discount for each step", ge=0, le=1)

@@ -11,6 +11,7 @@ from substrates_rl.audits.confusions import Confusion, Tiles
 from substrates_rl.audits.survey import RESCALINGS, SMALL_SIZES, survey
 from substrates_rl.engine.catalogue import load_substrate, melting_pot_names
 from substrates_rl.engine.level import FULL_SPRITE_SIZE
+from substrates_rl.plugins import substrate_label
 from substrates_rl.rollout.cores import usable_cores
 from substrates_rl.rollout.pool import Pool
 from substrates_rl.settings import Count, Settings, Whole, setting
@@ -71,8 +72,8 @@ class _Auditor:
         if self._folder:
             from substrates_rl.audits.picture import draw_confusions
 
-            picture = self._folder / f"{name.replace('/', '_')}-size{size}.png"
-            draw_confusions(name, size, confusions, picture)
+            picture = self._folder / f"{substrate_label(name).replace('/', '_')}-size{size}.png"
+            draw_confusions(substrate_label(name), size, confusions, picture)
         return {
             "substrate": name,
             "sprite_size": size,

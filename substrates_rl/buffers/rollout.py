@@ -12,6 +12,7 @@ import torch
 
 from substrates_rl.buffers.shared import SharedArrays
 from substrates_rl.engine.level import ArraySpec
+from substrates_rl.errors import InputError
 
 _FLOAT, _INDEX, _FLAG = np.dtype(np.float32), np.dtype(np.int64), np.dtype(np.bool_)
 _SCALARS = {
@@ -34,8 +35,36 @@ class Minibatch(NamedTuple):
     state: list[torch.Tensor]  # [agent, sequence, ...], before each sequence's first step
 
 
+def rollout_specs(
+    agents: int,
+    steps: int,
+    envs: int,
+    sequence_length: int,
+    observations: Mapping[str, ArraySpec],
+    state: Sequence[ArraySpec],
+) -> dict[str, ArraySpec]:
+    """Every array of the `RolloutBuffer` with these arguments."""
+    if min(agents, steps, envs, sequence_length) < 1 or steps % sequence_length:
+        raise InputError(
+            f"a buffer needs sizes above 0, and a sequence_length that divides steps; it got "
+            f"{agents=}, {steps=}, {envs=}, {sequence_length=}."
+        )
+    per_step = {**observations, **{name: ArraySpec((), d) for name, d in _SCALARS.items()}}
+    specs = {
+        name: ArraySpec((agents, steps, envs, *shape), np.dtype(dtype))
+        for name, (shape, dtype) in per_step.items()
+    }
+    starts = steps // sequence_length
+    for index, (shape, dtype) in enumerate(state):
+        specs[f"state.{index}"] = ArraySpec((agents, starts, envs, *shape), np.dtype(dtype))
+    return specs
+
+
 class RolloutBuffer:
-    """`buffer[name]` is [agent, time, env, ...], in memory that workers share."""
+    """`buffer[name]` is [agent, time, env, ...], in memory that workers share.
+
+    `observations` and `state` have one seat's shapes. The fields in `_SCALARS` are always there.
+    """
 
     def __init__(
         self,
@@ -46,19 +75,11 @@ class RolloutBuffer:
         observations: Mapping[str, ArraySpec],
         state: Sequence[ArraySpec],
     ) -> None:
+        specs = rollout_specs(agents, steps, envs, sequence_length, observations, state)
         self.steps, self.envs, self.sequence_length = steps, envs, sequence_length
         self.sequences = steps // sequence_length * envs  # For each agent.
-        per_step = {**observations, **{name: ArraySpec((), d) for name, d in _SCALARS.items()}}
-        self._fields = list(per_step)
-        self._state_names = [f"state.{index}" for index in range(len(state))]
-        specs = {
-            name: ArraySpec((agents, steps, envs, *spec.shape), spec.dtype)
-            for name, spec in per_step.items()
-        }
-        for name, spec in zip(self._state_names, state, strict=True):
-            specs[name] = ArraySpec(
-                (agents, steps // sequence_length, envs, *spec.shape), spec.dtype
-            )
+        self._fields = [*observations, *_SCALARS]
+        self._state_names = [name for name in specs if name not in self._fields]
         self.memory = SharedArrays(specs)
 
     def __getitem__(self, name: str) -> np.ndarray:

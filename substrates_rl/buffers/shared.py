@@ -3,13 +3,13 @@
 import math
 import mmap
 import os
-import tempfile
 import weakref
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from substrates_rl import files
 from substrates_rl.engine.level import ArraySpec
 
 _ALIGNMENT = 64
@@ -30,7 +30,7 @@ class SharedArrays:
         sizes = [-(-array_bytes(spec) // _ALIGNMENT) * _ALIGNMENT for spec in specs.values()]
         size = sum(sizes) + _ALIGNMENT
         if descriptor is None:
-            descriptor = _nameless_file()
+            descriptor = files.nameless_file()
             weakref.finalize(self, os.close, descriptor)
             os.ftruncate(descriptor, size)
         self.descriptor = descriptor
@@ -46,10 +46,3 @@ class SharedArrays:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SharedArrays, (self.specs, self.descriptor)
-
-
-def _nameless_file() -> int:
-    if hasattr(os, "memfd_create"):
-        return os.memfd_create("substrates-rl")
-    with tempfile.TemporaryFile() as file:
-        return os.dup(file.fileno())

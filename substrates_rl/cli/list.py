@@ -1,23 +1,29 @@
 import argparse
 import json
+from collections.abc import Callable
 from typing import Any
 
-from substrates_rl.errors import unknown_name
+from substrates_rl.errors import InputError, unknown_name
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("kind", nargs="?", default="substrates", metavar="|".join(_KINDS))
+    parser.add_argument("--substrate", metavar="NAME", help="whose layers or scenarios to show")
     parser.add_argument("--json", action="store_true", help="print a list of objects")
 
 
 def run(arguments: argparse.Namespace) -> None:
     if arguments.kind not in _KINDS:
         raise unknown_name("list", arguments.kind, _KINDS)
-    items = _KINDS[arguments.kind]()
+    if arguments.kind == "layers" and not arguments.substrate:
+        raise InputError("say whose layers to show, with --substrate NAME.")
+    if arguments.substrate and arguments.kind not in ("layers", "scenarios"):
+        raise InputError("--substrate goes with `list layers` and `list scenarios`.")
+    items = _KINDS[arguments.kind](*filter(None, [arguments.substrate]))
     if arguments.json:
         print(json.dumps(items, indent=2))
         return
-    width = max(len(item["name"]) for item in items)
+    width = max((len(item["name"]) for item in items), default=0)
     for item in items:
         print(f"{item['name']:{width}}  {item['description']}")
 
@@ -40,11 +46,30 @@ def _substrates() -> list[dict[str, Any]]:
     ]
 
 
-def _scenarios() -> list[dict[str, Any]]:
-    from substrates_rl.evaluation.selection import all_official
+def _scenarios(substrate: str | None = None) -> list[dict[str, Any]]:
+    from substrates_rl.engine.catalogue import load_substrate
+    from substrates_rl.evaluation.selection import all_official, official_for
 
+    found = official_for(load_substrate(substrate).name) if substrate else all_official().values()
     keys = ("name", "description", "substrate", "roles", "is_focal", "background")
-    return [{key: getattr(scenario, key) for key in keys} for scenario in all_official().values()]
+    return [{key: getattr(scenario, key) for key in keys} for scenario in found]
+
+
+def _layers(substrate: str) -> list[dict[str, Any]]:
+    from substrates_rl.adapters.layers import StableLayers
+    from substrates_rl.engine.catalogue import load_substrate
+
+    legend = StableLayers(load_substrate(substrate))
+    layers = [
+        {"name": name, "description": f"LAYER[:, :, {index}]", "layer": index}
+        for index, name in enumerate(legend.layer_names)
+    ]
+    sprites = [
+        {"name": name, "description": f"id {index}", "id": index}
+        for index, name in enumerate(legend.sprite_names)
+        if index
+    ]
+    return layers + sprites
 
 
 def _encoders() -> list[dict[str, Any]]:
@@ -53,4 +78,9 @@ def _encoders() -> list[dict[str, Any]]:
     return [{"name": name, "description": kind.__doc__} for name, kind in BUILT_IN.items()]
 
 
-_KINDS = {"substrates": _substrates, "scenarios": _scenarios, "encoders": _encoders}
+_KINDS: dict[str, Callable[..., list[dict[str, Any]]]] = {
+    "substrates": _substrates,
+    "scenarios": _scenarios,
+    "encoders": _encoders,
+    "layers": _layers,
+}

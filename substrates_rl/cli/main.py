@@ -8,12 +8,13 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from substrates_rl.errors import InputError, RunError, is_bad_input, unknown_name
+from substrates_rl.errors import InputError, RunError, describe_os_error, is_bad_input, unknown_name
 from substrates_rl.shadowing import refuse_shadows
 
 _COMMANDS = {
-    "list": "show the substrates, scenarios or encoders",
+    "list": "show the substrates, scenarios or encoders, or what a substrate's LAYER holds",
     "train": "train a population on a substrate",
+    "plan": "show what train would do and how much memory it would take",
     "check": "try your encoder, core, reward or heads against their contracts",
     "evaluate": "score a population on scenarios",
     "watch": "film an episode as a GIF or an MP4",
@@ -21,6 +22,7 @@ _COMMANDS = {
     "report": "compare runs or sweeps on one HTML page",
     "audit": "find what a small sprite size hides in a substrate",
     "fetch": "put the substrates, the bots or the published results in the cache",
+    "doctor": "check this machine's engine, content, bots, cache and GPU",
 }
 
 
@@ -43,7 +45,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout = sys.stderr
         return 0
     except (RunError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        cause = describe_os_error(error) if isinstance(error, OSError) else error
+        print(f"error: {cause}", file=sys.stderr)
+        return 1
+    except ImportError as error:
+        if not (error.name or "").startswith("dmlab2d"):
+            raise
+        print(f"error: {error}. `substrates-rl doctor` says what to do.", file=sys.stderr)
         return 1
     except ValueError as error:
         if not is_bad_input(error):

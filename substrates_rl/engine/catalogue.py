@@ -3,10 +3,13 @@
 import functools
 from pathlib import Path
 
+from substrates_rl import plugins
 from substrates_rl.engine.content import content_root
+from substrates_rl.engine.own_substrate import OwnSubstrate
 from substrates_rl.engine.substrate import Lab2dSubstrate, MeltingPotSubstrate, Substrate
 from substrates_rl.engine.upstream import import_upstream
-from substrates_rl.errors import unknown_name
+from substrates_rl.errors import InputError, unknown_name
+from substrates_rl.trust import fingerprints
 
 # The levels take any number of players; these are the numbers in their Melting Pot namesakes.
 LAB2D_PLAYERS = {"lab2d/clean_up": 7, "lab2d/commons_harvest": 7, "lab2d/running_with_scissors": 2}
@@ -21,7 +24,12 @@ def substrate_names() -> list[str]:
 
 
 def load_substrate(name: str) -> Substrate:
-    """The substrate of that name, in any letter case. Only Melting Pot's need the content."""
+    """The substrate of that name, in any letter case, or of the user's FILE.py."""
+    if not isinstance(name, str):
+        raise InputError(f"a substrate is given by its name or as 'FILE.py', not as {name!r}.")
+    if plugins.is_reference(name):
+        reference = plugins.absolute_reference(plugins.substrate_reference(name))
+        return _load_own(reference, content_root(), tuple(fingerprints(reference).values()))
     key = name.strip().lower()
     if key in LAB2D_PLAYERS:
         return _load_lab2d(key)
@@ -39,3 +47,9 @@ def _load_lab2d(name: str) -> Substrate:
 @functools.cache
 def _load_melting_pot(name: str, root: Path) -> Substrate:
     return MeltingPotSubstrate(name, root)
+
+
+@functools.cache
+def _load_own(reference: str, root: Path, digests: tuple[str, ...]) -> Substrate:
+    """The digests make a file load anew once it is edited, as in a notebook."""
+    return OwnSubstrate(reference, root)

@@ -19,7 +19,7 @@ VERSION = "2.4.1"
 REQUIREMENT = f"dm-meltingpot=={VERSION}"
 ARCHIVE_SHA256 = "572e3512b089ced24e3e4fe17857d54029d5937d3d8c0c0b5e32229d02f609f7"
 TREE_SHA256 = "725ceef129a3a60c30d9b945c9320dcfc637d817fc7cff921e82cf2f7b3e4280"
-_OFFLINE_STEPS = (
+OFFLINE_STEPS = (
     f"run `pip download --no-deps {REQUIREMENT}` on a machine that is online, "
     "then `substrates-rl fetch content --from ARCHIVE` here"
 )
@@ -27,14 +27,19 @@ _OFFLINE_STEPS = (
 
 def content_root() -> Path:
     """The folder that holds `meltingpot/`: SUBSTRATES_RL_CONTENT, else the cache's copy."""
+    return content_at_hand() or fetch_content()
+
+
+def content_at_hand() -> Path | None:
+    """As `content_root`, but it fetches nothing."""
     if own := os.environ.get("SUBSTRATES_RL_CONTENT"):
         return _find_tree(Path(own).expanduser(), "SUBSTRATES_RL_CONTENT")
-    return fetch_content()
+    return _cache_entry() if _is_tree(_cache_entry()) else None
 
 
 def fetch_content(source: Path | None = None) -> Path:
     """Fills the cache from `source` (the archive, or its unpacked tree), or else through pip."""
-    entry = files.cache_folder() / f"meltingpot-{VERSION}"
+    entry = _cache_entry()
     if source is None and _is_tree(entry):
         return entry
     with files.cache_workspace(entry) as scratch:
@@ -61,6 +66,10 @@ def is_unmodified(root: Path) -> bool:
     return tree_sha256(root) == TREE_SHA256
 
 
+def _cache_entry() -> Path:
+    return files.cache_folder() / f"meltingpot-{VERSION}"
+
+
 def _is_tree(folder: Path) -> bool:
     return (folder / "meltingpot/lua/modules/api_factory.lua").is_file()
 
@@ -78,7 +87,7 @@ def _find_tree(folder: Path, origin: str) -> Path:
 
 def _checked_copy(source: Path, folder: Path) -> Path:
     if not source.exists():
-        raise InputError(f"{source} does not exist. To get the archive, {_OFFLINE_STEPS}.")
+        raise InputError(f"{source} does not exist. To get the archive, {OFFLINE_STEPS}.")
     if source.is_dir() and (archives := sorted(source.glob(f"dm?meltingpot-{VERSION}.tar.gz"))):
         source = archives[0]
     if source.is_dir():
@@ -94,7 +103,7 @@ def _checked_copy(source: Path, folder: Path) -> Path:
     if (found := files.sha256(source)) != ARCHIVE_SHA256:
         raise InputError(
             f"{source} is not the source archive of {REQUIREMENT}: its sha256 is {found}, "
-            f"not {ARCHIVE_SHA256}. To get it, {_OFFLINE_STEPS}."
+            f"not {ARCHIVE_SHA256}. To get it, {OFFLINE_STEPS}."
         )
     files.unpack(source, folder)
     return _find_tree(folder, "the archive")
@@ -113,6 +122,6 @@ def _download(folder: Path) -> Path:
         cause = (pip.stderr.strip().splitlines() or ["no archive came"])[-1]
         raise RunError(
             f"pip could not fetch {REQUIREMENT} ({cause}). If this machine is offline, "
-            f"{_OFFLINE_STEPS}."
+            f"{OFFLINE_STEPS}."
         )
     return archives[0]

@@ -2,6 +2,7 @@
 
 import abc
 import enum
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -87,7 +88,21 @@ def build_lab2d(name: str, settings: Mapping[str, str], sprite_size: int, seed: 
     try:
         return dmlab2d.Lab2d(runfiles_helper.find(), {**settings, **ours})
     except (ValueError, RuntimeError) as error:
-        raise RunError(f"the engine could not build {name}: {error}") from error
+        raise _lua_error(f"the engine could not build {name}", error) from error
+
+
+def _lua_error(what: str, error: Exception) -> RunError:
+    """One line with Lua's file, line and message. Its stack stays in the exception's cause."""
+    plain = re.sub(r"\x1b\[[\d;]*m(ERROR:)?", "", str(error))
+    message = re.split("stack trace-?back:", plain)[0]
+    if not re.search(r"\.lua:\d+", message):  # The engine's own errors say where only in the stack.
+        message = " ".join(
+            [
+                plain.replace("stack trace-back:", "").split("[C]")[0],
+                *re.findall(r"\S+\.lua:\d+", plain)[:1],
+            ]
+        )
+    return RunError(f"{what}: {' '.join(message.split())}")
 
 
 class EngineLevel(Level):
@@ -117,11 +132,11 @@ class EngineLevel(Level):
         try:
             lab2d.start(episode=0, seed=0)  # The prelude applies the seed, which needs 63 bits.
         except (ValueError, RuntimeError) as error:
-            if "Insufficient spawn points" in str(error):
+            if re.search("Insufficient spawn points|group name. 'spawnPoints", str(error)):
                 raise InputError(
                     f"{self._name} has too few spawn points for these {self._seats} players."
                 ) from error
-            raise
+            raise _lua_error(f"{self._name} failed in Lua as an episode began", error) from error
         self._steps = 0
         self._legend: tuple[list[str], list[str]] | None = None
         self._time_limit = int(lab2d.read_property("prelude.timeLimit"))
@@ -138,7 +153,10 @@ class EngineLevel(Level):
         lab2d = self._lab2d
         self._engine_actions[self._action_slots] = self._control_values.take(actions, 0)
         lab2d.act_discrete(self._engine_actions)
-        status, _ = lab2d.advance()
+        try:
+            status, _ = lab2d.advance()
+        except (ValueError, RuntimeError) as error:
+            raise _lua_error(f"{self._name} failed in Lua in step {self._steps}", error) from error
         self._steps += 1
         self.rewards = lab2d.observation("prelude.ALL.REWARD")
         if status == dmlab2d.RUNNING:

@@ -4,7 +4,7 @@ import abc
 import copy
 import functools
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from substrates_rl.engine.level import (
 )
 from substrates_rl.errors import InputError, unknown_name
 
+MOST_PLAYERS = 256
 _LEGEND_DRAWS = 16  # coins draws two of five colours for an episode.
 
 
@@ -67,11 +68,13 @@ class Substrate(abc.ABC):
         """`roles` if they are valid here, or the default roles for None."""
         if roles is None:
             return self.default_roles
-        if isinstance(roles, str) or not roles:
+        if isinstance(roles, str) or not isinstance(roles, Sized) or not len(roles):
             example = list(self.default_roles[:2])
             raise InputError(f"roles must be a list with one role a player, such as {example}.")
+        if len(roles) > MOST_PLAYERS:
+            raise InputError(f"roles lists {len(roles)} players, and the limit is {MOST_PLAYERS}.")
         for role in roles:
-            if role not in self.valid_roles:
+            if not isinstance(role, str) or role not in self.valid_roles:
                 known = f"{self.name} has: {', '.join(sorted(self.valid_roles))}."
                 raise unknown_name("role", str(role), self.valid_roles, known)
         return tuple(roles)
@@ -88,10 +91,12 @@ class EngineSubstrate(Substrate):
 
 
 class MeltingPotSubstrate(EngineSubstrate):
-    def __init__(self, name: str, root: Path) -> None:
+    def __init__(self, name: str, root: Path, config: Any = None) -> None:
         self.name = name
         self._root = root
-        self._config = upstream.import_upstream(root, "configs.substrates").get_config(name)
+        if config is None:
+            config = upstream.import_upstream(root, "configs.substrates").get_config(name)
+        self._config = config
         self.default_roles = tuple(self._config.default_player_roles)
         self.valid_roles = frozenset(self._config.valid_roles)
         self.action_set = tuple(self._config.action_set)
@@ -119,8 +124,9 @@ class MeltingPotSubstrate(EngineSubstrate):
         untouched = stream.getstate()
         try:
             with upstream.drawing_from(stream):
-                definition = self._config.lab2d_settings_builder(config=self._config, roles=roles)
-            settings = self._flatten(definition)
+                settings = self._build_settings(roles)
+        except InputError:
+            raise
         except (AssertionError, IndexError, ValueError) as error:
             raise InputError(
                 f"{self.name} cannot seat these {len(roles)} players ({error}); "
@@ -134,16 +140,23 @@ class MeltingPotSubstrate(EngineSubstrate):
         self.settings(self.default_roles, 0)
         return self.default_roles not in self._fixed_settings
 
-    def _flatten(self, definition: Mapping[str, Any]) -> dict[str, str]:
+    def _build_settings(self, roles: tuple[str, ...]) -> dict[str, str]:
+        definition = self._config.lab2d_settings_builder(config=self._config, roles=roles)
         builder = upstream.import_upstream(self._root, "utils.substrates.builder")
         nested = builder.config_dict.ConfigDict(copy.deepcopy(definition)).unlock()
         builder.apply_prefab_overrides(nested)
         builder.maybe_build_and_add_avatar_objects(nested)
         settings: dict[str, str] = builder.parse_python_settings_for_dmlab2d(nested)
-        folder = self._root / settings["levelDirectory"] / settings.pop("levelName")
-        if not content.is_unmodified(self._root):  # Our faster loops would hide the user's edits.
+        folder = self._lua_folder(
+            Path(settings.get("levelDirectory", ""), settings.pop("levelName"))
+        )
+        is_stock = folder.is_relative_to(self._root) and content.is_unmodified(self._root)
+        if not is_stock:  # Our faster loops would hide the user's edits.
             settings["prelude.reference"] = "true"
         return settings | {"levelDirectory": str(self._root), "prelude.level": str(folder)}
+
+    def _lua_folder(self, level: Path) -> Path:
+        return self._root / level
 
 
 class Lab2dSubstrate(EngineSubstrate):

@@ -15,7 +15,7 @@ import importlib.machinery
 import random
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -43,14 +43,23 @@ def drawing_from(stream: random.Random) -> Iterator[None]:
         _current_random.stream = previous
 
 
-def import_upstream(root: Path, module: str) -> ModuleType:
-    """What `import meltingpot.<module>` would give, from the source tree at `root`."""
-    return importlib.import_module(f"{_private_package(root)}.{module}")
+def import_upstream(root: Path, module: str, owner: str = "") -> ModuleType:
+    """What `import meltingpot.<module>` would give, from the source tree at `root`.
+
+    Each `owner` has a copy of its own, so that what it changes reaches no official substrate.
+    """
+    return importlib.import_module(f"{_private_package(root, owner)}.{module}")
 
 
 @functools.cache
-def _private_package(root: Path) -> str:
-    name = f"_meltingpot_{hashlib.sha256(bytes(root)).hexdigest()[:8]}"
+def importer(root: Path, owner: str) -> Callable[..., Any]:
+    """An `__import__` for a file that is written as if Melting Pot were installed."""
+    return functools.partial(_import, _private_package(root, owner))
+
+
+@functools.cache
+def _private_package(root: Path, owner: str) -> str:
+    name = f"_meltingpot_{hashlib.sha256(bytes(root) + owner.encode()).hexdigest()[:8]}"
     package = ModuleType(name)
     package.__path__ = [str(root / "meltingpot")]
     sys.modules[name] = package
@@ -75,13 +84,15 @@ class _Finder(importlib.abc.MetaPathFinder):
 
 class _Loader(importlib.machinery.SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
-        vars(module)["__builtins__"] = {**vars(builtins), "__import__": self._import}
+        own_import = functools.partial(_import, self.name.partition(".")[0])
+        vars(module)["__builtins__"] = {**vars(builtins), "__import__": own_import}
         super().exec_module(module)
 
-    def _import(self, name: str, *args: Any, **kwargs: Any) -> Any:
-        if name == "random":
-            return _current_random
-        first, dot, rest = name.partition(".")
-        if first == "meltingpot":
-            name = self.name.partition(".")[0] + dot + rest
-        return builtins.__import__(name, *args, **kwargs)
+
+def _import(package: str, name: str, *args: Any, **kwargs: Any) -> Any:
+    if name == "random":
+        return _current_random
+    first, dot, rest = name.partition(".")
+    if first == "meltingpot":
+        name = package + dot + rest
+    return builtins.__import__(name, *args, **kwargs)

@@ -5,6 +5,7 @@ import os
 import secrets
 import warnings
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
@@ -46,6 +47,7 @@ class Options(TypedDict, total=False):
 
 def find_game(name: selection.Choice, roles: Sequence[str] | None) -> Scenario:
     """A substrate's name stands for the scenario in which every seat is focal."""
+    name = os.fspath(name) if isinstance(name, os.PathLike) and Path(name).suffix == ".py" else name
     if isinstance(name, str) and not _names_a_scenario(name.strip().lower()):
         return selection.find_scenario("self_play", load_substrate(name).name, roles)
     if roles is not None:
@@ -69,6 +71,7 @@ class Game:
         **options: Unpack[Options],
     ) -> None:
         """With `only_seat`, the caller plays that seat, and `others` the other focal ones."""
+        self._arguments = scenario, only_seat, others, dict(options)
         self.reseed(options.pop("seed", None))
         bots, trust = assets.bots_folder(options.pop("bots", None)), options.pop("trust", ())
         spec: AdapterSpec = AdapterSpec().replace(**options)
@@ -83,6 +86,7 @@ class Game:
         self.roles = [scenario.roles[seat] for seat in self.seats]
         self.actions = len(self._match.substrate.action_set)
         self._started: Started | None = None
+        self._history: list[np.ndarray] = []  # Every seat's actions in this episode.
         self.adapter.check_roles(scenario.roles)
         if scenario.official:
             warnings.warn(
@@ -92,6 +96,26 @@ class Game:
                 stacklevel=3,
             )
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The engine cannot be stored, so a copy plays the episode again up to the same step."""
+        return {
+            "arguments": self._arguments,
+            "seeds": (self._seed, self._episodes),
+            "episode": self._started and (self._started.episodes[0].seed, self._history),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        *arguments, options = state["arguments"]
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", TestSetWarning)
+            Game.__init__(self, *arguments, **options)
+        self._seed, self._episodes = state["seeds"]
+        if state["episode"]:
+            seed, history = state["episode"]
+            started = self._start(seed)
+            for actions in history:
+                self._advance(started, slice(None), actions)
+
     @property
     def running(self) -> bool:
         return self._started is not None and self._started.episodes[0].running
@@ -99,15 +123,14 @@ class Game:
     def reseed(self, seed: int | None) -> None:
         if not isinstance(seed, int | np.integer | None):
             raise InputError(f"seed must be a whole number or None, not {seed!r}.")
-        self._seed = secrets.randbits(63) if seed is None else int(seed)
+        self._seed = None if seed is None else int(seed)
         self._episodes = 0
 
     def reset(self) -> list[dict[str, np.ndarray]]:
-        seed = derive_seed(self._seed, "env", self._episodes)
+        # With no seed, each episode draws one, so that copies of an environment go their own ways.
+        stream = secrets.randbits(63) if self._seed is None else self._seed
         self._episodes += 1
-        with seeded_globals(seed):
-            self._started = self._match.start([seed], also_sizes=[self.adapter.engine_sprite_size])
-        return self._observe(self._started)
+        return self._observe(self._start(derive_seed(stream, "env", self._episodes - 1)))
 
     def step(
         self, actions: Sequence[Any]
@@ -120,9 +143,7 @@ class Game:
             raise InputError(f"step takes a list of {len(self.seats)} actions, not {actions!r}.")
         chosen = [checked_action(a, self.actions, f"player {i}") for i, a in enumerate(actions)]
         [episode] = self._started.episodes
-        self._started.act()
-        episode.actions[self.seats] = chosen
-        episode.step()
+        self._advance(self._started, self.seats, chosen)
         return self._observe(self._started), episode.rewards[self.seats], episode.outcome
 
     def events(self) -> list[dict[str, int]]:
@@ -142,6 +163,19 @@ class Game:
 
     def close(self) -> None:
         self._started = None
+
+    def _start(self, seed: int) -> Started:
+        self._started, self._history = None, []
+        with seeded_globals(seed):
+            self._started = self._match.start([seed], also_sizes=[self.adapter.engine_sprite_size])
+        return self._started
+
+    def _advance(self, started: Started, seats: Any, actions: Any) -> None:
+        [episode] = started.episodes
+        started.act()
+        episode.actions[seats] = actions
+        self._history.append(episode.actions.copy())
+        episode.step()
 
     def _observe(self, started: Started) -> list[dict[str, np.ndarray]]:
         level = started.episodes[0].levels[self.adapter.engine_sprite_size]

@@ -36,7 +36,7 @@ def gym_env(
     """
     scenario = find_game(name, roles)
     seat = scenario.focal_seats[0] if seat is None else seat
-    if seat not in scenario.focal_seats:
+    if not isinstance(seat, int | np.integer) or seat not in scenario.focal_seats:
         raise InputError(
             f"seat must be one of the focal seats {scenario.focal_seats}, not {seat!r}."
         )

@@ -13,7 +13,8 @@ from substrates_rl.errors import InputError
 
 BOTS_URL = "https://storage.googleapis.com/dm-meltingpot/meltingpot-assets-2.3.0.tar.gz"
 BASELINES_URL = "https://storage.googleapis.com/dm-meltingpot/meltingpot-results-2.3.0.feather"
-_MODELS = "*/*/saved_model.pb"
+MODELS = "*/*/saved_model.pb"
+OFFICIAL_MODELS = 177
 _Given = str | os.PathLike[str] | None
 
 
@@ -45,7 +46,7 @@ def fetch_bots(source: _Given = None) -> Path:
             files.unpack(origin, folder := scratch / "unpacked")
         if (root := _models_root(folder)) is None:
             raise InputError(f"{origin} holds no bots: they lie at SUBSTRATE/MODEL/saved_model.pb.")
-        for model in root.glob(_MODELS):
+        for model in root.glob(MODELS):
             # The whole folder, so that TensorFlow can load it too; the model itself comes last.
             for file in [*model.parent.glob("variables/*"), model]:
                 target = entry / file.relative_to(root)
@@ -96,6 +97,6 @@ def _local_copy(source: str | os.PathLike[str], scratch: Path) -> Path:
 def _models_root(folder: Path) -> Path | None:
     """Archives and checkouts hold the models a few folders down."""
     for depth in range(4):
-        if model := next(iter(sorted(folder.glob("*/" * depth + _MODELS))), None):
+        if model := next(iter(sorted(folder.glob("*/" * depth + MODELS))), None):
             return model.parents[2]
     return None

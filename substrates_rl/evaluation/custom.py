@@ -10,13 +10,13 @@ import pydantic
 from scenarios.spec import NOOP, RANDOM, Scenario
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.errors import InputError, unknown_name
-from substrates_rl.settings import Settings, setting
+from substrates_rl.settings import Settings, SubstrateName, setting
 from substrates_rl.text_files import read_toml, with_files_beside
 
 
 class CustomScenario(Settings):
     name: str = setting("custom", "its name in results; in a file, the file's name by default")
-    substrate: str | None = setting(None, "left out, the population's")
+    substrate: SubstrateName | None = setting(None, "left out, the population's")
     roles: tuple[str, ...] | None = setting(None, "each seat's role; left out, the default ones")
     focal: pydantic.StrictInt | tuple[pydantic.StrictInt, ...] = setting(
         1, "how many of the first seats are focal, or a list of seats counted from 0"
@@ -33,8 +33,8 @@ class CustomScenario(Settings):
         """Folders of runs are taken from the file's own folder, if they are there."""
         path = Path(path)
         values = {"name": path.stem, **read_toml(path)}
-        if "background" in values:
-            values["background"] = with_files_beside(values["background"], path.parent)
+        for key in {"background", "substrate"} & set(values):
+            values[key] = with_files_beside(values[key], path.parent, key)
         try:
             return cls(**values)
         except InputError as error:

@@ -22,7 +22,7 @@ from substrates_rl.evaluation.referee import (
 )
 from substrates_rl.evaluation.results import Evaluation, ScenarioResult, Skipped, provenance
 from substrates_rl.rollout.cores import usable_cores
-from substrates_rl.settings import Count, Settings, Whole, setting
+from substrates_rl.settings import Count, Settings, Whole, Workers, setting
 from substrates_rl.terminal import progress_bar
 from substrates_rl.trust import Trust
 
@@ -32,7 +32,7 @@ DEFAULT_EPISODES = 20
 class _Limits(Settings):
     episodes: Count = setting(DEFAULT_EPISODES, "for each scenario", le=1_000_000)
     seed: Whole = setting(0, "fixes every episode", ge=0)
-    workers: Count | Literal["auto"] = setting("auto", "processes")
+    workers: Workers = setting("auto", "processes")
 
 
 def evaluate(

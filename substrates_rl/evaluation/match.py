@@ -13,6 +13,8 @@ from substrates_rl.errors import InputError
 from substrates_rl.evaluation.background import Backgrounds
 from substrates_rl.evaluation.entrant import Entrant
 from substrates_rl.evaluation.episode import Episode, Players, Seat, Team
+from substrates_rl.plugins import substrate_label
+from substrates_rl.rollout.pulse import beat, expecting_beats
 
 
 class EpisodeRecord(NamedTuple):
@@ -30,7 +32,7 @@ class Started(NamedTuple):
 
 
 def episode_seed(seed: int, scenario: Scenario, index: int) -> int:
-    return derive_seed(seed, "evaluate", scenario.substrate, scenario.name, index)
+    return derive_seed(seed, "evaluate", substrate_label(scenario.substrate), scenario.name, index)
 
 
 class Match:
@@ -86,11 +88,14 @@ class Match:
         """Plays the episodes side by side, so that each network is called once a step."""
         episodes, policies, act = self.start(seeds)
         running = episodes
-        while running:
-            act()
-            for episode in running:
-                episode.step()
-            running = [episode for episode in running if episode.running]
+        act()  # Unwatched, since a policy's first step may load or compile its model.
+        with expecting_beats():
+            while running:
+                for episode in running:
+                    beat()
+                    episode.step()
+                if running := [episode for episode in running if episode.running]:
+                    act()
         return [
             EpisodeRecord(e.seed, e.steps, names, e.returns.tolist(), list(map(dict, e.events)))
             for e, names in zip(episodes, policies, strict=True)

@@ -37,8 +37,8 @@ def find_scenario(
         return choice.resolve(substrate)
     if not isinstance(choice, str) or choice.lower().endswith(".toml") or Path(choice).is_file():
         return CustomScenario.load(choice).resolve(substrate)
-    owner, _, name = choice.strip().lower().rpartition(":")
-    if name in BUILT_IN_NAMES:
+    owner, _, name = choice.strip().rpartition(":")
+    if (name := name.lower()) in BUILT_IN_NAMES:
         loaded = load_substrate(owner or _required(substrate, name))
         own_roles = roles if loaded.name == substrate else None
         return built_in_scenarios(loaded.name, loaded.check_roles(own_roles))[name]

@@ -30,7 +30,7 @@ _INK, _PAPER, _FOCAL, _FOLLOWED = "#eeeeee", "#202124", "#ffffff", "#ffe600"
 
 
 class _Limits(Settings):
-    max_steps: Count = setting(DEFAULT_STEPS, "steps to film")
+    max_steps: Count = setting(DEFAULT_STEPS, "steps to film", le=100_000)
     seed: Whole = setting(0, "fixes the episode", ge=0)
 
 
@@ -82,7 +82,7 @@ def watch(
 
     partial = path.with_name(f".partial-{os.getpid()}{path.suffix.lower()}")
     try:
-        with seeded_globals(first_seed):
+        with seeded_globals(first_seed), files.writing(path):
             (_write_gif if partial.suffix == ".gif" else _write_mp4)(partial, frames())
         partial.replace(path)
     finally:

@@ -1,8 +1,13 @@
-"""How many cores this process may really use."""
+"""How many cores, and how much memory, this process may really use."""
 
 import math
 import os
+from collections.abc import Iterator
 from pathlib import Path
+
+import psutil
+
+_MOUNT, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def usable_cores() -> int:
@@ -10,24 +15,31 @@ def usable_cores() -> int:
     return max(1, min(cores or 1, *cgroup_limits(), cores or 1))
 
 
-def cgroup_limits(
-    mount: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
-) -> list[int]:
+def usable_memory() -> int:
+    """In bytes, with what this process already holds."""
+    free = psutil.virtual_memory().available + psutil.Process().memory_info().rss
+    return min([free, *memory_limits()])
+
+
+def cgroup_limits(mount: Path = _MOUNT, membership: Path = _MEMBERSHIP) -> list[int]:
     """The CPU quotas, in cores, of this process's control group and of those above it."""
     limits = []
-    for line in _read(membership).splitlines():
-        _, controllers, path = line.split(":", 2)
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        group = Path(path.lstrip("/"))
-        for folder in (mount / controllers / name for name in (group, *group.parents)):
-            old_style = (
-                f"{_read(folder / 'cpu.cfs_quota_us')} {_read(folder / 'cpu.cfs_period_us')}"
-            )
-            words = (_read(folder / "cpu.max") or old_style).split()
-            if len(words) == 2 and words[0].isdigit():
-                limits.append(math.ceil(int(words[0]) / int(words[1])))
+    for folder in _groups("cpu", mount, membership):
+        old_style = f"{_read(folder / 'cpu.cfs_quota_us')} {_read(folder / 'cpu.cfs_period_us')}"
+        words = (_read(folder / "cpu.max") or old_style).split()
+        if len(words) == 2 and words[0].isdigit():
+            limits.append(math.ceil(int(words[0]) / int(words[1])))
     return limits
+
+
+def memory_limits(mount: Path = _MOUNT, membership: Path = _MEMBERSHIP) -> list[int]:
+    """In bytes, as a scheduler or a container sets them."""
+    texts = (
+        _read(folder / name).strip()
+        for folder in _groups("memory", mount, membership)
+        for name in ("memory.max", "memory.limit_in_bytes")
+    )
+    return [int(text) for text in texts if text.isdigit()]
 
 
 def share(count: int, workers: int, worker: int) -> range:
@@ -35,6 +47,14 @@ def share(count: int, workers: int, worker: int) -> range:
     size, larger = divmod(count, workers)
     start = worker * size + min(worker, larger)
     return range(start, start + size + (worker < larger))
+
+
+def _groups(controller: str, mount: Path, membership: Path) -> Iterator[Path]:
+    for line in _read(membership).splitlines():
+        _, controllers, path = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            group = Path(path.lstrip("/"))
+            yield from (mount / controllers / name for name in (group, *group.parents))
 
 
 def _read(path: Path) -> str:

@@ -11,6 +11,7 @@ from substrates_rl.adapters.batch import ObservationBatch
 from substrates_rl.engine.events import Event, seat_events
 from substrates_rl.engine.level import Level, Outcome
 from substrates_rl.engine.seeds import derive_seed
+from substrates_rl.rollout.pulse import beat
 from substrates_rl.rollout.seating import NO_AGENT, NO_SEAT, Seating
 
 
@@ -74,6 +75,7 @@ class Environments:
         self._actions[np.arange(len(self.levels)), self.seats] = actions
         outcomes = []
         for column, level in enumerate(self.levels):
+            beat()
             outcomes.append(level.step(self.actions[column]))
             raw = self._read_events and level.events()
             self.events[column] = events = list(seat_events(raw)) if raw else []
@@ -108,6 +110,7 @@ class Environments:
     def _begin(self, column: int) -> None:
         seed = derive_seed(self._seed, "train", self._envs[column], self.episodes_started[column])
         self.episodes_started[column] += 1
+        beat()
         self.levels[column].reset(seed)
         self.observations.forget_level(self.levels[column])
         self.seats[:, column] = self._seating.draw(seed)

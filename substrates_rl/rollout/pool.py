@@ -4,10 +4,14 @@ A single worker runs in this process instead, where a debugger can reach it.
 """
 
 import contextlib
+import math
 import multiprocessing
+import os
 import pickle
 import signal
-import sys
+import socket
+import struct
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from multiprocessing.connection import Connection, wait
 from typing import Any, Self
@@ -15,8 +19,15 @@ from typing import Any, Self
 import cloudpickle
 
 from substrates_rl.errors import RunError
-from substrates_rl.rollout import processes
+from substrates_rl.rollout import processes, pulse
+from substrates_rl.rollout.threads import one_thread
+from substrates_rl.rollout.watch import TICK_SECONDS, Watch
 from substrates_rl.rollout.worker import Message, Place
+
+_HINTS: dict[int, str] = {
+    signal.SIGKILL: " The system may have run out of memory; `substrates-rl plan` estimates it.",
+    signal.SIGABRT: " Its last words are above, on standard error.",
+}
 
 
 class Pool:
@@ -35,23 +46,29 @@ class Pool:
         environment: Mapping[str, str] | None = None,
     ) -> None:
         self._processes: dict[Connection, processes.Process] = {}
-        self._local = None
+        self._pulses: list[pulse.Pulse] = []
+        self._watches: dict[Connection, Watch] = {}
+        self._next_tick, self._local = 0.0, None
+        patience = pulse.hang_seconds()
         if workers == 1 and environment is None:
-            with _one_thread():
+            with one_thread():
                 self._local = build(Place(0, 1, barrier=lambda: None))
             return
         try:
             recipe = None if may_fork and processes.can_fork() else cloudpickle.dumps(build)
-            for _ in range(workers):
+            for index in range(workers):
                 ours, theirs = multiprocessing.Pipe()
+                self._pulses.append(own := pulse.Pulse())
                 with theirs:
-                    self._processes[ours] = (
-                        processes.spawn(theirs, shared_files, environment or {})
+                    self._processes[ours] = process = (
+                        processes.spawn(theirs, [*shared_files, own.descriptor], environment or {})
                         if recipe
                         else processes.Fork(theirs, build)
                     )
+                self._watches[ours] = Watch(index, process.pid, own)
             for index, connection in enumerate(self._processes):
-                self._send(connection, (index, workers, recipe))
+                self._send(connection, (index, workers, self._pulses[index].descriptor, recipe))
+                _limit_blocking(connection, patience)
             self._gather()
         except BaseException:
             self.close()
@@ -60,7 +77,7 @@ class Pool:
     def call(self, method: str, *args: Any) -> list[Any]:
         """Calls every worker at once, and returns their results in order."""
         if not self._processes:
-            with _one_thread():
+            with one_thread():
                 return [getattr(self._local, method)(*args)]
         for connection in self._processes:
             self._send(connection, (method, args))
@@ -92,7 +109,9 @@ class Pool:
             process.send_signal(signal.SIGKILL)  # Workers own nothing that must be flushed.
             process.wait()
             connection.close()
-        self._processes, self._local = {}, None
+        for own in self._pulses:
+            own.close()
+        self._processes, self._pulses, self._local = {}, [], None
 
     def __enter__(self) -> Self:
         return self
@@ -116,20 +135,34 @@ class Pool:
         return [results[connection] for connection in self._processes]
 
     def _ready(self) -> list[Connection]:
-        ready = wait(list(self._processes))
+        while not (ready := wait(list(self._processes), TICK_SECONDS)) or self._is_tick_due():
+            for connection, watch in self._watches.items():
+                if watch.has_ended() and not connection.poll():
+                    raise self._death(connection)
+                watch.tick()
+            self._next_tick = time.monotonic() + TICK_SECONDS
         return [connection for connection in self._processes if connection in ready]
 
+    def _is_tick_due(self) -> bool:
+        """Other workers' messages may never leave a quiet moment."""
+        return time.monotonic() >= self._next_tick
+
     def _send(self, connection: Connection, message: Any) -> None:
-        try:
+        with self._blaming(connection):
             connection.send(message)
-        except OSError:
+
+    @contextlib.contextmanager
+    def _blaming(self, connection: Connection) -> Iterator[None]:
+        try:
+            yield
+        except BlockingIOError:
+            raise self._watches[connection].error(pulse.hang_seconds()) from None
+        except (EOFError, OSError):
             raise self._death(connection) from None
 
     def _receive(self, connection: Connection) -> tuple[Message, Any]:
-        try:
+        with self._blaming(connection):
             kind, value = connection.recv()
-        except (EOFError, OSError):
-            raise self._death(connection) from None
         if kind is Message.ERROR:
             pickled, text = value
             error = RunError(text.strip().splitlines()[-1])
@@ -144,19 +177,13 @@ class Pool:
         worker = list(self._processes).index(connection)
         if status >= 0:
             return RunError(f"worker {worker} exited with status {status}.")
-        hint = " The system may have run out of memory." if -status == signal.SIGKILL else ""
+        hint = _HINTS.get(-status, "")
         return RunError(f"worker {worker} was killed by {signal.Signals(-status).name}.{hint}")
 
 
-@contextlib.contextmanager
-def _one_thread() -> Iterator[None]:
-    """Gives the local worker the same arithmetic as the others: torch's sums vary with threads."""
-    if not (torch := sys.modules.get("torch")):
-        yield
-        return
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
+def _limit_blocking(connection: Connection, seconds: float) -> None:
+    """A long message to or from a stopped worker would otherwise block for ever."""
+    with socket.socket(fileno=os.dup(connection.fileno())) as end:
+        end.setblocking(True)
+        for option in (socket.SO_SNDTIMEO, socket.SO_RCVTIMEO):
+            end.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", math.ceil(seconds), 0))

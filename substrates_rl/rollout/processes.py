@@ -19,6 +19,8 @@ _ENVIRONMENT = {
 
 
 class Process(Protocol):
+    pid: int
+
     def send_signal(self, number: int, /) -> None: ...
 
     def wait(self) -> int:
@@ -30,8 +32,9 @@ def spawn(
 ) -> Process:
     """A fresh interpreter. It never imports the user's script, which needs no main guard."""
     search_path = os.pathsep.join(entry or os.curdir for entry in sys.path)
+    command = [sys.executable, "-P", "-m", "substrates_rl.rollout.worker"]
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", "substrates_rl.rollout.worker", str(connection.fileno())],
+        [*command, str(connection.fileno()), str(os.getpid())],
         stdin=subprocess.DEVNULL,
         stdout=2,  # Standard output may be carrying JSON.
         pass_fds=[connection.fileno(), *shared_files],
@@ -54,23 +57,24 @@ class Fork:
         self._status: int | None = None
         sys.stdout.flush()
         sys.stderr.flush()
-        self._pid = os.fork()
-        if self._pid == 0:
+        parent = os.getpid()
+        self.pid = os.fork()
+        if self.pid == 0:
             try:
                 os.setpgid(0, 0)
                 os.dup2(2, 1)
                 gc.freeze()  # A collection would write to every object, and so copy its page.
                 if torch := sys.modules.get("torch"):
                     torch.set_num_threads(1)
-                serve(connection, build)
+                serve(connection, parent, build)
             finally:
                 os._exit(1)
 
     def send_signal(self, number: int) -> None:
         if self._status is None:
-            os.kill(self._pid, number)
+            os.kill(self.pid, number)
 
     def wait(self) -> int:
         if self._status is None:
-            self._status = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+            self._status = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
         return self._status

@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,10 +13,6 @@ class Seating:
     roles: tuple[str, ...]  # Each seat's.
     own_seats: tuple[int, ...]  # Those that the population fills. The others hold co-players.
     agents: int
-
-    @classmethod
-    def one_each(cls, roles: Sequence[str]) -> "Seating":
-        return cls(tuple(roles), tuple(range(len(roles))), len(roles))
 
     @property
     def agent_roles(self) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """The other end of a `Pool`."""
 
 import contextlib
+import ctypes
 import enum
 import os
 import pickle
@@ -13,6 +14,9 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
+from substrates_rl.rollout import pulse
+
+_SET_PARENT_DEATH_SIGNAL = 1  # From linux/prctl.h.
 WATCHDOG = "substrates-rl watchdog"  # The name of a thread that holds no lock.
 
 
@@ -30,7 +34,7 @@ class Place(NamedTuple):
     barrier: Callable[[], None]  # Waits until every worker has called it too, or has returned.
 
 
-def serve(connection: Connection, build: Callable[[Place], Any] | None = None) -> None:
+def serve(connection: Connection, parent: int, build: Callable[[Place], Any] | None = None) -> None:
     """Without `build`, it comes pickled in the first message."""
 
     def barrier() -> None:
@@ -39,9 +43,10 @@ def serve(connection: Connection, build: Callable[[Place], Any] | None = None) -
 
     # A scheduler signals every process of a job. The parent saves, and then ends the workers.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    threading.Thread(None, _leave_with_parent, WATCHDOG, [os.getppid()], daemon=True).start()
+    _leave_with(parent)
     try:
-        worker, workers, recipe = connection.recv()
+        worker, workers, pulse_file, recipe = connection.recv()
+        pulse.attach(pulse_file)
         target = (build or pickle.loads(recipe))(Place(worker, workers, barrier))
         connection.send((Message.RESULT, None))
         while True:
@@ -55,7 +60,14 @@ def serve(connection: Connection, build: Callable[[Place], Any] | None = None) -
             connection.send((Message.ERROR, (pickled, traceback.format_exc())))
 
 
-def _leave_with_parent(parent: int) -> None:
+def _leave_with(parent: int) -> None:
+    """The kernel's way also ends a worker that is stuck in Lua, where no thread of Python runs."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, int(signal.SIGKILL))
+    threading.Thread(None, _watch_parent, WATCHDOG, [parent], daemon=True).start()
+
+
+def _watch_parent(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.5)
     os._exit(1)
@@ -64,4 +76,4 @@ def _leave_with_parent(parent: int) -> None:
 if __name__ == "__main__":
     from substrates_rl.rollout import worker  # Under its real name, so that `Message` unpickles.
 
-    worker.serve(Connection(int(sys.argv[1])))
+    worker.serve(Connection(int(sys.argv[1])), int(sys.argv[2]))

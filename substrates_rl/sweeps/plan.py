@@ -6,6 +6,7 @@ from pathlib import Path
 
 from scenarios.spec import Scenario, ScenarioError
 from substrates_rl import plugins
+from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.errors import InputError, is_bad_input
 from substrates_rl.evaluation import assets, selection
 from substrates_rl.evaluation.background import Backgrounds
@@ -46,6 +47,7 @@ def plan(
 
 def refuse_unused_scenarios(settings: SweepSettings, substrates: set[str]) -> None:
     """A scenario is played by the trials of its substrate, so a mix-up would go unnoticed."""
+    substrates = {load_substrate(name).name for name in substrates}
     for name in set(settings.scenarios) - {selection.OFFICIAL, selection.BUILT_IN}:
         scenario = selection.find_scenario(name, min(substrates))
         if scenario.substrate not in substrates:

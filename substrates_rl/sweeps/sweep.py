@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import os
 import signal
-import threading
 import traceback
 import warnings
 from collections.abc import Iterator, Sequence
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from substrates_rl.errors import InputError
+from substrates_rl.signals import handling_interrupts
 from substrates_rl.sweeps import executors, records
 from substrates_rl.sweeps.grid import Trial, read_sweep
 from substrates_rl.sweeps.plan import Plan, plan, refuse_unused_scenarios
@@ -61,7 +61,7 @@ def sweep(
         raise InputError(f"--trial must be from 0 to {len(trials) - 1}, not {trial}.")
     chosen = trials if trial is None else [trials[trial]]
     planned = plan(chosen, settings, trust, check_devices=not (scheduler or dry_run))
-    refuse_unused_scenarios(settings, {own.config.substrate.strip().lower() for own in trials})
+    refuse_unused_scenarios(settings, {own.config.substrate for own in trials})
     for note in planned.notes:
         warnings.warn(note, stacklevel=2)
     listing = [
@@ -135,12 +135,8 @@ def _run(
 
 @contextlib.contextmanager
 def _sigterm_interrupts() -> Iterator[None]:
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    previous = in_main_thread and signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        yield
+        with handling_interrupts(signal.default_int_handler):
+            yield
     except KeyboardInterrupt:
         raise KeyboardInterrupt("the same command goes on with the sweep") from None
-    finally:
-        if in_main_thread:
-            signal.signal(signal.SIGTERM, previous)

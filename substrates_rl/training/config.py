@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import pydantic
 import tomli_w
@@ -12,7 +12,17 @@ from substrates_rl import plugins
 from substrates_rl.adapters.spec import AdapterSpec
 from substrates_rl.agents.settings import NetworkSettings, PPOSettings
 from substrates_rl.errors import InputError, unknown_name
-from substrates_rl.settings import Count, Options, Plugin, Plugins, Settings, Whole, setting
+from substrates_rl.settings import (
+    Count,
+    Options,
+    Plugin,
+    Plugins,
+    Settings,
+    SubstrateName,
+    Whole,
+    Workers,
+    setting,
+)
 from substrates_rl.text_files import read_toml, with_files_beside
 
 DEFAULT_STEPS = 1_000_000
@@ -51,13 +61,17 @@ class CoPlayerSettings(Settings):
 class Config(Settings):
     """Tables may be given as dicts: `Config(substrate="coins", rollout={"envs": 4})`."""
 
-    substrate: str = setting("prisoners_dilemma_in_the_matrix__arena", "what to train on")
+    substrate: SubstrateName = setting(
+        "prisoners_dilemma_in_the_matrix__arena", "what to train on: a name, or FILE.py"
+    )
     roles: tuple[str, ...] | None = setting(None, "each player's role; left out, the default ones")
     algorithm: Literal["ppo"] = setting("ppo", "the learning rule")
     seed: Whole = setting(0, "fixes the whole run", ge=0, lt=2**63)
-    steps: Count | None = setting(None, "agent steps in all; 1M if seconds is left out too")
+    steps: Count | None = setting(
+        None, "agent steps in all; 1M if seconds is left out too", le=10**11
+    )
     seconds: float | None = setting(None, "seconds of training in all", gt=0)
-    workers: Count | Literal["auto"] = setting("auto", "processes; auto is one for each core")
+    workers: Workers = setting("auto", "processes; auto is one for each core")
     device: str = setting("cpu", "where networks learn: cpu, cuda or cuda:N")
     checkpoint_seconds: float = setting(60.0, "seconds between checkpoints", ge=0)
     keep_checkpoints: Count = setting(2, "how many of the newest checkpoints to keep")
@@ -85,6 +99,10 @@ class Config(Settings):
     ppo: PPOSettings = PPOSettings()
     co_players: CoPlayerSettings = CoPlayerSettings()
 
+    if TYPE_CHECKING:  # The fields' types are those after reading: "2M" and dicts are taken too.
+
+        def __init__(self, **values: Any) -> None: ...
+
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         return cls(**read_config_file(Path(path)))
@@ -96,10 +114,13 @@ class Config(Settings):
     def as_toml(self) -> str:
         return tomli_w.dumps(self.as_dict())
 
+    @property
+    def step_budget(self) -> int | None:
+        return self.steps or (None if self.seconds else DEFAULT_STEPS)
+
     def share_done(self, line: Mapping[str, Any]) -> float:
         """Of the budget, by a line of metrics. A run is finished at 1 or more."""
-        steps = self.steps or (None if self.seconds else DEFAULT_STEPS)
-        limits = {"agent_steps": steps, "seconds": self.seconds}
+        limits = {"agent_steps": self.step_budget, "seconds": self.seconds}
         return max(line[key] / limit for key, limit in limits.items() if limit)
 
     @pydantic.model_validator(mode="after")
@@ -117,7 +138,8 @@ class Config(Settings):
         if steps % length:
             raise InputError(
                 f"ppo.sequence_length = {length} must divide rollout.steps = {steps}; "
-                f"the nearest that work: {_nearest_divisors(steps, length)}."
+                f"the nearest that work: {_nearest_divisors(steps, length)}, or rollout.steps = "
+                f"{_nearest_multiples(length, steps)}."
             )
         sequences, minibatches = steps // length * self.rollout.envs, self.ppo.minibatches
         if sequences % minibatches:
@@ -168,3 +190,8 @@ def _nearest_divisors(total: int, wanted: int) -> str:
     divisors = sorted({*low, *(total // n for n in low)})
     nearest = [n for n in divisors if n < wanted][-1:] + [n for n in divisors if n > wanted][:1]
     return " or ".join(map(str, nearest))
+
+
+def _nearest_multiples(unit: int, wanted: int) -> str:
+    below = wanted // unit * unit
+    return " or ".join(str(n) for n in (below, below + unit) if n)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from substrates_rl.plugins import substrate_label
 from substrates_rl.training.run import Run
 
 CURVE_FILE = "learning_curve.png"
@@ -16,7 +17,7 @@ def draw_learning_curve(run: Run) -> Path:
     lines = [line for line in run.metrics if line["episodes"]]
     figure = Figure(figsize=(7.5, 4.2), dpi=120, layout="constrained")
     axes = figure.subplots()
-    title = f"{run.config.substrate}, seed {run.config.seed}"
+    title = f"{substrate_label(run.config.substrate)}, seed {run.config.seed}"
     axes.set(xlabel="agent steps", ylabel="episode return")
     axes.set_title(f"{title} (privileged)" if run.privileged else title)
     if lines:

@@ -4,27 +4,29 @@ import re
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 
 import encoders
 from substrates_rl import plugins
 from substrates_rl.adapters import guard
 from substrates_rl.adapters.adapter import LAYER, Adapter, permitted_keys
+from substrates_rl.adapters.batch import frame_specs
 from substrates_rl.agents import encoder_choice
 from substrates_rl.agents.cores import CORES
 from substrates_rl.agents.head_stack import HeadChoice
 from substrates_rl.agents.heads import HEADS
-from substrates_rl.agents.network import Network
+from substrates_rl.agents.network import VECTOR, Network
 from substrates_rl.agents.rows import Rows, shard_count, sharing_groups
 from substrates_rl.audits.known import rescaling_warning
 from substrates_rl.engine.catalogue import load_substrate
-from substrates_rl.engine.level import Level
+from substrates_rl.engine.level import ArraySpec, Level
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError, unknown_name
 from substrates_rl.rollout.cores import usable_cores
 from substrates_rl.rollout.seating import Seating
 from substrates_rl.training.co_players import CoPlayers
-from substrates_rl.training.config import DEFAULT_STEPS, Config
+from substrates_rl.training.config import Config
 from substrates_rl.training.rewarder import build_reward
 from substrates_rl.training.rewards import REWARDS
 from substrates_rl.trust import Trust, checked_trust, fingerprints
@@ -55,14 +57,29 @@ class Job:
                 f"evaluate_steps needs self-play, but no agent has the role {min(unfilled)!r}."
             )
 
-        length = config.ppo.sequence_length
-        sequences = config.rollout.envs * config.rollout.steps // length // config.ppo.minibatches
-        on_cpu = config.device == "cpu"  # A GPU does best with every agent in one stack.
-        shards = shard_count(len(self.roles), sequences, length) if on_cpu else 1
-        self.rows = Rows(self.groups, shards)
-        self.learners = len(self.rows) if on_cpu else 1  # The most workers that can learn at once.
-        wanted = usable_cores() if config.workers == "auto" else config.workers
-        self.workers = min(wanted, max(config.rollout.envs, self.learners))
+        self._share_out()
+
+    def resized(self, config: Config) -> "Job":
+        """This job with other `UNCHECKED_FIELDS`, at no cost."""
+        job = object.__new__(Job)
+        vars(job).update(vars(self), config=config)
+        job._share_out()
+        return job
+
+    @property
+    def minibatch(self) -> tuple[int, int]:
+        """One agent's, as (sequences, steps in each)."""
+        rollout, ppo = self.config.rollout, self.config.ppo
+        sequences = rollout.envs * rollout.steps // ppo.sequence_length
+        return sequences // ppo.minibatches, ppo.sequence_length
+
+    def rollout_shape(self) -> tuple[int, int, int, int, dict[str, ArraySpec], list[ArraySpec]]:
+        """The arguments of its `RolloutBuffer`."""
+        config = self.config
+        fields = frame_specs(self.adapter, as_tiles=config.network.fast_path)
+        fields[VECTOR] = ArraySpec((self.adapter.vector_size,), np.dtype(np.float32))
+        sizes = len(self.roles), config.rollout.steps, config.rollout.envs, self.minibatch[1]
+        return *sizes, fields | self.network.modules.heads.specs, self.network.state_specs()
 
     @property
     def steps_per_update(self) -> int:
@@ -97,6 +114,16 @@ class Job:
     def __reduce__(self) -> tuple[Any, ...]:
         objects = plugins.given_objects(self.config.as_dict())
         return _rebuilt, (objects, self.config, self.substrate, self._trust)
+
+    def _share_out(self) -> None:
+        config = self.config
+        on_cpu = config.device == "cpu"  # A GPU does best with every agent in one stack.
+        self.rows = Rows(
+            self.groups, shard_count(len(self.roles), *self.minibatch) if on_cpu else 1
+        )
+        self.learners = len(self.rows) if on_cpu else 1  # The most workers that can learn at once.
+        wanted = usable_cores() if config.workers == "auto" else config.workers
+        self.workers = min(wanted, max(config.rollout.envs, self.learners))
 
     def _head_choice(self) -> HeadChoice | None:
         if not self.config.heads:
@@ -148,7 +175,7 @@ def _resolved(config: Config, substrate: Substrate) -> tuple[Config, Adapter]:
     resolved = config.replace(
         substrate=substrate.name,
         roles=roles,
-        steps=config.steps or (None if config.seconds else DEFAULT_STEPS),
+        steps=config.step_budget,
         device=_checked_device(config.device),
         reward=config.reward and name("reward", config.reward, REWARDS),
         heads=[name("head", head, HEADS) for head in config.heads],

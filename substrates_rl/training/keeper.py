@@ -1,12 +1,14 @@
 """The checkpoints that outlast the newest few: snapshots, and the best by self-play return."""
 
 import dataclasses
+import warnings
 from pathlib import Path
 from typing import Any
 
 from substrates_rl.agents import checkpoint
 from substrates_rl.agents.population import Population
 from substrates_rl.engine.seeds import derive_seed
+from substrates_rl.errors import InputError
 from substrates_rl.evaluation.evaluate import evaluate
 from substrates_rl.training.trainer import Trainer
 
@@ -14,23 +16,30 @@ from substrates_rl.training.trainer import Trainer
 class Keeper:
     def __init__(self, trainer: Trainer, folder: Path) -> None:
         self._trainer, self._folder = trainer, folder
-        best = folder / checkpoint.BEST
-        self._best = checkpoint.load_checkpoint(best).self_play_return if best.exists() else None
+        self._best: float | None = None
+        try:
+            if (best := folder / checkpoint.BEST).exists():
+                self._best = checkpoint.load_checkpoint(best).self_play_return
+        except InputError:
+            warnings.warn(f"{best} is damaged; the next evaluation replaces it.", stacklevel=2)
 
     def after_update(self, is_last: bool) -> dict[str, Any]:
         """Gives more figures for the update's metrics."""
         config = self._trainer.job.config
-        if self._is_due(config.snapshot_steps):
-            now = self._trainer.checkpoint()
-            path = self._folder / checkpoint.SNAPSHOTS / checkpoint.file_name(now)
-            checkpoint.write_checkpoint(path, dataclasses.replace(now, learner={}))
-        if not (self._is_due(config.evaluate_steps) or (is_last and config.evaluate_steps)):
+        snapshots = self._is_due(config.snapshot_steps)
+        evaluates = self._is_due(config.evaluate_steps) or (is_last and config.evaluate_steps)
+        if not (snapshots or evaluates):
             return {}
-        now = self._trainer.checkpoint()
+        now = dataclasses.replace(self._trainer.checkpoint(), learner={})
+        if snapshots:
+            path = self._folder / checkpoint.SNAPSHOTS / checkpoint.file_name(now)
+            checkpoint.write_checkpoint(path, now)
+        if not evaluates:
+            return {}
         score = self._self_play_return(now)
         if self._best is None or score > self._best:
             self._best = score
-            best = dataclasses.replace(now, learner={}, self_play_return=score)
+            best = dataclasses.replace(now, self_play_return=score)
             checkpoint.write_checkpoint(self._folder / checkpoint.BEST, best)
         return {"self_play_return": score}
 

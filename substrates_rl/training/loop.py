@@ -2,28 +2,35 @@
 
 import contextlib
 import os
-import signal
-import threading
+import shlex
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from substrates_rl import files
-from substrates_rl.agents.checkpoint import load_checkpoint, save_checkpoint
-from substrates_rl.errors import InputError
+from substrates_rl import files, plugins
+from substrates_rl.agents.checkpoint import checkpoint_paths, save_checkpoint
+from substrates_rl.errors import InputError, RunError, TrainingWarning, describe_os_error
+from substrates_rl.rollout.threads import one_thread
+from substrates_rl.signals import deferred_interrupts
 from substrates_rl.training.config import BOTS_MARK, PRIVILEGED_MARK, Config
+from substrates_rl.training.health import Health
 from substrates_rl.training.job import Job
 from substrates_rl.training.keeper import Keeper
-from substrates_rl.training.log import MetricsLog
+from substrates_rl.training.log import MetricsLog, read_metrics
+from substrates_rl.training.plan import refuse_misfit
 from substrates_rl.training.progress import TrainingProgress
-from substrates_rl.training.resume import refuse_conflicts, resumed_config
+from substrates_rl.training.resume import checkpoint_to_resume, resumed_job, tidy_up
 from substrates_rl.training.run import CONFIG_FILE, Run, claim, refuse_existing_run
 from substrates_rl.training.starting_point import starting_point
 from substrates_rl.training.trainer import Trainer
 from substrates_rl.trust import Trust
 
 Callback = Callable[[Mapping[str, Any]], object]
+
+
+class StopTraining(Exception):
+    """A callback raises this to end the run early. It is saved, and `train` returns it."""
 
 
 def train(
@@ -39,29 +46,35 @@ def train(
 
     `out` overrides `config.out`. With `resume`, the run there goes on from its newest checkpoint:
     fields left out of `config` keep their stored values, and the budget is the run's total.
-    Each callback gets every update's metrics. Ctrl-C and SIGTERM save, and then raise
-    KeyboardInterrupt.
+    Each callback gets every update's metrics; whatever it raises, the run is saved first. Ctrl-C
+    and SIGTERM save, and then raise KeyboardInterrupt.
     """
+    if not isinstance(config, Config):
+        raise InputError(f"train takes a Config(...) or Config.load(FILE), not {config!r}.")
+    if callable(callbacks) or not all(map(callable, callbacks := list(callbacks))):
+        raise InputError("callbacks must be a list of functions that take an update's metrics.")
     folder = Path(out).expanduser() if out else config.out and config.out.expanduser()
-    with contextlib.ExitStack() as stack:
+    with one_thread(), contextlib.ExitStack() as stack:
         checkpoint = None
         if resume:
             if folder is None or not folder.is_dir():
                 raise InputError(f"--resume needs --out to name a run's folder, not {folder}.")
             stack.enter_context(claim(folder))
-            checkpoint = load_checkpoint(folder)
-            job = Job(resumed_config(checkpoint, config, trust), trust=trust)
-            refuse_conflicts(checkpoint, job.config)
-        else:
-            job = Job(config, trust=trust)
-            starting_point(job)  # A misfit is refused before there is a folder.
-            stem = f"{job.substrate.name.replace('/', '_')}-"
-            folder = folder or files.new_folder(Path("runs"), stem)
+            checkpoint = checkpoint_to_resume(folder, config)
+        job = resumed_job(checkpoint, config, trust) if checkpoint else Job(config, trust=trust)
+        origin = None if checkpoint else starting_point(job)
+        refuse_misfit(job)
+        stem = plugins.substrate_label(job.substrate.name).replace("/", "_")
+        folder = folder or files.new_folder(Path("runs"), f"{stem}-")
+        if not resume:
             stack.enter_context(claim(folder))
+        if not checkpoint:
             refuse_existing_run(folder)
+        tidy_up(folder, checkpoint)
         for text in job.warnings():
             warnings.warn(text, stacklevel=2)
-        trainer = stack.enter_context(Trainer(job, checkpoint))
+        stack.enter_context(_saying_how_to_go_on(folder))
+        trainer = stack.enter_context(Trainer(job, checkpoint, origin))
         if progress:
             callbacks = [stack.enter_context(TrainingProgress(job, folder)), *callbacks]
         _run_updates(trainer, folder, callbacks)
@@ -76,46 +89,53 @@ def _run_updates(trainer: Trainer, folder: Path, callbacks: Sequence[Callback]) 
         return trainer.seconds
 
     def finished() -> bool:
-        return (
-            config.share_done({"agent_steps": trainer.agent_steps, "seconds": trainer.seconds}) >= 1
-        )
+        progress = {"agent_steps": trainer.agent_steps, "seconds": trainer.seconds}
+        return config.share_done(progress) >= 1
 
-    saved_at = save()  # First of all, so that any folder with a config can be resumed.
-    mark = PRIVILEGED_MARK * config.observation.privileged + BOTS_MARK * trainer.trained_with_bots
-    files.write_atomically(folder / CONFIG_FILE, (mark + config.as_toml()).encode())
-    keeper = Keeper(trainer, folder)
-    with MetricsLog(folder, trainer.agent_steps) as log, _deferred_interrupts() as interrupted:
-        while not finished() and not interrupted.is_set():
-            line = trainer.update()
-            line |= keeper.after_update(finished())
-            log.write(line)
-            if trainer.seconds - saved_at >= config.checkpoint_seconds:
-                saved_at = save()
-            for callback in callbacks:
-                callback(line)
-        if trainer.seconds != saved_at:
-            save()
+    with deferred_interrupts() as interrupted:
+        saved_at = save()  # First of all, so that any folder with a config can be resumed.
+        marks = {
+            PRIVILEGED_MARK: config.observation.privileged,
+            BOTS_MARK: trainer.trained_with_bots,
+        }
+        text = "".join(mark for mark, applies in marks.items() if applies) + config.as_toml()
+        files.write_atomically(folder / CONFIG_FILE, text.encode())
+        keeper, failure = Keeper(trainer, folder), None
+        with MetricsLog(folder, trainer.agent_steps) as log:
+            health = Health(trainer.job, read_metrics(folder))
+            while not (finished() or failure or interrupted.is_set()):
+                line = trainer.update()
+                line |= keeper.after_update(finished())
+                log.write(line)
+                try:
+                    for concern in health.concerns(line, finished()):
+                        warnings.warn(concern, TrainingWarning, stacklevel=3)
+                    for callback in callbacks:
+                        callback(line)
+                except Exception as error:
+                    failure = error
+                if trainer.seconds - saved_at >= config.checkpoint_seconds:
+                    log.sync()
+                    saved_at = save()
+            if trainer.seconds != saved_at:
+                log.sync()
+                save()
+    if failure and not isinstance(failure, StopTraining):
+        raise failure
     if interrupted.is_set():
-        raise KeyboardInterrupt(
-            f"saved at {trainer.agent_steps:,} agent steps; go on with --resume --out {folder}"
-        )
+        raise KeyboardInterrupt(f"saved at {trainer.agent_steps:,} agent steps; {_go_on(folder)}")
 
 
 @contextlib.contextmanager
-def _deferred_interrupts() -> Iterator[threading.Event]:
-    """The first signal lets the update end, so that it can be saved; a second stops at once."""
-    interrupted = threading.Event()
-
-    def handle(number: int, frame: object) -> None:
-        if interrupted.is_set():
-            raise KeyboardInterrupt
-        interrupted.set()
-
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
-    previous = {number: signal.signal(number, handle) for number in numbers}
+def _saying_how_to_go_on(folder: Path) -> Iterator[None]:
     try:
-        yield interrupted
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+        yield
+    except (RunError, OSError) as error:
+        cause = describe_os_error(error) if isinstance(error, OSError) else str(error)
+        if checkpoint_paths(folder):
+            cause = f"{cause.rstrip('.')}. The last checkpoint is intact; you can {_go_on(folder)}"
+        raise RunError(cause) from error
+
+
+def _go_on(folder: Path) -> str:
+    return f"go on with --resume --out {shlex.quote(str(folder))}"

@@ -45,6 +45,8 @@ def learning_metrics(
     return {
         **{name: float(values[took_part].mean()) for name, values in statistics.items()},
         "explained_variance": 1 - unexplained / spread if spread else None,
+        "least_entropy": float(statistics["entropy"][took_part].min()),
+        "largest_value": float(np.abs(value).max()),
     }
 
 

@@ -1,11 +1,14 @@
 """What may and may not change when a run goes on from its checkpoint."""
 
+import warnings
+from pathlib import Path
 from typing import Any
 
-from substrates_rl import plugins
-from substrates_rl.agents.checkpoint import Checkpoint
+from substrates_rl import files, plugins
+from substrates_rl.agents.checkpoint import FOLDER, Checkpoint, checkpoint_paths, load_checkpoint
 from substrates_rl.errors import InputError
 from substrates_rl.training.config import Config, flattened, merge, nested
+from substrates_rl.training.job import Job
 from substrates_rl.trust import Trust, trusted
 
 _BUDGET = ("steps", "seconds")
@@ -15,7 +18,30 @@ _MAY_CHANGE = {
 }
 
 
-def resumed_config(checkpoint: Checkpoint, config: Config, trust: Trust) -> Config:
+def checkpoint_to_resume(folder: Path, config: Config) -> Checkpoint | None:
+    """None for a run that was killed as it started, if `config` can start it again."""
+    is_blank = all(p.name.startswith(".") or p.name == FOLDER for p in folder.iterdir())
+    if is_blank and not checkpoint_paths(folder) and "substrate" in config.model_fields_set:
+        warnings.warn(f"{folder} has no checkpoint yet, so the run starts anew.", stacklevel=3)
+        return None
+    return load_checkpoint(folder)
+
+
+def resumed_job(checkpoint: Checkpoint, config: Config, trust: Trust) -> Job:
+    job = Job(_resumed_config(checkpoint, config, trust), trust=trust)
+    _refuse_conflicts(checkpoint, job.config)
+    return job
+
+
+def tidy_up(folder: Path, resumed: Checkpoint | None) -> None:
+    """Damaged checkpoints are set aside, or they would count among the newest that are kept."""
+    files.remove_partial_files(folder)
+    for path in checkpoint_paths(folder):
+        if resumed and path.name > resumed.path.name:
+            path.replace(path.with_suffix(".damaged"))
+
+
+def _resumed_config(checkpoint: Checkpoint, config: Config, trust: Trust) -> Config:
     """The stored config, with the fields that were set in `config` laid over it."""
     changes = config.model_dump(exclude_unset=True, exclude_none=True)
     stored = dict(checkpoint.config)
@@ -33,7 +59,7 @@ def first_conflict(stored: Config, wanted: Config) -> str | None:
     return next((k for k in keys if _comparable(before.get(k)) != _comparable(after.get(k))), None)
 
 
-def refuse_conflicts(checkpoint: Checkpoint, resolved: Config) -> None:
+def _refuse_conflicts(checkpoint: Checkpoint, resolved: Config) -> None:
     stored = Config(**checkpoint.config)
     if key := first_conflict(stored, resolved):
         before, after = (flattened(config.as_dict()).get(key) for config in (stored, resolved))

@@ -39,15 +39,16 @@ class Run:
     @property
     def population(self) -> Population:
         """The newest checkpoint's agents. The files that this run's config named are trusted."""
-        own_files = fingerprints(dict(self.config.network))
+        own_files = fingerprints([self.config.substrate, dict(self.config.network)])
         return load_population(self.path, trust=own_files)
 
 
 def refuse_existing_run(folder: Path) -> None:
-    for name in (checkpoint.FOLDER, METRICS_FILE, CONFIG_FILE):
-        if (folder / name).exists():
+    found = [*checkpoint.checkpoint_paths(folder), folder / METRICS_FILE, folder / CONFIG_FILE]
+    for path in found:
+        if path.exists():
             raise InputError(
-                f"{folder} already holds a run's {name}. Add --resume to go on with it, "
+                f"{folder} already holds a run's {path.name}. Add --resume to go on with it, "
                 "or choose another --out."
             )
 

@@ -10,15 +10,13 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from substrates_rl.adapters.batch import frame_specs, tile_dictionaries
+from substrates_rl.adapters.batch import tile_dictionaries
 from substrates_rl.agents.checkpoint import Checkpoint
-from substrates_rl.agents.network import VECTOR
 from substrates_rl.agents.optimiser import parameter_specs
 from substrates_rl.agents.population import agent_rows
 from substrates_rl.agents.ppo import Targets
 from substrates_rl.buffers.rollout import RolloutBuffer
 from substrates_rl.buffers.shared import SharedArrays
-from substrates_rl.engine.level import ArraySpec
 from substrates_rl.errors import RunError
 from substrates_rl.rollout.pool import Pool
 from substrates_rl.training import metrics
@@ -30,16 +28,19 @@ from substrates_rl.training.worker import Renumbering, TrainingWorker
 
 
 class Trainer:
-    def __init__(self, job: Job, checkpoint: Checkpoint | None = None) -> None:
+    def __init__(
+        self, job: Job, checkpoint: Checkpoint | None = None, origin: Checkpoint | None = None
+    ) -> None:
+        """Goes on from `checkpoint`, or starts with the weights of `origin`, or with fresh ones."""
         config = job.config
         self.job = job
-        self.buffer = _rollout_buffer(job)
+        self.buffer = RolloutBuffer(*job.rollout_shape())
         self.parameters = SharedArrays(parameter_specs(job.rows.groups, job.network.layout.size))
         self.updates, self.agent_steps, self.seconds = 0, 0, 0.0
         self._episodes_started = [0] * config.rollout.envs
         self._targets = Targets(config.ppo, job.groups, config.rollout.envs)
         self._dictionaries = tile_dictionaries(job.adapter) if config.network.fast_path else {}
-        origin = checkpoint or starting_point(job)
+        origin = checkpoint or origin or starting_point(job)
         self.trained_with_bots = job.has_bots or bool(origin and origin.trained_with_bots)
         self._privileged = sorted(
             {*job.privileged_in_training, *(origin.privileged_in_training if origin else ())}
@@ -71,10 +72,7 @@ class Trainer:
             for name in learned[0].statistics
         }
         if broken := [name for name, values in statistics.items() if not np.isfinite(values).all()]:
-            raise RunError(
-                f"{broken[0]} is not finite in update {self.updates + 1}, so training stopped; "
-                "the last checkpoint is intact. Try a lower --learning-rate."
-            )
+            raise _not_finite(broken[0], self.updates + 1)
         episodes = sorted((e for part in collected for e in part.episodes), key=lambda e: e.env)
         for episode in episodes:
             self._episodes_started[episode.env] += 1
@@ -91,6 +89,7 @@ class Trainer:
             **metrics.episode_metrics(episodes),
             **metrics.reward_metrics([part.sums for part in collected], self.job.steps_per_update),
             **metrics.learning_metrics(statistics, self.buffer, self.job.rows.shards),
+            "largest_reward": self._targets.largest_reward,
             "tiles": sum(map(len, tiles.values())),
             "memory_bytes": self._memory.read(),
             "steps_per_second": self.job.steps_per_update / elapsed,
@@ -107,6 +106,8 @@ class Trainer:
 
     def checkpoint(self) -> Checkpoint:
         job = self.job
+        if not np.isfinite(self.parameters["weights"]).all():
+            raise _not_finite("a weight", self.updates)
 
         def named(array: str) -> dict[str, torch.Tensor]:
             rows = torch.from_numpy(self.parameters[array][[group[0] for group in job.rows.groups]])
@@ -164,15 +165,8 @@ class Trainer:
         return tiles, renumbering
 
 
-def _rollout_buffer(job: Job) -> RolloutBuffer:
-    config = job.config
-    observations = frame_specs(job.adapter, as_tiles=config.network.fast_path)
-    observations[VECTOR] = ArraySpec((job.adapter.vector_size,), np.dtype(np.float32))
-    return RolloutBuffer(
-        len(job.roles),
-        config.rollout.steps,
-        config.rollout.envs,
-        config.ppo.sequence_length,
-        observations | job.network.modules.heads.specs,
-        job.network.state_specs(),
+def _not_finite(what: str, update: int) -> RunError:
+    return RunError(
+        f"{what} is not finite (NaN or infinite) in update {update}, so training stopped. Try a "
+        "new run with a lower --learning-rate."
     )

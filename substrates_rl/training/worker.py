@@ -13,10 +13,12 @@ from substrates_rl.buffers.rollout import RolloutBuffer
 from substrates_rl.buffers.shared import SharedArrays
 from substrates_rl.rollout.allocator import keep_freed_memory
 from substrates_rl.rollout.cores import share
+from substrates_rl.rollout.pulse import expecting_beats, resting
 from substrates_rl.rollout.worker import Place
 from substrates_rl.training.collector import Collected, Collector
 from substrates_rl.training.job import Job
 
+_SECONDS_FOR_AN_AGENT_STEP = 0.001  # A gradient step on a large rollout goes long without a beat.
 # For each grid observation and each collector: the common id of each of its tiles.
 Renumbering = Mapping[str, Sequence[np.ndarray]]
 
@@ -42,6 +44,7 @@ class TrainingWorker:
         self._place = place
         self._waited = 0.0
         self._envs = envs = share(config.rollout.envs, place.workers, place.worker)
+        self._allowance = _SECONDS_FOR_AN_AGENT_STEP * job.steps_per_update / place.workers
         self._collector = Collector(job, envs, episodes_started) if envs else None
         self._learner = None
         if place.worker < job.learners:
@@ -62,7 +65,8 @@ class TrainingWorker:
     def collect(self, update: int) -> Collected | None:
         if self._collector is None:
             return None
-        return self._collector.collect(self._buffer, self._weights, update)
+        with expecting_beats(self._allowance):
+            return self._collector.collect(self._buffer, self._weights, update)
 
     def learn(
         self, update: int, tiles: Mapping[str, np.ndarray], renumbering: Renumbering
@@ -75,11 +79,12 @@ class TrainingWorker:
         if self._learner is None:
             return None
         self._barrier()
-        with torch.enable_grad():
+        with torch.enable_grad(), expecting_beats(self._allowance):
             statistics = self._learner.learn(self._buffer, tiles, update)
         return Learned(statistics, {"learning": time.perf_counter() - start - self._waited})
 
     def _barrier(self) -> None:
         start = time.perf_counter()
-        self._place.barrier()
+        with resting():
+            self._place.barrier()
         self._waited += time.perf_counter() - start

@@ -74,7 +74,12 @@ def test_views_that_are_not_drawn_have_the_tiles_of_the_drawn_ones(name, spec):
     substrate = load_substrate(name)
     adapter, roles = Adapter(substrate, srl.AdapterSpec(**spec)), substrate.default_roles
     environments = Environments(
-        adapter, Seating.one_each(roles), [adapter.level(roles)], 0, [0], [0]
+        adapter,
+        Seating(roles, tuple(range(len(roles))), len(roles)),
+        [adapter.level(roles)],
+        0,
+        [0],
+        [0],
     )
     batch, [level] = environments.observations, environments.levels
     for step, actions in enumerate(random_actions(substrate, 240)):

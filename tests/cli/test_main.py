@@ -43,6 +43,10 @@ def test_a_misspelling_gets_one_line_with_the_nearest_name(cli, command, nearest
         "train coins --encoder missing.py:Mine",
         "train coins --steps -5",
         "train coins --out file/run",
+        "train nowhere.py",
+        "plan coins --resume",
+        "list layers",
+        "evaluate random --substrate coins --workers 100000",
         "evaluate nowhere",
         "evaluate .",
         "evaluate random",
@@ -70,6 +74,15 @@ def test_lists(cli, kind, count):
     assert len(cli("list", kind)[1].splitlines()) == count
 
 
+def test_the_list_of_layers_and_ids_reads_an_observation(cli):
+    items = json.loads(cli("list", "layers", "--substrate", KITCHEN, "--json")[1])
+    names = {item["id"]: item["name"] for item in items if "id" in item}
+    env = srl.make(KITCHEN, observe=["LAYER"], allow_privileged=True)
+    seen = env.reset().observation[0]["LAYER"]
+    assert seen.shape[2] == sum("layer" in item for item in items)
+    assert any(names[sprite].startswith("Self") for sprite in seen.ravel() if sprite)
+
+
 def test_flags_override_the_file_and_the_run_has_a_curve(cli):
     Path("c.toml").write_text(f'substrate = "{KITCHEN}"\nsteps = 32\n[ppo]\nepochs = 5\nclip = 0.3')
     flags = ["--ppo.epochs", 1, "--mlp", 8, 24, "--no-scale-rewards", "--out", "é run"]
@@ -84,12 +97,12 @@ def test_help_imports_nothing_heavy():
     code = (
         "import sys, contextlib; from substrates_rl.cli.main import main\n"
         "for command in ([], ['train'], ['evaluate'], ['watch'], ['list'], ['fetch'],\n"
-        "                ['sweep'], ['report'], ['audit'], ['check']):\n"
+        "                ['sweep'], ['report'], ['audit'], ['check'], ['plan'], ['doctor']):\n"
         "    with contextlib.suppress(SystemExit): main([*command, '--help'])\n"
         "assert not {'torch', 'numpy', 'numba'} & set(sys.modules)"
     )
     result = python(code)
-    assert (result.returncode, result.stdout.count("usage:")) == (0, 10), result.stderr
+    assert (result.returncode, result.stdout.count("usage:")) == (0, 12), result.stderr
 
 
 @pytest.mark.parametrize("name", ["encoders", "scenarios"])

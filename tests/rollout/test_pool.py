@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 import substrates_rl as srl
-from substrates_rl.rollout import processes
+from substrates_rl.rollout import processes, pulse
 from substrates_rl.rollout.cores import cgroup_limits, share
 from substrates_rl.rollout.isolation import Isolated
 from substrates_rl.rollout.pool import Pool
@@ -21,6 +21,15 @@ class Worker:
 
     def negate(self, number):
         return -number
+
+    def hang(self, how, until=0):
+        with pulse.expecting_beats():
+            while self.place.worker == 0 or how == "slow":
+                pulse.beat()
+                time.sleep(0.2)
+                if how == "slow" and time.monotonic() > until:
+                    return "done"
+            return time.sleep(100)
 
     def fail(self, how):
         if self.place.worker == 0:
@@ -48,6 +57,33 @@ def test_a_failure_comes_back_by_its_cause_and_leaves_no_process(
         with pytest.raises(kind, match=message):
             pool.call("fail", how)
     assert not any(map(psutil.pid_exists, pids))
+
+
+@pytest.mark.filterwarnings("ignore:worker 1 has made no progress")
+@pytest.mark.parametrize(
+    ("how", "message"),
+    [
+        ("sleep", r"worker 1 has made no progress for 1 s in hang \(.*test_pool.py, line \d+\)"),
+        ("stop", "worker 1 .*a signal stopped it"),
+        ("stop" * 10**6, "worker 1 .*a signal stopped it"),
+    ],
+    ids=["asleep", "stopped", "stopped before a long message"],
+)
+def test_a_worker_that_hangs_is_reported_with_where_it_stands(how, message, monkeypatch):
+    monkeypatch.setenv(pulse.VARIABLE, "1")
+    with Pool(2, Worker) as pool:
+        pids = pool.call("pid")
+        if how != "sleep":
+            os.kill(pids[1], signal.SIGSTOP)
+        with pytest.raises(srl.RunError, match=message):
+            pool.call("hang", how)
+    assert not any(map(psutil.pid_exists, pids))
+
+
+def test_a_slow_worker_that_beats_is_left_alone(monkeypatch):
+    monkeypatch.setenv(pulse.VARIABLE, "1.5")
+    with Pool(2, Worker) as pool:
+        assert pool.call("hang", "slow", time.monotonic() + 2.5) == ["done"] * 2
 
 
 def test_an_isolated_process_stops_when_asked_before_its_work_begins():

@@ -70,6 +70,7 @@ function prelude:init(settings)
       layers = table.concat(layers, '\n'),
       sprites = table.concat(level._world:spriteNames(), '\n'),
   })
+  dofile(here .. '/errors.lua').guard(level)
   for name, method in pairs(level) do
     if type(method) == 'function' and name ~= 'init' then
       self[name] = function(_, ...) return method(level, ...) end

@@ -1,4 +1,4 @@
--- Faults of Melting Pot 2.4.1 that would abort the process.
+-- Faults of Melting Pot 2.4.1 that would end a run.
 
 local registry = require 'meltingpot.lua.modules.component_registry'
 

@@ -5,6 +5,7 @@ import dataclasses
 import json
 from typing import Any
 
+from substrates_rl.plugins import substrate_label
 from substrates_rl.sweeps.grid import as_text, without_folder
 from substrates_rl.sweeps.report.runs import RunData
 from substrates_rl.training.config import flattened
@@ -37,7 +38,7 @@ def group_runs(runs: list[RunData], notes: list[str]) -> dict[str, list[Variant]
     groups: dict[str, dict[str, dict[int, RunData]]] = {}
     for run in runs:
         key = json.dumps(_settings(run), sort_keys=True)
-        by_seed = groups.setdefault(run.config.substrate, {}).setdefault(key, {})
+        by_seed = groups.setdefault(substrate_label(run.config.substrate), {}).setdefault(key, {})
         if twin := by_seed.get(run.config.seed):
             dropped, run = sorted((run, twin), key=lambda own: len(own.metrics))
             notes.append(f"{dropped.path} repeats the config and seed of {run.path}: left out.")

@@ -1,0 +1,23 @@
+import argparse
+import json
+
+from substrates_rl.cli import train
+from substrates_rl.cli.config_flags import read_config
+from substrates_rl.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON in place of the text")
+    train.add_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    config = read_config(arguments)
+
+    from substrates_rl.training.plan import plan
+    from substrates_rl.training.plan_text import describe
+
+    planned = plan(config, resume=arguments.resume, trust=arguments.trust)
+    print(json.dumps(planned.as_dict(), indent=2) if arguments.json else describe(planned))
+    if planned.misfit:
+        raise InputError(planned.misfit)

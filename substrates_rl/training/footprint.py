@@ -1,0 +1,88 @@
+"""Estimates the memory that a job takes beside its buffers, from small trials of its parts."""
+
+import dataclasses
+import gc
+
+import numpy as np
+import psutil
+import torch
+
+from substrates_rl.adapters.batch import ObservationBatch
+from substrates_rl.agents.network import VECTOR, Inputs
+from substrates_rl.rollout import allocator, processes
+from substrates_rl.training.job import Job
+
+MB = 10**6
+_TRIAL_LEVELS, _TRIAL_STEPS, _TRIAL_BATCH = 3, 32, 4
+# These are fitted to whole runs; `python -m benchmarks.plan` shows how well.
+_LEVEL_GROWTH = 1.0  # Of a level in play, over one that has just been built.
+_GRADIENT_FACTOR = 2.0  # Of a backward pass, over the tensors that the forward pass saves.
+_FORKED_WORKER, _SPAWNED_WORKER, _KERNELS = 40 * MB, 280 * MB, 60 * MB
+
+
+@dataclasses.dataclass(frozen=True)
+class Footprint:
+    """In bytes. The defaults are far above any built-in part's, and cost nothing to find."""
+
+    program: int = 2000 * MB
+    level: int = 300 * MB
+    learned_step: int = 10 * MB
+
+    @classmethod
+    def measured(cls, job: Job) -> "Footprint":
+        program = _resident()
+        level = job.level()
+        level.reset(0)
+        before, others = _resident(), [job.level() for _ in range(_TRIAL_LEVELS)]
+        for seed, other in enumerate(others):
+            other.reset(seed)
+        each = max(0, _resident() - before) // _TRIAL_LEVELS
+
+        seats = np.array(job.seating.own_seats[:1])
+        seen = ObservationBatch(job.adapter, (1, 1), job.config.network.fast_path)
+        seen.write_levels([level], seats[None])
+        saved = _saved_bytes(job, seen, 2 * _TRIAL_BATCH) - _saved_bytes(job, seen, _TRIAL_BATCH)
+        step = _GRADIENT_FACTOR * saved / (_TRIAL_BATCH * _TRIAL_STEPS)
+        return cls(program, int(_LEVEL_GROWTH * each), int(step))
+
+    def parts(self, job: Job) -> dict[str, int]:
+        """By name. Learning's share lies on the job's device, and the rest on the CPU."""
+        sequences, length = job.minibatch
+        is_forked = job.may_fork and processes.can_fork()
+        worker = _FORKED_WORKER if is_forked else _SPAWNED_WORKER
+        gradients = 2 * len(job.rows) * job.network.layout.size * 4
+        return {
+            "program": self.program + _KERNELS + worker * job.workers * (job.workers > 1),
+            "environments": self.level * job.config.rollout.envs,
+            "learning": self.learned_step * len(job.roles) * sequences * length + gradients,
+        }
+
+
+def _resident() -> int:
+    gc.collect()
+    allocator.release_freed_memory()
+    return psutil.Process().memory_info().rss
+
+
+def _saved_bytes(job: Job, seen: ObservationBatch, batch: int) -> int:
+    """What autograd keeps of one agent's forward pass over so many sequences."""
+    network, steps = job.network, (1, _TRIAL_STEPS, batch)
+    arrays = {**seen.frames, VECTOR: seen.vector}
+    observations = {
+        key: torch.from_numpy(np.broadcast_to(x[0, 0], steps + x.shape[2:]).copy())
+        for key, x in arrays.items()
+    }
+    observations |= {key: observations[key].int() for key in seen.dictionaries}
+    tiles = {key: torch.from_numpy(own) for key, own in seen.tiles().items()}
+    first = torch.zeros(steps, dtype=torch.bool)
+    weights = network.layout.views(network.layout.flatten(network.modules.state_dict())[None])
+    sizes = {}
+
+    def count(tensor: torch.Tensor) -> torch.Tensor:
+        sizes[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor
+
+    with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(count, lambda x: x):
+        forward = network.bind({name: w.clone().requires_grad_() for name, w in weights.items()})
+        forward(Inputs(observations, tiles, first.long(), first), network.initial_state(1, batch))
+    return sum(sizes.values())

@@ -1,0 +1,57 @@
+"""Reads each update's metrics for signs that a run is going nowhere."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from substrates_rl.training.job import Job
+
+_STEPS_WITHOUT_REWARD = 50_000
+_COLLAPSED = 0.05  # Of the entropy of uniform play.
+_UPDATES_COLLAPSED = 3
+_LONGEST_HORIZON = 10_000
+_FRESH_VALUES = 10  # What an untrained critic may say.
+
+
+class Health:
+    """Each concern is raised once."""
+
+    def __init__(self, job: Job, earlier: Iterable[Mapping[str, Any]] = ()) -> None:
+        self._uniform = math.log(job.network.actions)
+        self._horizon = 1 / max(1 - job.config.ppo.gamma, 1 / _LONGEST_HORIZON)
+        self._largest_reward, self._episodes, self._collapsed = 0.0, 0, 0
+        self._raised: set[str] = set()
+        for line in earlier:
+            self._note(line)
+
+    def concerns(self, line: Mapping[str, Any], is_last: bool = False) -> list[str]:
+        self._note(line)
+        steps, found = line["agent_steps"], {}
+        is_late = steps >= _STEPS_WITHOUT_REWARD or (is_last and self._episodes)
+        if is_late and not self._largest_reward:
+            found["reward"] = (
+                f"no reward has been seen in {steps:,} agent steps, so there is nothing to learn "
+                "from yet. Train for longer, or add a --reward for the steps towards one."
+            )
+        if self._collapsed >= _UPDATES_COLLAPSED:
+            found["entropy"] = (
+                f"an agent's entropy has collapsed to {line['least_entropy']:.3f} (uniform play "
+                f"has {self._uniform:.2f}) at {steps:,} agent steps, so it no longer explores. "
+                "Raise --entropy-cost, or lower --learning-rate."
+            )
+        possible = self._largest_reward * self._horizon
+        if line["largest_value"] > 2 * possible + _FRESH_VALUES:
+            found["value"] = (
+                f"values diverge: one is {line['largest_value']:.3g} at {steps:,} agent steps, "
+                f"where the rewards so far allow {possible:.3g}. Lower --learning-rate or --gamma."
+            )
+        new = [text for kind, text in found.items() if kind not in self._raised]
+        self._raised.update(found)
+        return new
+
+    def _note(self, line: Mapping[str, Any]) -> None:
+        reward = line.get("largest_reward", abs(line["reward_per_step"]))
+        self._largest_reward = max(self._largest_reward, reward)
+        self._episodes += line["episodes"]
+        has_collapsed = line.get("least_entropy", math.inf) < _COLLAPSED * self._uniform
+        self._collapsed = self._collapsed + 1 if has_collapsed else 0

@@ -1,0 +1,53 @@
+"""A `Plan` in words."""
+
+from substrates_rl.terminal import as_size
+from substrates_rl.training.plan import Plan
+
+_ESTIMATES = {
+    "program": "Python, torch, kernels and workers",
+    "environments": "environments",
+    "learning": "one gradient step's activations and gradients",
+}
+
+
+def describe(plan: Plan) -> str:
+    config = plan.config
+    rollout, network, seats = config.rollout, config.network, plan.agent_steps_per_env_step
+    limits = [
+        f"{plan.updates:,} updates for {config.steps:,} agent steps" if plan.updates else "",
+        f"{config.seconds:g} seconds" if config.seconds else "",
+    ]
+    facts = {
+        "Job": f"{config.algorithm} on {config.substrate}: {plan.agents} agents, "
+        f"{plan.workers} workers",
+        "A step": f"an agent step is one action of one player; an environment step has {seats}",
+        "Steps per update": f"{plan.agent_steps_per_update:,} agent steps = {rollout.envs} "
+        f"environments × {rollout.steps} steps × {seats} players",
+        "Sequences per minibatch": f"{plan.sequences_per_minibatch:,} of {plan.sequence_length} "
+        "steps, for each agent",
+        "Gradient steps per update": f"{plan.gradient_steps_per_update:,} = {config.ppo.epochs} "
+        f"epochs × {config.ppo.minibatches} minibatches",
+        "Parameters": f"{plan.parameters * plan.networks:,} = {plan.networks} networks of "
+        f"{plan.parameters:,} ({network.encoder}, {network.core})",
+        "Budget": " or ".join(filter(None, limits)),
+    }
+    buffers = [
+        (b.name, f"{b.dtype} {list(b.shape)}", f"{b.bytes:,}", b.device) for b in plan.buffers
+    ]
+    total = f"{sum(buffer.bytes for buffer in plan.buffers):,}"
+    rows = [("Buffer", "Shape", "Bytes", "Device"), *buffers, ("all buffers", "", total, "")]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = [f"{name:{max(map(len, facts))}}  {text}" for name, text in facts.items()]
+    lines.append("")
+    lines += [
+        f"{name:{widths[0]}}  {shape:{widths[1]}}  {size:>{widths[2]}}  {device}".rstrip()
+        for name, shape, size, device in rows
+    ]
+    lines += ["", "Estimated beside them:"]
+    lines += [f"{as_size(size):>10}  {_ESTIMATES[name]}" for name, size in plan.estimates.items()]
+    lines += [
+        f"Total on the {device}: about {as_size(size)}, of {as_size(plan.usable_bytes[device])} "
+        "that can be used"
+        for device, size in plan.total_bytes.items()
+    ]
+    return "\n".join(lines)
