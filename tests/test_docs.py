@@ -1,0 +1,93 @@
+"""Runs every page's commands and snippets, in order, with small rollouts and short episodes."""
+
+import inspect
+import re
+import shlex
+import shutil
+import signal
+import tomllib
+import types
+from pathlib import Path
+
+import pytest
+
+import substrates_rl as srl
+from substrates_rl.cli.main import _COMMANDS
+from substrates_rl.sweeps import executors, trial
+from substrates_rl.training import job
+from tests.helpers import EXAMPLES, REPOSITORY, tiny_config
+
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+# These install, download or need a cluster, or read the results of hours of training.
+NOT_RUN = re.compile(r"^(make|pip|\.|dask|sbatch|tensorboard) | fetch |--scheduler|runs/ablation")
+
+
+def blocks(page):
+    return re.findall(r"^```(sh|python|toml)\n(.*?)^```", page.read_text(), re.S | re.M)
+
+
+@pytest.fixture
+def in_miniature(monkeypatch, short_episodes):
+    """Everything stays in this process, and an update of 16 steps counts as 200k."""
+    resolved = job._resolved
+
+    def small(config, substrate):
+        changes = {"rollout": {"envs": 1, "steps": 8}, "workers": 1}
+        changes["ppo"] = config.ppo.replace(sequence_length=4, minibatches=2)
+        return resolved(config.replace(seconds=config.seconds and 0.1, **changes), substrate)
+
+    def run_here(assignments, home, running):
+        for assignment in assignments:
+            trial.work(assignment, home / assignment.trial.name, 1)
+            yield assignment, None
+
+    monkeypatch.setattr(job, "_resolved", small)
+    monkeypatch.setattr(job.Job, "steps_per_update", 200_000)
+    monkeypatch.setattr(executors, "run_here", run_here)
+    monkeypatch.setattr(trial, "os", types.SimpleNamespace(dup2=lambda *files: None))
+    monkeypatch.setattr("substrates_rl.audits.audit.melting_pot_names", lambda: ["coins"])
+    monkeypatch.setattr("substrates_rl.evaluation.evaluate.usable_cores", lambda: 1)
+    evaluation = inspect.getmodule(srl.evaluate)
+    batches = evaluation.episode_batches
+    monkeypatch.setattr(evaluation, "episode_batches", lambda s, n, seed: batches(s, 1, seed))
+    handler = signal.getsignal(signal.SIGTERM)
+    yield
+    signal.signal(signal.SIGTERM, handler)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p)], ids=lambda page: page.name)
+def test_a_pages_commands_and_snippets_run(page, cli, in_miniature, request, monkeypatch):
+    shutil.copytree(EXAMPLES, "examples")
+    code = "".join(text for _, text in blocks(page))
+    if re.search(r"(clean_up|harvest__open)_\d|clean_up__", code):
+        monkeypatch.setenv("SUBSTRATES_RL_BOTS", str(request.getfixturevalue("bots")))
+    if "runs/x" in code and "--out runs/x" not in code.replace("--resume --out", ""):
+        srl.train(tiny_config("clean_up"), "runs/x")
+    names = {}
+    for language, text in blocks(page):
+        if language == "python":
+            exec(compile(text, page.name, "exec"), names)
+        elif language == "toml":
+            tomllib.loads(text)
+            Path(re.match(r"# (\S+\.toml)", text)[1]).write_text(text)
+        for line in text.splitlines() if language == "sh" else ():
+            if (words := shlex.split(line, comments=True)) and not NOT_RUN.search(line):
+                assert words[0] == "substrates-rl", line
+                status, _, error = cli(*words[1:])
+                assert status == 0, f"{line}\n{error}"
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name}: {path}"
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else []
+            slugs = [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+            assert not anchor or anchor in slugs, f"{page.name}: {path}#{anchor}"
+
+
+def test_the_manual_names_every_metric_command_and_promised_name(arena_run):
+    api, runs = ((REPOSITORY / "docs" / name).read_text() for name in ("api.md", "runs.md"))
+    assert [key for key in arena_run.metrics[0] if f"`{key}`" not in runs] == []
+    assert [name for name in [*srl.__all__, *_COMMANDS] if not re.search(f"`{name}\\b", api)] == []
