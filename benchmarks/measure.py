@@ -69,6 +69,12 @@ def run(*commands: Sequence[object], cores: int | None = None) -> Finished:
     return Finished(seconds, peak, text)
 
 
+def timed(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
 def alternate(
     contenders: Mapping[str, Callable[[], Sample]], repeats: int
 ) -> dict[str, list[Sample]]:

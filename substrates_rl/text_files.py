@@ -30,9 +30,10 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
     except tomllib.TOMLDecodeError as error:
-        raise InputError(
-            f'{path} is not valid TOML: {error}. Text needs straight quotes, as in steps = "2M".'
-        ) from error
+        fix = 'Text needs straight quotes, as in steps = "2M".'
+        if "\N{NO-BREAK SPACE}" in text:
+            fix += " It also has no-break spaces, as pasted text may; retype them."
+        raise InputError(f"{path} is not valid TOML: {error}. {fix}") from error
 
 
 def with_files_beside(value: Any, folder: Path, key: str = "") -> Any:

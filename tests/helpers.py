@@ -23,6 +23,10 @@ def tiny_config(substrate=KITCHEN, **changes):
         "rollout": {"envs": 2, "steps": 8},
         "ppo": {"sequence_length": 4, "minibatches": 2},
     }
+    if changes.get("algorithm", "ppo") != "ppo":
+        del values["ppo"]
+        values["replay"] = {"capacity": 2000, "warmup_steps": 0, "learn_every": 8, "burn_in": 2}
+        values["replay"] |= {"batch_sequences": 3, "sequence_length": 4, "n_steps": 3}
     return srl.Config(**merge(values, changes))
 
 

@@ -33,7 +33,10 @@ def in_miniature(monkeypatch, short_episodes):
 
     def small(config, substrate):
         changes = {"rollout": {"envs": 1, "steps": 8}, "workers": 1}
-        changes["ppo"] = config.ppo.replace(sequence_length=4, minibatches=2)
+        if config.algorithm == "ppo":
+            changes["ppo"] = config.ppo.replace(sequence_length=4, minibatches=2)
+        else:
+            changes["replay"] = config.replay.replace(learn_every=8, capacity=5000)
         return resolved(config.replace(seconds=config.seconds and 0.1, **changes), substrate)
 
     def run_here(assignments, home, running):

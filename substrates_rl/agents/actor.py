@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from substrates_rl.adapters.batch import ObservationBatch
+from substrates_rl.agents.behaviour import Behaviour
 from substrates_rl.agents.kernels.acting import sample
 from substrates_rl.agents.network import VECTOR, Network
 from substrates_rl.agents.step import bind_step
@@ -37,8 +38,15 @@ def fresh_memory(network: Network, agents: int, batch: int) -> Memory:
 class Actor:
     """Valid while `weights` [agent, size] stand still and the batch's dictionaries only grow."""
 
-    def __init__(self, network: Network, weights: torch.Tensor, all_equal: bool = False) -> None:
+    def __init__(
+        self,
+        network: Network,
+        weights: torch.Tensor,
+        all_equal: bool = False,
+        behaviour: Behaviour | None = None,
+    ) -> None:
         """If the rows are `all_equal`, every seat joins one batch, and one row is read."""
+        self._behaviour = behaviour or network.behaviour
         self._stack = 1 if all_equal else len(weights)
         with torch.no_grad():
             self._step = bind_step(network, network.layout.views(weights[: self._stack]))
@@ -55,7 +63,7 @@ class Actor:
                 _regrouped(memory.first, stacked),
                 [_regrouped(leaf, stacked) for leaf in memory.state],
             )
-            log_probs = logits.log_softmax(-1).numpy().reshape(draws.size, -1)
+            log_probs = self._behaviour.log_probs(logits).numpy().reshape(draws.size, -1)
         action, log_prob = (column.reshape(seats) for column in sample(log_probs, draws.ravel()))
         memory = Memory([_regrouped(leaf, seats) for leaf in state], action, np.zeros(seats, bool))
         return Decision(

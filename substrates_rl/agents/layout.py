@@ -1,5 +1,6 @@
 """Lays an agent's named weights out in one flat vector, so that a stack of agents is a matrix."""
 
+import itertools
 from collections.abc import Mapping
 
 import torch
@@ -33,6 +34,14 @@ class Layout:
             name: flat[..., span].view((*flat.shape[:-1], *self.shapes[name]))
             for name, span in self._spans.items()
         }
+
+    def runs(self, usual: float, own: Mapping[str, float]) -> list[tuple[slice, float]]:
+        """Cuts the vector where a number changes that is `usual` for all but the named weights."""
+        groups = itertools.groupby(self._spans, lambda name: own.get(name, usual))
+        starts, values = zip(
+            *((self._spans[next(names)].start, x) for x, names in groups), strict=True
+        )
+        return list(zip(map(slice, starts, (*starts[1:], self.size)), values, strict=True))
 
     def flatten(self, named: Mapping[str, torch.Tensor]) -> torch.Tensor:
         """The inverse of `views`."""

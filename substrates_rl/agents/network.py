@@ -19,7 +19,9 @@ from encoders.stacked import TileFrames, Weights, encode_pixels, split_agents, u
 from substrates_rl import plugins
 from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.agents import any_core, encoder_choice
+from substrates_rl.agents.behaviour import SAMPLING, Behaviour
 from substrates_rl.agents.cores import CORES, State
+from substrates_rl.agents.critics import Critics
 from substrates_rl.agents.dense import Dense
 from substrates_rl.agents.head_stack import HeadChoice, HeadStack
 from substrates_rl.agents.layout import Layout
@@ -28,6 +30,7 @@ from substrates_rl.engine.level import ArraySpec
 from substrates_rl.rollout.threads import one_thread
 
 VECTOR = "vector"
+TRAINING_ONLY = ("heads.", "critics.")  # How the names of weights begin that playing does not need.
 # Views are mostly dark. With ReLU's usual gain, what an agent sees would reach the core a tenth as
 # strong as its previous action does, and it would take far longer to learn to use its eyes.
 _LAST_MLP_GAIN = 7.0
@@ -73,14 +76,21 @@ class AgentModules(nn.Module):
         self.policy = Dense(core_outputs, actions, gain=0.01)
         self.value = Dense(core_outputs, 1)
         self.heads = HeadStack(network.head_choice, core_outputs, actions)
+        self.critics = Critics(core_outputs, actions) if network.has_critics else None
 
 
 class Network:
     def __init__(
-        self, adapter: Adapter, settings: NetworkSettings, heads: HeadChoice | None = None
+        self,
+        adapter: Adapter,
+        settings: NetworkSettings,
+        heads: HeadChoice | None = None,
+        has_critics: bool = False,
+        behaviour: Behaviour = SAMPLING,
     ) -> None:
-        """Heads serve training only, so a population that just plays is built without them."""
-        self.head_choice = heads
+        """Heads and critics serve training only. `behaviour` is how the agent plays outside it."""
+        self._arguments = adapter, settings, heads, has_critics, behaviour
+        self.head_choice, self.has_critics, self.behaviour = heads, has_critics, behaviour
         self.adapter = adapter
         self.views = encoder_choice.views_of(adapter)
         self.settings = settings
@@ -91,13 +101,13 @@ class Network:
     def __reduce__(self) -> tuple[Any, ...]:
         # A user's class lives in a file, which the other process must import itself.
         objects = plugins.given_objects([dict(self.settings), self.head_choice])
-        return _rebuilt, (objects, self.adapter, self.settings, self.head_choice)
+        return _rebuilt, (objects, *self._arguments)
 
     def on(self, device: str) -> "Network":
         """A copy for weights on `device`: an encoder may hold constants that must move too."""
         if device == "cpu":
             return self
-        moved = Network(self.adapter, self.settings, self.head_choice)
+        moved = Network(*self._arguments)
         moved.modules.to(device)
         return moved
 

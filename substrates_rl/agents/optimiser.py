@@ -4,7 +4,7 @@ The rows of a network start equal, and all take the step of their mean gradient.
 nor sharding needs another code path.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -17,9 +17,11 @@ from substrates_rl.engine.level import ArraySpec
 from substrates_rl.rollout.pulse import beat
 
 
-def parameter_specs(groups: Groups, size: int) -> dict[str, ArraySpec]:
+def parameter_specs(groups: Groups, size: int, has_targets: bool = False) -> dict[str, ArraySpec]:
     rows = sum(map(len, groups))
     shapes: dict[str, tuple[int, ...]] = {"weights": (rows, size), "moments": (rows, 2, size)}
+    if has_targets:
+        shapes["target_weights"] = (rows, size)
     if len(groups) < rows:
         shapes["gradients"] = (2, rows, size)  # Two, in turns, so that a step needs one barrier.
     return {name: ArraySpec(shape, np.dtype(np.float32)) for name, shape in shapes.items()}
@@ -40,8 +42,10 @@ class StackedAdam:
         self._layout = network.layout
         self._own, self._rows = rows, slice(rows.start, rows.stop)
         self._groups = [group for group in groups if set(group) & set(rows)]
-        self._home = [torch.from_numpy(parameters[n][self._rows]) for n in ("weights", "moments")]
-        self._weights, self._moments = (tensor.to(device) for tensor in self._home)
+        kept = [name for name in parameters.specs if name != "gradients"]
+        self._home = {name: torch.from_numpy(parameters[name][self._rows]) for name in kept}
+        self._tensors = {name: tensor.to(device) for name, tensor in self._home.items()}
+        self._weights, self._moments = self._tensors["weights"], self._tensors["moments"]
         self._step = (
             adam_step if device == "cpu" and network.settings.fast_path else adam_step_reference
         )
@@ -61,9 +65,17 @@ class StackedAdam:
         return views
 
     def step(
-        self, weights: Mapping[str, torch.Tensor], rate: float, max_norm: float, number: int
+        self,
+        weights: Mapping[str, torch.Tensor],
+        rate: float,
+        max_norm: float,
+        number: int,
+        own_rates: Mapping[str, float] | None = None,
     ) -> torch.Tensor:
-        """Applies the `.grad` of `weights` as step `number`. Returns the norms, [row]."""
+        """Applies the `.grad` of `weights` as step `number`. Returns the norms, [row].
+
+        A weight with an own rate of 0 is left out, and so are its moments.
+        """
         beat()
         gradients = self._gradients[number % len(self._gradients)]
         own = gradients[self._rows] if self._barrier else gradients
@@ -78,16 +90,30 @@ class StackedAdam:
             leader, *followers = (self._own.index(row) for row in group if row in self._own)
             norms[[leader, *followers]] = norm = gradient.dot(gradient).sqrt()
             scale = (max_norm / (norm + 1e-6)).clamp(max=1)
-            self._step(self._weights[leader], self._moments[leader], gradient, scale, rate, number)
+            for span, own_rate in self._layout.runs(rate, own_rates or {}):
+                if own_rate:
+                    state = self._weights[leader, span], self._moments[leader, :, span]
+                    self._step(*state, gradient[span], scale, own_rate, number)
             for follower in followers:
                 self._weights[follower] = self._weights[leader]
         return norms
 
-    def publish(self) -> None:
-        """Brings the results home from a GPU. On the CPU they were written in place."""
-        for home, tensor in zip(self._home, (self._weights, self._moments), strict=True):
-            if tensor is not home:
-                home.copy_(tensor)
+    def target_weights(self) -> dict[str, torch.Tensor]:
+        return self._layout.views(self._tensors["target_weights"])
+
+    def follow(self, rate: float) -> None:
+        """Moves the target weights that share of the way to the weights."""
+        self._tensors["target_weights"].lerp_(self._weights, rate)
+
+    def publish(self, history: Sequence[Mapping[str, torch.Tensor]]) -> dict[str, np.ndarray]:
+        """Brings the results home from a GPU, and gives the means of the steps' statistics."""
+        for name, home in self._home.items():
+            if self._tensors[name] is not home:
+                home.copy_(self._tensors[name])
+        return {
+            name: torch.stack([step[name] for step in history], 1).mean(1).cpu().numpy()
+            for name in history[0]
+        }
 
 
 def _mean(rows: list[torch.Tensor]) -> torch.Tensor:

@@ -13,8 +13,10 @@ from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.adapters.batch import ObservationBatch
 from substrates_rl.adapters.spec import AdapterSpec
 from substrates_rl.agents.actor import Actor, Memory, fresh_memory
+from substrates_rl.agents.algorithms import off_policy_algorithm
+from substrates_rl.agents.behaviour import SAMPLING
 from substrates_rl.agents.checkpoint import Checkpoint, load_checkpoint
-from substrates_rl.agents.network import Network
+from substrates_rl.agents.network import TRAINING_ONLY, Network
 from substrates_rl.agents.policy import Policy
 from substrates_rl.agents.settings import NetworkSettings
 from substrates_rl.engine.catalogue import load_substrate
@@ -41,9 +43,13 @@ class Population:
         self.observation = AdapterSpec(**config["observation"])
         self.privileged = checkpoint.privileged or self.observation.privileged
         settings = NetworkSettings(**trusted(config["network"], checkpoint.user_files, trust))
-        self.network = Network(Adapter(load_substrate(self.substrate), self.observation), settings)
+        adapter = Adapter(load_substrate(self.substrate), self.observation)
+        algorithm = off_policy_algorithm(config)
+        self.network = Network(
+            adapter, settings, behaviour=algorithm.play if algorithm else SAMPLING
+        )
         playing = {
-            name: w for name, w in checkpoint.weights.items() if not name.startswith("heads.")
+            name: w for name, w in checkpoint.weights.items() if not name.startswith(TRAINING_ONLY)
         }
         self.weights = agent_rows(self.network, playing, checkpoint.groups)
 

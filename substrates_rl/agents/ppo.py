@@ -7,7 +7,8 @@ import torch
 
 from substrates_rl.agents.network import VECTOR, Inputs, Network, Outputs
 from substrates_rl.agents.optimiser import StackedAdam
-from substrates_rl.agents.returns import generalised_advantage, running_returns
+from substrates_rl.agents.returns import generalised_advantage
+from substrates_rl.agents.reward_scale import RewardScale, scaled
 from substrates_rl.agents.rows import Groups
 from substrates_rl.agents.settings import PPOSettings
 from substrates_rl.buffers.rollout import Minibatch, RolloutBuffer, Sequences
@@ -76,32 +77,17 @@ class Targets:
 
     def __init__(self, settings: PPOSettings, groups: Groups, envs: int) -> None:
         self._settings = settings
-        self._groups = groups
-        self._carried = np.zeros((sum(map(len, groups)), envs))
-        self.return_sums = np.zeros((len(groups), 3))  # Of 1, R and R², over the whole run.
+        self.scale = RewardScale(settings.gamma, groups, envs)
         self.largest_reward = 0.0  # In size, as the last rollout was learned from.
 
     def fill(self, buffer: RolloutBuffer) -> None:
-        settings = self._settings
-        reward = self._scaled(buffer) if settings.scale_rewards else buffer["reward"]
+        settings, reward = self._settings, buffer["reward"]
+        if settings.scale_rewards:
+            reward = scaled(reward, self.scale.observe(buffer))
         self.largest_reward = float(np.abs(reward).max())
         steps = reward, buffer["value"], buffer["bootstrap"], buffer["last"], settings.gamma
         buffer["advantage"][:] = generalised_advantage(*steps, settings.gae_lambda)
         buffer["target"][:] = generalised_advantage(*steps, settings.value_lambda) + buffer["value"]
-
-    def _scaled(self, buffer: RolloutBuffer) -> np.ndarray:
-        reward = buffer["reward"].copy()
-        returns = running_returns(reward, buffer["first"], self._carried, self._settings.gamma)
-        self._carried = returns[:, -1]
-        for sums, group in zip(self.return_sums, self._groups, strict=True):
-            own = returns[group][buffer["playing"][group]]
-            if not own.size:
-                continue
-            sums += own.size, own.sum(), np.square(own).sum()
-            variance = sums[2] / sums[0] - (sums[1] / sums[0]) ** 2
-            # The clip bounds the first rare rewards, which come while the spread is near zero.
-            reward[group] = (reward[group] / np.sqrt(max(variance, 0) + 1e-8)).clip(-10, 10)
-        return reward
 
 
 class PPOLearner:
@@ -152,11 +138,7 @@ class PPOLearner:
                 weights, settings.learning_rate, settings.max_grad_norm, number
             )
             history.append(statistics)
-        self._optimiser.publish()
-        return {
-            name: torch.stack([step[name] for step in history], 1).mean(1).cpu().numpy()
-            for name in history[0]
-        }
+        return self._optimiser.publish(history)
 
     def _shard(self, sequences: Sequences, order: np.ndarray) -> Minibatch:
         """Each row's part of its agent's minibatch, `order` [row, sequence]."""

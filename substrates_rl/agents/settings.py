@@ -1,10 +1,10 @@
-"""The `[network]` and `[ppo]` tables of a config."""
+"""A config's tables for the network, the replay and each algorithm."""
 
 from typing import Annotated, ClassVar, Literal
 
 import pydantic
 
-from substrates_rl.settings import Count, Options, Plugin, Settings, setting
+from substrates_rl.settings import Count, Options, Plugin, Settings, Whole, setting
 
 
 class NetworkSettings(Settings):
@@ -46,3 +46,61 @@ class PPOSettings(Settings):
     value_cost: float = setting(0.5, "weight of the value's squared error", ge=0)
     max_grad_norm: float = setting(0.5, "each network's gradient is clipped to this norm", gt=0)
     scale_rewards: bool = setting(True, "divide rewards by the spread of the discounted return")
+
+
+class ReplaySettings(Settings):
+    table: ClassVar[str] = "replay"
+
+    capacity: Count = setting(500_000, "agent steps kept, of all agents together", le=10**10)
+    warmup_steps: Whole = setting(20_000, "agent steps of random play before learning", ge=0)
+    learn_every: Count = setting(64, "one agent's new steps for each of its gradient steps")
+    batch_sequences: Count = setting(16, "one agent's sequences in a gradient step", le=65_536)
+    sequence_length: Count = setting(16, "steps learned from in a sequence", le=10_000)
+    burn_in: Whole = setting(4, "steps before them that refresh the stored state", ge=0, le=10_000)
+    estimator: Literal["n_step", "retrace"] = setting("n_step", "how targets are made")
+    n_steps: Count = setting(5, "rewards in an n-step target; at most sequence_length")
+    retrace_lambda: float = setting(0.9, "how slowly Retrace's traces decay", ge=0, le=1)
+    sampler: Literal["uniform", "prioritised"] = setting("uniform", "how sequences are drawn")
+    priority_exponent: float = setting(0.9, "0 draws uniformly, 1 by priority", ge=0, le=1)
+    importance_exponent: float = setting(0.6, "how much of that bias the loss undoes", ge=0, le=1)
+
+
+class OffPolicySettings(Settings):
+    learning_rate: float = setting(5e-4, "Adam's step size", gt=0)
+    gamma: float = setting(0.99, "discount for each step", ge=0, le=1)
+    target_rate: float = setting(
+        0.03, "share of the way that the target network moves in a step", gt=0, le=1
+    )
+    exploration_steps: Count = setting(
+        100_000, "agent steps after the warm-up in which exploration falls"
+    )
+    max_grad_norm: float = setting(10.0, "each network's gradient is clipped to this norm", gt=0)
+    scale_rewards: bool = setting(True, "divide rewards by the spread of the discounted return")
+
+
+class DQNSettings(OffPolicySettings):
+    table: ClassVar[str] = "dqn"
+
+    final_epsilon: float = setting(0.1, "share of random actions in the end", ge=0, le=1)
+
+
+class ActorCriticSettings(OffPolicySettings):
+    actor_learning_rate: float = setting(
+        0.01, "for the actor's one layer, and SAC's temperature", gt=0
+    )
+
+
+class SACSettings(ActorCriticSettings):
+    table: ClassVar[str] = "sac"
+
+    target_entropy: float = setting(0.7, "in the end, as a share of uniform play's", gt=0, lt=1)
+    initial_temperature: float = setting(0.003, "the entropy's weight before it is tuned", gt=0)
+
+
+class TD3Settings(ActorCriticSettings):
+    table: ClassVar[str] = "td3"
+
+    final_epsilon: float = setting(0.05, "share of random actions in the end", ge=0, le=1)
+    policy_delay: Count = setting(2, "gradient steps of the critics for each of the actor")
+    gumbel_temperature: float = setting(1.0, "how soft the actor's relaxed actions are", gt=0)
+    logit_cost: float = setting(0.1, "weight of the logits' squares in the actor's loss", ge=0)

@@ -11,7 +11,14 @@ from pydantic.fields import FieldInfo
 
 from substrates_rl.cli.shared_flags import add_trust
 from substrates_rl.errors import InputError
-from substrates_rl.training.config import Config, merge, nested, read_config_file
+from substrates_rl.training.config import (
+    Config,
+    merge,
+    nested,
+    own_path,
+    read_config_file,
+    tables_with,
+)
 
 _PREFIX = "config."
 
@@ -26,34 +33,36 @@ def add_config(parser: argparse.ArgumentParser) -> None:
 
 def read_config(arguments: argparse.Namespace) -> Config:
     values = read_config_file(arguments.config) if arguments.config else {}
-    values = merge(values, _given_values(arguments))
+    flags = {
+        destination.removeprefix(_PREFIX): value
+        for destination, value in vars(arguments).items()
+        if destination.startswith(_PREFIX)
+    }
+    algorithm = flags.get("algorithm", values.get("algorithm"))
+    values = merge(values, nested({own_path(key, algorithm): x for key, x in flags.items()}))
     if arguments.name is not None:
         values["substrate"] = arguments.name
     return Config(**values)
 
 
 def _add_field_flags(parser: argparse.ArgumentParser) -> None:
-    """`[ppo] learning_rate` is `--learning-rate`, and also `--ppo.learning-rate`."""
+    """`[ppo] learning_rate` is `--ppo.learning-rate`, and under PPO also `--learning-rate`."""
     tables = Config.tables()
     for name, field in Config.model_fields.items():
         if name not in tables:
             _add_flag(parser, [name], name, field)
+    shared = parser.add_argument_group("short for the key in the algorithm's own table")
     for table, kind in tables.items():
         group = parser.add_argument_group(f"[{table}]")
         for name, field in kind.model_fields.items():
-            is_vague = name in Config.model_fields or table == "co_players"
-            short = f"{table}_{name}" if is_vague else name
-            _add_flag(group, [short, f"{table}.{name}"], f"{table}.{name}", field)
-
-
-def _given_values(arguments: argparse.Namespace) -> dict[str, Any]:
-    """The flags that were given, nested as in a config file."""
-    values: dict[str, Any] = {}
-    for destination, value in vars(arguments).items():
-        if destination.startswith(_PREFIX):
-            table, _, name = destination.removeprefix(_PREFIX).rpartition(".")
-            (values.setdefault(table, {}) if table else values)[name] = value
-    return values
+            path, owners = f"{table}.{name}", tables_with(name)
+            if len(owners) > 1:
+                _add_flag(group, [path], path, field)
+                if table == owners[0]:
+                    _add_flag(shared, [name], name, field, f"for {', '.join(owners)}")
+                continue
+            is_vague = name in Config.model_fields or table == "co_players" or name == "capacity"
+            _add_flag(group, [f"{table}_{name}" if is_vague else name, path], path, field)
 
 
 class _Keywords(argparse.Action):
@@ -75,7 +84,7 @@ class _Keywords(argparse.Action):
         setattr(namespace, self.dest, values)
 
 
-def _add_flag(group: Any, names: list[str], path: str, field: FieldInfo) -> None:
+def _add_flag(group: Any, names: list[str], path: str, field: FieldInfo, text: str = "") -> None:
     is_union = get_origin(field.annotation) in (types.UnionType, Union)
     kind = get_args(field.annotation)[0] if is_union else field.annotation
     options: dict[str, Any] = {"metavar": path.rpartition("_")[2].rpartition(".")[2].upper()}
@@ -95,6 +104,6 @@ def _add_flag(group: Any, names: list[str], path: str, field: FieldInfo) -> None
     )
     shown, *aliases = (f"--{name.replace('_', '-')}" for name in names)
     options |= {"dest": _PREFIX + path, "default": argparse.SUPPRESS}
-    group.add_argument(shown, help=description, **options)
+    group.add_argument(shown, help=text or description, **options)
     if aliases:
         group.add_argument(*aliases, help=argparse.SUPPRESS, **options)

@@ -15,7 +15,7 @@ from substrates_rl import plugins
 from substrates_rl.errors import InputError, unknown_name
 from substrates_rl.settings import Count, Settings, Whole, setting
 from substrates_rl.text_files import read_toml, with_files_beside
-from substrates_rl.training.config import Config, flattened, nested
+from substrates_rl.training.config import Config, flattened, nested, own_path, tables_with
 
 MOST_TRIALS = 20_000
 
@@ -81,8 +81,6 @@ def expand(base: dict[str, Any], settings: SweepSettings) -> list[Trial]:
     for key, values in axes.items():
         if not isinstance(values, list) or not values:
             raise InputError(f"sweep.grid: {key} must be a list of values, as in {key} = [1, 2].")
-        if owner := next((name for name, own in variants.items() if key in own), None):
-            raise InputError(f"both sweep.grid and the variant {owner!r} set {key}; keep one.")
     sizes = [len(values) for values in (*axes.values(), variants) if values]
     if (size := math.prod(sizes)) > MOST_TRIALS:
         raise InputError(
@@ -91,9 +89,16 @@ def expand(base: dict[str, Any], settings: SweepSettings) -> list[Trial]:
         )
     trials: dict[str, Trial] = {}
     for *values, variant in itertools.product(*axes.values(), variants or [None]):
-        trial = Trial(len(trials), variant, dict(zip(axes, values, strict=True)), Config())
+        point, linked = dict(zip(axes, values, strict=True)), variants.get(variant or "", {})
+        algorithm = (base | linked | point).get("algorithm")
+        point, linked = _routed(point, algorithm), _routed(linked, algorithm)
+        if both := point.keys() & linked.keys():
+            raise InputError(
+                f"both sweep.grid and the variant {variant!r} set {min(both)}; keep one."
+            )
+        trial = Trial(len(trials), variant, point, Config())
         try:
-            own = flattened(base) | variants.get(variant or "", {}) | trial.values
+            own = flattened(base) | linked | point
             trial = dataclasses.replace(trial, config=Config(**nested(own)))
         except InputError as error:
             raise type(error)(f"trial {trial.number} ({trial.label}): {error}") from None
@@ -116,10 +121,18 @@ def without_folder(value: Any) -> Any:
     return Path(value).name if isinstance(value, str) and plugins.is_reference(value) else value
 
 
+def _routed(values: dict[str, Any], algorithm: Any) -> dict[str, Any]:
+    paths = [own_path(key, algorithm) for key in values]
+    if twice := [path for path in paths if paths.count(path) > 1]:
+        raise InputError(f"the sweep sets {twice[0]} twice; keep one.")
+    return dict(zip(paths, values.values(), strict=True))
+
+
 def _by_full_key(values: dict[str, Any]) -> dict[str, Any]:
-    """As with flags, `learning_rate` stands for `ppo.learning_rate`."""
+    """As with flags, `epochs` stands for `ppo.epochs`. Keys of several algorithms stay short."""
     paths = [path for path in Config.key_paths() if path not in {*Config.tables(), "out"}]
     known = {path.rpartition(".")[2]: path for path in paths[::-1]} | {p: p for p in paths}
+    known |= {key: key for key in known if len(tables_with(key)) > 1}
     result = {}
     for key, value in flattened(values).items():
         table, dot, option = key.partition("_options.")

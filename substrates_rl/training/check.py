@@ -12,7 +12,7 @@ from substrates_rl.agents.any_core import initial_leaves
 from substrates_rl.agents.network import Network
 from substrates_rl.agents.ppo import minibatch_inputs
 from substrates_rl.errors import InputError
-from substrates_rl.training.config import Config
+from substrates_rl.training.config import LEARNING_TABLES, Config
 from substrates_rl.training.job import Job
 from substrates_rl.training.trainer import Trainer
 from substrates_rl.trust import Trust
@@ -27,6 +27,8 @@ def check(config: Config, trust: Trust = ()) -> list[str]:
         workers=1,
         device="cpu",
         rollout={"envs": 2, "steps": _STEPS},
+        algorithm="ppo",  # The contracts are the same under all, and PPO's rollout shows most.
+        **{table: {} for table in LEARNING_TABLES if table != "ppo"},
         ppo=config.ppo.replace(sequence_length=_SEQUENCE, minibatches=2),
     )
     job = Job(small, trust=trust)

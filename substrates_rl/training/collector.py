@@ -7,7 +7,9 @@ import numpy as np
 import torch
 
 from substrates_rl.agents.actor import Actor, fresh_memory
+from substrates_rl.agents.behaviour import Behaviour
 from substrates_rl.agents.network import VECTOR
+from substrates_rl.buffers.replay import FINAL
 from substrates_rl.buffers.rollout import RolloutBuffer
 from substrates_rl.engine.level import Outcome
 from substrates_rl.engine.seeds import derive_seed
@@ -42,11 +44,13 @@ class Collector:
         self._rewarder = Rewarder(job.config, self._environments) if job.config.reward else None
         self._memory = fresh_memory(job.network, len(job.roles), len(envs))
 
-    def collect(self, buffer: RolloutBuffer, weights: torch.Tensor, update: int) -> Collected:
+    def collect(
+        self, buffer: RolloutBuffer, weights: torch.Tensor, update: int, behaviour: Behaviour
+    ) -> Collected:
         watch = Stopwatch()
         environments, observations = self._environments, self._environments.observations
         columns = slice(self._envs.start, self._envs.stop)
-        actor = Actor(self._job.network, weights, all_equal=len(self._job.groups) == 1)
+        actor = Actor(self._job.network, weights, len(self._job.groups) == 1, behaviour)
         draws = np.stack([self._draws(env, update, buffer.steps) for env in self._envs], -1)
         appraiser = (
             Appraiser(self._job.network, weights, environments) if self._job.config.heads else None
@@ -86,9 +90,8 @@ class Collector:
                     appraiser.value(following) if appraiser else following.value
                 ) * needs_value
             outcome = {"reward": rewards, "last": ended, "bootstrap": bootstrap}
-            buffer.write(
-                time, columns, outcome | ({"actions": appraiser.actions()} if appraiser else {})
-            )
+            outcome |= {"actions": appraiser.actions()} if appraiser else {}
+            buffer.write(time, columns, outcome | self._ending(outcomes))
             watch.lap("acting")
 
             if ended.any():
@@ -104,6 +107,18 @@ class Collector:
         }
         watch.lap("acting")
         return Collected(observations.tiles(), finished, sums, dict(watch.seconds))
+
+    def _ending(self, outcomes: np.ndarray) -> dict[str, np.ndarray]:
+        """A replay values an episode's last observation anew each time, so it needs it whole."""
+        if not self._job.off_policy:
+            return {}
+        seen = self._environments.observations
+        final = (
+            {**seen.frames, VECTOR: seen.vector} if (outcomes == Outcome.TRUNCATED).any() else {}
+        )
+        return {"terminal": outcomes == Outcome.TERMINATED} | {
+            FINAL + k: x for k, x in final.items()
+        }
 
     def _draws(self, env: int, update: int, steps: int) -> np.ndarray:
         generator = np.random.default_rng(derive_seed(self._job.config.seed, "act", env, update))

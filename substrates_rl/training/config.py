@@ -10,7 +10,15 @@ import tomli_w
 
 from substrates_rl import plugins
 from substrates_rl.adapters.spec import AdapterSpec
-from substrates_rl.agents.settings import NetworkSettings, PPOSettings
+from substrates_rl.agents.settings import (
+    DQNSettings,
+    NetworkSettings,
+    OffPolicySettings,
+    PPOSettings,
+    ReplaySettings,
+    SACSettings,
+    TD3Settings,
+)
 from substrates_rl.errors import InputError, unknown_name
 from substrates_rl.settings import (
     Count,
@@ -29,6 +37,8 @@ DEFAULT_STEPS = 1_000_000
 # At the top of a run's config.toml.
 PRIVILEGED_MARK = "# PRIVILEGED: this run's scores are not official.\n"
 BOTS_MARK = "# TRAINED BESIDE OFFICIAL BOTS: this run's scores are not official.\n"
+ALGORITHM_TABLES = {"ppo": ("ppo",), **{name: (name, "replay") for name in ("dqn", "sac", "td3")}}
+LEARNING_TABLES = ("ppo", "replay", "dqn", "sac", "td3")
 
 
 def _as_text(path: Any) -> Any:
@@ -65,7 +75,7 @@ class Config(Settings):
         "prisoners_dilemma_in_the_matrix__arena", "what to train on: a name, or FILE.py"
     )
     roles: tuple[str, ...] | None = setting(None, "each player's role; left out, the default ones")
-    algorithm: Literal["ppo"] = setting("ppo", "the learning rule")
+    algorithm: Literal["ppo", "dqn", "sac", "td3"] = setting("ppo", "the learning rule")
     seed: Whole = setting(0, "fixes the whole run", ge=0, lt=2**63)
     steps: Count | None = setting(
         None, "agent steps in all; 1M if seconds is left out too", le=10**11
@@ -97,6 +107,10 @@ class Config(Settings):
     network: NetworkSettings = NetworkSettings()
     rollout: RolloutSettings = RolloutSettings()
     ppo: PPOSettings = PPOSettings()
+    replay: ReplaySettings = ReplaySettings()
+    dqn: DQNSettings = DQNSettings()
+    sac: SACSettings = SACSettings()
+    td3: TD3Settings = TD3Settings()
     co_players: CoPlayerSettings = CoPlayerSettings()
 
     if TYPE_CHECKING:  # The fields' types are those after reading: "2M" and dicts are taken too.
@@ -109,10 +123,21 @@ class Config(Settings):
 
     def as_dict(self) -> dict[str, Any]:
         """Plain data. The folder is left out, so that a stored config can start a new run."""
-        return self.model_dump(mode="json", exclude_none=True, exclude={"out"})
+        return self.model_dump(
+            mode="json", exclude_none=True, exclude={"out", *self.foreign_tables}
+        )
 
     def as_toml(self) -> str:
         return tomli_w.dumps(self.as_dict())
+
+    @property
+    def learning(self) -> PPOSettings | OffPolicySettings:
+        """The algorithm's own table."""
+        return getattr(self, self.algorithm)
+
+    @property
+    def foreign_tables(self) -> list[str]:
+        return [name for name in LEARNING_TABLES if name not in ALGORITHM_TABLES[self.algorithm]]
 
     @property
     def step_budget(self) -> int | None:
@@ -133,7 +158,40 @@ class Config(Settings):
         return self
 
     @pydantic.model_validator(mode="after")
+    def _check_owners(self) -> Self:
+        for table in self.foreign_tables:
+            if key := min(getattr(self, table).model_fields_set, default=None):
+                owners = " or ".join(name for name, own in ALGORITHM_TABLES.items() if table in own)
+                path = own_path(key, self.algorithm)
+                fix = "Leave it out" if path.split(".")[0] in self.foreign_tables else f"Set {path}"
+                raise InputError(
+                    f"{table}.{key} belongs to {owners}, and the algorithm is {self.algorithm}. "
+                    f"{fix}, or use --algorithm {owners}."
+                )
+        if self.heads and self.algorithm != "ppo":
+            raise InputError(f"heads belong to ppo; leave them out for {self.algorithm}.")
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _check_replay(self) -> Self:
+        replay, steps = self.replay, self.rollout.envs * self.rollout.steps
+        if self.algorithm != "ppo" and steps % replay.learn_every:
+            raise InputError(
+                f"replay.learn_every = {replay.learn_every} must divide each agent's {steps} steps "
+                "in an update (rollout.envs × rollout.steps); the nearest that work: "
+                f"{_nearest_divisors(steps, replay.learn_every)}."
+            )
+        if replay.estimator == "n_step" and replay.n_steps > replay.sequence_length:
+            raise InputError(
+                f"replay.n_steps = {replay.n_steps} cannot exceed replay.sequence_length = "
+                f"{replay.sequence_length}, where a target ends. Lower the one or raise the other."
+            )
+        return self
+
+    @pydantic.model_validator(mode="after")
     def _check_division(self) -> Self:
+        if self.algorithm != "ppo":
+            return self
         steps, length = self.rollout.steps, self.ppo.sequence_length
         if steps % length:
             raise InputError(
@@ -149,6 +207,20 @@ class Config(Settings):
                 f"{_nearest_divisors(sequences, minibatches)}."
             )
         return self
+
+
+_TABLES = Config.tables()
+
+
+def tables_with(key: str) -> list[str]:
+    """Among the tables that depend on the algorithm."""
+    return [name for name in LEARNING_TABLES if key in _TABLES[name].model_fields]
+
+
+def own_path(key: str, algorithm: Any) -> str:
+    """`learning_rate` stands for `dqn.learning_rate` under DQN. Other keys are left as they are."""
+    own, tables = ALGORITHM_TABLES.get(str(algorithm).strip().lower(), ()), tables_with(key)
+    return next((f"{name}.{key}" for name in (*own, *tables) if name in tables), key)
 
 
 def read_config_file(path: Path) -> dict[str, Any]:

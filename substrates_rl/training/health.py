@@ -18,7 +18,7 @@ class Health:
 
     def __init__(self, job: Job, earlier: Iterable[Mapping[str, Any]] = ()) -> None:
         self._uniform = math.log(job.network.actions)
-        self._horizon = 1 / max(1 - job.config.ppo.gamma, 1 / _LONGEST_HORIZON)
+        self._horizon = 1 / max(1 - job.config.learning.gamma, 1 / _LONGEST_HORIZON)
         self._largest_reward, self._episodes, self._collapsed = 0.0, 0, 0
         self._raised: set[str] = set()
         for line in earlier:
@@ -40,7 +40,7 @@ class Health:
                 "Raise --entropy-cost, or lower --learning-rate."
             )
         possible = self._largest_reward * self._horizon
-        if line["largest_value"] > 2 * possible + _FRESH_VALUES:
+        if line.get("largest_value", 0) > 2 * possible + _FRESH_VALUES:
             found["value"] = (
                 f"values diverge: one is {line['largest_value']:.3g} at {steps:,} agent steps, "
                 f"where the rewards so far allow {possible:.3g}. Lower --learning-rate or --gamma."

@@ -13,12 +13,15 @@ from substrates_rl.adapters import guard
 from substrates_rl.adapters.adapter import LAYER, Adapter, permitted_keys
 from substrates_rl.adapters.batch import frame_specs
 from substrates_rl.agents import encoder_choice
+from substrates_rl.agents.algorithms import off_policy_algorithm
 from substrates_rl.agents.cores import CORES
 from substrates_rl.agents.head_stack import HeadChoice
 from substrates_rl.agents.heads import HEADS
 from substrates_rl.agents.network import VECTOR, Network
+from substrates_rl.agents.optimiser import parameter_specs
 from substrates_rl.agents.rows import Rows, shard_count, sharing_groups
 from substrates_rl.audits.known import rescaling_warning
+from substrates_rl.buffers.replay import ReplayShape, ending_specs
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.level import ArraySpec, Level
 from substrates_rl.engine.substrate import Substrate
@@ -34,7 +37,7 @@ from substrates_rl.trust import Trust, checked_trust, fingerprints
 
 class Job:
     # Whether a config makes a job does not depend on these, which `Config` itself checks.
-    UNCHECKED_FIELDS: ClassVar = {"seed", "steps", "seconds", "workers", "rollout", "ppo"}
+    UNCHECKED_FIELDS: ClassVar = {"seed", "steps", "seconds", "workers", "ppo", "dqn", "sac", "td3"}
 
     def __init__(
         self, config: Config, substrate: Substrate | None = None, trust: Trust = ()
@@ -44,7 +47,9 @@ class Job:
         self.config, self.adapter = config, adapter = _resolved(config, substrate)
         self.seating = _seating(config)
         self.roles = self.seating.agent_roles
-        self.network = Network(adapter, config.network, self._head_choice())
+        self.off_policy = off_policy_algorithm(config.as_dict())
+        has_critics = bool(self.off_policy and self.off_policy.has_actor)
+        self.network = Network(adapter, config.network, self._head_choice(), has_critics)
         self.groups = sharing_groups(config.network.sharing, self.roles)
         self.user_files = fingerprints(config.as_dict())
         self._trust = checked_trust(trust)
@@ -63,23 +68,46 @@ class Job:
         """This job with other `UNCHECKED_FIELDS`, at no cost."""
         job = object.__new__(Job)
         vars(job).update(vars(self), config=config)
+        job.off_policy = off_policy_algorithm(config.as_dict())
         job._share_out()
         return job
 
     @property
     def minibatch(self) -> tuple[int, int]:
         """One agent's, as (sequences, steps in each)."""
-        rollout, ppo = self.config.rollout, self.config.ppo
+        rollout, ppo, replay = self.config.rollout, self.config.ppo, self.config.replay
+        if self.off_policy:
+            return replay.batch_sequences, replay.sequence_length
         sequences = rollout.envs * rollout.steps // ppo.sequence_length
         return sequences // ppo.minibatches, ppo.sequence_length
 
     def rollout_shape(self) -> tuple[int, int, int, int, dict[str, ArraySpec], list[ArraySpec]]:
         """The arguments of its `RolloutBuffer`."""
+        fields, state = self._observation_specs(), self.network.state_specs()
+        sizes = len(self.roles), self.config.rollout.steps, self.config.rollout.envs
+        if self.off_policy:  # A replay's sequence may start at any step of a rollout.
+            return *sizes, 1, fields | ending_specs(fields), state
+        return *sizes, self.minibatch[1], fields | self.network.modules.heads.specs, state
+
+    def replay_shape(self) -> ReplayShape:
+        """The capacity is rounded up to whole sequences."""
+        replay, agents, envs = self.config.replay, len(self.roles), self.config.rollout.envs
+        length, specs = (
+            replay.sequence_length,
+            (self._observation_specs(), self.network.state_specs()),
+        )
+        rows = -(-replay.capacity // (agents * envs * length)) * length
+        return ReplayShape(agents, rows, envs, length, replay.burn_in, *specs)
+
+    def parameter_specs(self) -> dict[str, ArraySpec]:
+        return parameter_specs(self.rows.groups, self.network.layout.size, bool(self.off_policy))
+
+    @property
+    def gradient_steps_per_update(self) -> int:
         config = self.config
-        fields = frame_specs(self.adapter, as_tiles=config.network.fast_path)
-        fields[VECTOR] = ArraySpec((self.adapter.vector_size,), np.dtype(np.float32))
-        sizes = len(self.roles), config.rollout.steps, config.rollout.envs, self.minibatch[1]
-        return *sizes, fields | self.network.modules.heads.specs, self.network.state_specs()
+        if self.off_policy:
+            return config.rollout.envs * config.rollout.steps // config.replay.learn_every
+        return config.ppo.epochs * config.ppo.minibatches
 
     @property
     def steps_per_update(self) -> int:
@@ -118,12 +146,27 @@ class Job:
     def _share_out(self) -> None:
         config = self.config
         on_cpu = config.device == "cpu"  # A GPU does best with every agent in one stack.
+        is_split = on_cpu and not self.off_policy  # A replay's priorities have one writer.
         self.rows = Rows(
-            self.groups, shard_count(len(self.roles), *self.minibatch) if on_cpu else 1
+            self.groups, shard_count(len(self.roles), *self.minibatch) if is_split else 1
         )
         self.learners = len(self.rows) if on_cpu else 1  # The most workers that can learn at once.
         wanted = usable_cores() if config.workers == "auto" else config.workers
         self.workers = min(wanted, max(config.rollout.envs, self.learners))
+        if self.off_policy:
+            self._check_capacity()
+
+    def _check_capacity(self) -> None:
+        replay, rings = self.config.replay, len(self.roles) * self.config.rollout.envs
+        if replay.capacity < (least := rings * (replay.burn_in + 2 * replay.sequence_length)):
+            raise InputError(
+                f"replay.capacity = {replay.capacity:,} cannot hold a burn-in and two sequences "
+                f"for each agent in each environment. Take {least:,} or more."
+            )
+
+    def _observation_specs(self) -> dict[str, ArraySpec]:
+        fields = frame_specs(self.adapter, as_tiles=self.config.network.fast_path)
+        return fields | {VECTOR: ArraySpec((self.adapter.vector_size,), np.dtype(np.float32))}
 
     def _head_choice(self) -> HeadChoice | None:
         if not self.config.heads:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from scenarios.scoring import equality
-from substrates_rl.buffers.rollout import RolloutBuffer
 from substrates_rl.rollout.environments import FinishedEpisode
 
 STAGES = ("engine", "adapters", "acting", "learning")
@@ -32,21 +31,6 @@ def reward_metrics(sums: Sequence[Mapping[str, np.ndarray]], steps: int) -> dict
     """From each collector's sums by environment."""
     return {
         name: float(np.concatenate([own[name] for own in sums]).sum()) / steps for name in sums[0]
-    }
-
-
-def learning_metrics(
-    statistics: Mapping[str, np.ndarray], buffer: RolloutBuffer, shards: int
-) -> dict[str, Any]:
-    playing = buffer["playing"]
-    target, value = buffer["target"][playing], buffer["value"][playing]
-    spread, unexplained = float(target.var()), float((target - value).var())
-    took_part = playing.any((1, 2)).repeat(shards)
-    return {
-        **{name: float(values[took_part].mean()) for name, values in statistics.items()},
-        "explained_variance": 1 - unexplained / spread if spread else None,
-        "least_entropy": float(statistics["entropy"][took_part].min()),
-        "largest_value": float(np.abs(value).max()),
     }
 
 

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import torch
 
 from substrates_rl.agents.checkpoint import load_checkpoint
-from substrates_rl.agents.optimiser import parameter_specs
 from substrates_rl.buffers.rollout import rollout_specs
 from substrates_rl.buffers.shared import array_bytes
 from substrates_rl.errors import InputError
@@ -24,7 +23,8 @@ from substrates_rl.training.starting_point import starting_point
 from substrates_rl.trust import Trust
 
 CPU = "cpu"
-_SIZES = ("rollout.envs", "rollout.steps", "workers")  # What a job that is too large can give up.
+# What a job that is too large can give up.
+_SIZES = ("rollout.envs", "rollout.steps", "workers", "replay.capacity", "replay.batch_sequences")
 _NEIGHBOURS = 4096  # How far below a size to look for one that divides.
 
 
@@ -90,7 +90,7 @@ def plan_of(job: Job) -> Plan:
         updates=config.steps and math.ceil(config.steps / job.steps_per_update),
         sequences_per_minibatch=job.minibatch[0],
         sequence_length=job.minibatch[1],
-        gradient_steps_per_update=config.ppo.epochs * config.ppo.minibatches,
+        gradient_steps_per_update=job.gradient_steps_per_update,
         buffers=_buffers(job),
         estimates=footprint.parts(job),
         total_bytes=_totals(job, footprint),
@@ -107,12 +107,14 @@ def refuse_misfit(job: Job) -> None:
 
 def _buffers(job: Job) -> list[Buffer]:
     rollout = {f"rollout.{name}": s for name, s in rollout_specs(*job.rollout_shape()).items()}
-    specs = rollout | parameter_specs(job.rows.groups, job.network.layout.size)
+    replay = job.replay_shape().specs() if job.off_policy else {}
+    specs = rollout | {f"replay.{name}": s for name, s in replay.items()} | job.parameter_specs()
     buffers = [
         Buffer(name, s.shape, s.dtype.name, array_bytes(s), CPU) for name, s in specs.items()
     ]
     if (device := job.config.device) != CPU:
-        buffers += [own._replace(device=device) for own in buffers if own.name != "gradients"]
+        copied = {*job.parameter_specs(), *(() if replay else rollout)} - {"gradients"}
+        buffers += [own._replace(device=device) for own in buffers if own.name in copied]
     return buffers
 
 
@@ -145,6 +147,7 @@ def _misfit(job: Job, footprint: Footprint, usable: dict[str, int]) -> str | Non
     nearest = {
         key: _largest(job, key, given[key], lambda own: _fits(own, footprint, usable))
         for key in _SIZES
+        if key in given
     }
     offers = " or ".join(f"{key} = {value}" for key, value in nearest.items() if value)
     return (
@@ -161,10 +164,11 @@ def _largest(job: Job, key: str, given: int, fits: Callable[[Job], bool]) -> int
     def valid_up_to(limit: int) -> tuple[int, Job] | None:
         for value in range(limit, max(0, limit - _NEIGHBOURS), -1):
             try:
-                config = Config(**merge(job.config.as_dict(), nested({key: value})))
+                return value, job.resized(
+                    Config(**merge(job.config.as_dict(), nested({key: value})))
+                )
             except InputError:
                 continue
-            return value, job.resized(config)
         return None
 
     low, high, best = 1, given - 1, None

@@ -17,6 +17,18 @@ def describe(plan: Plan) -> str:
         f"{plan.updates:,} updates for {config.steps:,} agent steps" if plan.updates else "",
         f"{config.seconds:g} seconds" if config.seconds else "",
     ]
+    gradient_steps = f"{config.ppo.epochs} epochs × {config.ppo.minibatches} minibatches"
+    replay = {}
+    if config.algorithm != "ppo":
+        own = config.replay
+        gradient_steps = (
+            f"an agent's {rollout.envs * rollout.steps:,} new steps / {own.learn_every}"
+        )
+        uses = own.batch_sequences * own.sequence_length / own.learn_every
+        replay["Replay"] = (
+            f"{own.capacity:,} agent steps, each learned from {uses:.3g} times on average, after "
+            f"{own.warmup_steps:,} of random play"
+        )
     facts = {
         "Job": f"{config.algorithm} on {config.substrate}: {plan.agents} agents, "
         f"{plan.workers} workers",
@@ -25,8 +37,8 @@ def describe(plan: Plan) -> str:
         f"environments × {rollout.steps} steps × {seats} players",
         "Sequences per minibatch": f"{plan.sequences_per_minibatch:,} of {plan.sequence_length} "
         "steps, for each agent",
-        "Gradient steps per update": f"{plan.gradient_steps_per_update:,} = {config.ppo.epochs} "
-        f"epochs × {config.ppo.minibatches} minibatches",
+        "Gradient steps per update": f"{plan.gradient_steps_per_update:,} = {gradient_steps}",
+        **replay,
         "Parameters": f"{plan.parameters * plan.networks:,} = {plan.networks} networks of "
         f"{plan.parameters:,} ({network.encoder}, {network.core})",
         "Budget": " or ".join(filter(None, limits)),

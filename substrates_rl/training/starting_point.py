@@ -6,6 +6,7 @@ import torch
 
 from substrates_rl import plugins
 from substrates_rl.agents.checkpoint import Checkpoint, load_checkpoint
+from substrates_rl.agents.network import TRAINING_ONLY
 from substrates_rl.engine.seeds import derive_seed
 from substrates_rl.errors import InputError
 from substrates_rl.training.job import Job
@@ -23,8 +24,10 @@ def starting_point(job: Job) -> Checkpoint | None:
     for key, value in wanted.items():
         if (found := origin.config["observation"][key.partition(".")[2]]) != value:
             raise InputError(f"cannot start from {name}: it has {key} = {found}, and not {value}.")
-    theirs = {key: w.shape[1:] for key, w in origin.weights.items() if not key.startswith("heads.")}
-    ours = {key: shape for key, shape in layout.shapes.items() if not key.startswith("heads.")}
+    theirs = {
+        key: w.shape[1:] for key, w in origin.weights.items() if not key.startswith(TRAINING_ONLY)
+    }
+    ours = {key: shape for key, shape in layout.shapes.items() if not key.startswith(TRAINING_ONLY)}
     if differing := sorted(key for key, _ in set(theirs.items()) ^ set(ours.items())):
         network = {
             k: plugins.short_name(v) if isinstance(v, str) else v

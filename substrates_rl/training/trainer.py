@@ -1,6 +1,6 @@
-"""Runs updates: workers collect, targets are computed, workers learn.
+"""Runs updates: workers collect, the regime takes the rollout in, workers learn.
 
-Every update is synchronous and on-policy, and its result does not depend on the number of workers.
+Every update is synchronous, and its result does not depend on the number of workers.
 """
 
 import functools
@@ -10,21 +10,19 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from substrates_rl.adapters.batch import tile_dictionaries
 from substrates_rl.agents.checkpoint import Checkpoint
-from substrates_rl.agents.optimiser import parameter_specs
 from substrates_rl.agents.population import agent_rows
-from substrates_rl.agents.ppo import Targets
 from substrates_rl.buffers.rollout import RolloutBuffer
 from substrates_rl.buffers.shared import SharedArrays
 from substrates_rl.errors import RunError
 from substrates_rl.rollout.pool import Pool
 from substrates_rl.training import metrics
-from substrates_rl.training.collector import Collected
 from substrates_rl.training.job import Job
 from substrates_rl.training.memory import MemoryGauge
+from substrates_rl.training.off_policy import OffPolicy
+from substrates_rl.training.on_policy import OnPolicy
 from substrates_rl.training.starting_point import initial_weights, starting_point
-from substrates_rl.training.worker import Renumbering, TrainingWorker
+from substrates_rl.training.worker import TrainingWorker
 
 
 class Trainer:
@@ -35,11 +33,13 @@ class Trainer:
         config = job.config
         self.job = job
         self.buffer = RolloutBuffer(*job.rollout_shape())
-        self.parameters = SharedArrays(parameter_specs(job.rows.groups, job.network.layout.size))
+        self.parameters = SharedArrays(job.parameter_specs())
         self.updates, self.agent_steps, self.seconds = 0, 0, 0.0
         self._episodes_started = [0] * config.rollout.envs
-        self._targets = Targets(config.ppo, job.groups, config.rollout.envs)
-        self._dictionaries = tile_dictionaries(job.adapter) if config.network.fast_path else {}
+        self.regime = regime = (OffPolicy if job.off_policy else OnPolicy)(job, self.buffer)
+        self._learners_arrays = [
+            n for n in self.parameters.specs if n not in ("weights", "gradients")
+        ]
         origin = checkpoint or origin or starting_point(job)
         self.trained_with_bots = job.has_bots or bool(origin and origin.trained_with_bots)
         self._privileged = sorted(
@@ -50,10 +50,21 @@ class Trainer:
         else:
             for group, weights in zip(job.rows.groups, initial_weights(job, origin), strict=True):
                 self.parameters["weights"][group] = weights.numpy()
+            if job.off_policy:
+                self.parameters["target_weights"][:] = self.parameters["weights"]
         build = functools.partial(
-            TrainingWorker, job, self.buffer, self.parameters, self._episodes_started
+            TrainingWorker,
+            job,
+            self.buffer,
+            self.parameters,
+            regime.make_learner,
+            self._episodes_started,
         )
-        shared_files = [self.buffer.memory.descriptor, self.parameters.descriptor]
+        shared_files = [
+            self.buffer.memory.descriptor,
+            self.parameters.descriptor,
+            *regime.shared_files,
+        ]
         self._pool = Pool(job.workers, build, shared_files, may_fork=job.may_fork)
         self._episodes_started = [count + 1 for count in self._episodes_started]
         self._memory = MemoryGauge()
@@ -63,13 +74,12 @@ class Trainer:
         """Collects one rollout, learns from it, and returns the line for `metrics.jsonl`."""
         start = self._clock or time.perf_counter()  # Logging and saving in between count too.
         self._delegated = 0.0
-        collected = self._delegate("collect", self.updates)
-        self._targets.fill(self.buffer)
-        tiles, renumbering = self._merge_tiles(collected)
-        learned = self._delegate("learn", self.updates, tiles, renumbering)
+        collected = self._delegate("collect", self.updates, self.regime.behaviour(self.agent_steps))
+        prepared = self.regime.prepare(self.updates, self.agent_steps, [c.tiles for c in collected])
+        learned = [] if prepared.lesson is None else self._delegate("learn", self.tiles, *prepared)
         statistics = {
             name: np.concatenate([part.statistics[name] for part in learned])
-            for name in learned[0].statistics
+            for name in (learned[0].statistics if learned else ())
         }
         if broken := [name for name, values in statistics.items() if not np.isfinite(values).all()]:
             raise _not_finite(broken[0], self.updates + 1)
@@ -88,9 +98,8 @@ class Trainer:
             "seconds": self.seconds,
             **metrics.episode_metrics(episodes),
             **metrics.reward_metrics([part.sums for part in collected], self.job.steps_per_update),
-            **metrics.learning_metrics(statistics, self.buffer, self.job.rows.shards),
-            "largest_reward": self._targets.largest_reward,
-            "tiles": sum(map(len, tiles.values())),
+            **self.regime.metrics(statistics),
+            "tiles": sum(map(len, self.tiles.values())),
             "memory_bytes": self._memory.read(),
             "steps_per_second": self.job.steps_per_update / elapsed,
             **metrics.stage_metrics(
@@ -102,7 +111,7 @@ class Trainer:
     @property
     def tiles(self) -> dict[str, np.ndarray]:
         """What the buffer's tile ids stand for, after an update."""
-        return {key: dictionary.tiles for key, dictionary in self._dictionaries.items()}
+        return self.regime.tiles
 
     def checkpoint(self) -> Checkpoint:
         job = self.job
@@ -119,10 +128,7 @@ class Trainer:
             user_files=job.user_files,
             groups=job.groups,
             weights=named("weights"),
-            learner={
-                "moments": named("moments"),
-                "return_sums": self._targets.return_sums.tolist(),
-            },
+            learner={name: named(name) for name in self._learners_arrays} | self.regime.state(),
             updates=self.updates,
             agent_steps=self.agent_steps,
             seconds=self.seconds,
@@ -146,23 +152,14 @@ class Trainer:
         return [result for result in results if result]
 
     def _restore(self, checkpoint: Checkpoint) -> None:
-        saved = {"weights": checkpoint.weights, "moments": checkpoint.learner["moments"]}
-        for name, named in saved.items():
+        saved = {name: checkpoint.learner[name] for name in self._learners_arrays}
+        for name, named in (saved | {"weights": checkpoint.weights}).items():
             rows = agent_rows(self.job.network, named, self.job.rows.groups)
             self.parameters[name][:] = rows.numpy()
-        self._targets.return_sums[:] = checkpoint.learner["return_sums"]
+        self.regime.restore(checkpoint.learner)
         self.updates, self.agent_steps = checkpoint.updates, checkpoint.agent_steps
         self.seconds = checkpoint.seconds
         self._episodes_started = list(checkpoint.episodes_started)
-
-    def _merge_tiles(self, collected: list[Collected]) -> tuple[dict[str, np.ndarray], Renumbering]:
-        """Each worker numbered the tiles as it met them; learning needs one numbering."""
-        tiles, renumbering = {}, {}
-        for key, dictionary in self._dictionaries.items():
-            dictionary.clear()
-            renumbering[key] = [dictionary.merge(part.tiles[key]) for part in collected]
-            tiles[key] = dictionary.tiles
-        return tiles, renumbering
 
 
 def _not_finite(what: str, update: int) -> RunError:

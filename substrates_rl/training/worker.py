@@ -1,14 +1,14 @@
 """One worker's share of an update: some environments to play, then some rows to train."""
 
 import time
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
+from substrates_rl.agents.behaviour import SAMPLING, Behaviour
 from substrates_rl.agents.optimiser import StackedAdam
-from substrates_rl.agents.ppo import PPOLearner
 from substrates_rl.buffers.rollout import RolloutBuffer
 from substrates_rl.buffers.shared import SharedArrays
 from substrates_rl.rollout.allocator import keep_freed_memory
@@ -17,10 +17,9 @@ from substrates_rl.rollout.pulse import expecting_beats, resting
 from substrates_rl.rollout.worker import Place
 from substrates_rl.training.collector import Collected, Collector
 from substrates_rl.training.job import Job
+from substrates_rl.training.regime import MakeLearner, Renumbering, Tiles
 
 _SECONDS_FOR_AN_AGENT_STEP = 0.001  # A gradient step on a large rollout goes long without a beat.
-# For each grid observation and each collector: the common id of each of its tiles.
-Renumbering = Mapping[str, Sequence[np.ndarray]]
 
 
 class Learned(NamedTuple):
@@ -34,6 +33,7 @@ class TrainingWorker:
         job: Job,
         buffer: RolloutBuffer,
         parameters: SharedArrays,
+        make_learner: MakeLearner,
         episodes_started: Sequence[int],
         place: Place,
     ) -> None:
@@ -52,25 +52,15 @@ class TrainingWorker:
             optimiser = StackedAdam(
                 job.network, parameters, job.rows.groups, rows, self._barrier, config.device
             )
-            self._learner = PPOLearner(
-                config.ppo,
-                job.network,
-                optimiser,
-                rows,
-                config.seed,
-                job.rows.shards,
-                config.device,
-            )
+            self._learner = make_learner(optimiser, rows)
 
-    def collect(self, update: int) -> Collected | None:
+    def collect(self, update: int, behaviour: Behaviour = SAMPLING) -> Collected | None:
         if self._collector is None:
             return None
         with expecting_beats(self._allowance):
-            return self._collector.collect(self._buffer, self._weights, update)
+            return self._collector.collect(self._buffer, self._weights, update, behaviour)
 
-    def learn(
-        self, update: int, tiles: Mapping[str, np.ndarray], renumbering: Renumbering
-    ) -> Learned | None:
+    def learn(self, tiles: Tiles, lesson: Any, renumbering: Renumbering) -> Learned | None:
         start, self._waited = time.perf_counter(), 0.0
         if self._envs and self._place.worker:  # The first collector's ids are the common ones.
             for key, by_collector in renumbering.items():
@@ -80,7 +70,7 @@ class TrainingWorker:
             return None
         self._barrier()
         with torch.enable_grad(), expecting_beats(self._allowance):
-            statistics = self._learner.learn(self._buffer, tiles, update)
+            statistics = self._learner(tiles, lesson)
         return Learned(statistics, {"learning": time.perf_counter() - start - self._waited})
 
     def _barrier(self) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from substrates_rl.plugins import substrate_label
 from substrates_rl.sweeps.grid import as_text, without_folder
 from substrates_rl.sweeps.report.runs import RunData
-from substrates_rl.training.config import flattened
+from substrates_rl.training.config import LEARNING_TABLES, flattened
 
 # These change how a run is carried out, and not what it learns.
 _INCIDENTAL = {"seed", "workers", "device", "checkpoint_seconds", "keep_checkpoints"}
@@ -102,6 +102,7 @@ def _named(groups: list[list[RunData]]) -> list[Variant]:
         given = runs[0].variant
         namesakes = [s for r, s in zip(groups, settings, strict=True) if r[0].variant == given]
         keys = _differing(namesakes) if given else differing
+        keys = [key for key in keys if key in own or key.partition(".")[0] not in LEARNING_TABLES]
         parts = [f"{key.rpartition('.')[2]}={as_text(own.get(key))}" for key in keys]
         name = ", ".join([given, *parts] if given else parts) or own.get("network.encoder", "run")
         variants.append(Variant(name, {key: own.get(key) for key in differing}, runs))
@@ -109,5 +110,11 @@ def _named(groups: list[list[RunData]]) -> list[Variant]:
 
 
 def _differing(settings: list[dict[str, Any]]) -> list[str]:
-    keys = dict.fromkeys(key for own in settings for key in own)
-    return [key for key in keys if any(own.get(key) != settings[0].get(key) for own in settings)]
+    """That an algorithm lacks another's settings goes without saying."""
+
+    def differs(key: str) -> bool:
+        is_an_algorithms = key.partition(".")[0] in LEARNING_TABLES
+        values = [own.get(key) for own in settings if key in own or not is_an_algorithms]
+        return any(value != values[0] for value in values)
+
+    return list(filter(differs, dict.fromkeys(key for own in settings for key in own)))

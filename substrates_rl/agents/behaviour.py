@@ -1,0 +1,23 @@
+"""How an agent turns its network's logits into the probabilities of its actions."""
+
+from typing import NamedTuple
+
+import torch
+
+
+class Behaviour(NamedTuple):
+    greedy: bool = False  # Takes the largest logit, where others draw from their softmax.
+    epsilon: float = 0.0  # The share of uniformly random actions.
+
+    def log_probs(self, logits: torch.Tensor) -> torch.Tensor:
+        if self == SAMPLING:
+            return logits.log_softmax(-1)
+        own = greedy_policy(logits) if self.greedy else logits.softmax(-1)
+        return ((1 - self.epsilon) * own + self.epsilon / logits.shape[-1]).clamp(min=1e-30).log()
+
+
+SAMPLING, UNIFORM = Behaviour(), Behaviour(epsilon=1.0)
+
+
+def greedy_policy(values: torch.Tensor) -> torch.Tensor:
+    return torch.zeros_like(values).scatter(-1, values.argmax(-1, keepdim=True), 1)
