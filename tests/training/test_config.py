@@ -1,3 +1,4 @@
+import re
 import tomllib
 from pathlib import Path
 
@@ -25,6 +26,12 @@ def test_a_file_as_people_save_it_gives_the_same_run(data):
     Path("clean.toml").write_text(CLEAN)
     Path("saved.toml").write_bytes(data)
     assert Job(srl.Config.load("saved.toml")).config == Job(srl.Config.load("clean.toml")).config
+
+
+def test_a_pasted_no_break_space_is_named():
+    Path("saved.toml").write_text(CLEAN.replace("= ", "=\N{NO-BREAK SPACE}"))
+    with pytest.raises(srl.InputError, match=r"line 1.*no-break spaces"):
+        srl.Config.load("saved.toml")
 
 
 @pytest.mark.parametrize(
@@ -109,4 +116,5 @@ def test_the_docs_and_the_standard_job_name_every_field():
     job = tomllib.loads((REPOSITORY / "benchmarks/standard_job.toml").read_text())
     assert Job(srl.Config(**job)).config.as_dict() == job
     for key in set(srl.Config.key_paths()) - set(srl.Config.tables()):
-        assert f"| `{key.removeprefix('observation.')}` |" in docs
+        short = re.sub(r"^(observation|dqn|sac|td3)\.", "", key)  # Their rows may leave it out.
+        assert f"| `{key}` |" in docs or f"| `{short}` |" in docs
