@@ -3,7 +3,7 @@
 import difflib
 import errno
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 
 
 class InputError(ValueError):
@@ -36,13 +36,15 @@ def is_bad_input(error: Exception) -> bool:
 
 
 def unknown_name(kind: str, name: str, valid: Iterable[str], hint: str = "") -> InputError:
-    """An error of one line that offers the valid name nearest to `name`."""
-    by_lowercase = {option.lower(): option for option in sorted(valid)}
+    """An error of one line that offers the valid name nearest to `name`; of equals, the first."""
+    options = sorted(valid) if isinstance(valid, Set) else list(valid)
     typed = name.lower()
+    likeness = {o: difflib.SequenceMatcher(None, o.lower(), typed).ratio() for o in options}
+    ranked = sorted(options, key=lambda option: -likeness[option])
     nearest = (
-        difflib.get_close_matches(typed, by_lowercase, n=1, cutoff=0.85)
-        or [option for option in by_lowercase if typed and option.startswith(typed)]
-        or difflib.get_close_matches(typed, by_lowercase, n=1, cutoff=0)
+        [option for option in ranked if likeness[option] >= 0.85]
+        or [option for option in sorted(options) if typed and option.lower().startswith(typed)]
+        or ranked
     )
-    offer = f"; did you mean {by_lowercase[nearest[0]]!r}?" if nearest else "."
+    offer = f"; did you mean {nearest[0]!r}?" if nearest else "."
     return InputError(f"unknown {kind} {name!r}{offer} {hint}".rstrip())
