@@ -10,14 +10,16 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no
 # pip compiles nothing, so modules must be free to cache their bytecode as they are first used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: train test lint kernels test-tensorflow benchmark install
+.PHONY: train test pytest lint kernels test-tensorflow benchmark install
 
 train: .venv/installed
-	$(BIN)/substrates-rl train "$(SUBSTRATE)" --seconds $(TRAIN_SECONDS) --out "$(RUN)"
+	$(BIN)/substrates-rl train "$(SUBSTRATE)" --recipe auto --seconds $(TRAIN_SECONDS) --out "$(RUN)"
 	$(BIN)/substrates-rl evaluate "$(RUN)" --episodes 4
 	$(BIN)/substrates-rl watch "$(RUN)" --out "$(RUN)/self_play.gif"
 
-test: lint kernels
+test: lint pytest
+
+pytest: kernels
 	$(BIN)/pytest -q -n logical --maxprocesses 8 --dist worksteal
 
 lint: .venv/installed-dev

@@ -10,11 +10,14 @@ import numpy as np
 import torch
 
 from substrates_rl.agents.kernels.adam import adam_step, adam_step_reference
+from substrates_rl.agents.muon import muon_step
 from substrates_rl.agents.network import Network
 from substrates_rl.agents.rows import Groups
 from substrates_rl.buffers.shared import SharedArrays
 from substrates_rl.engine.level import ArraySpec
 from substrates_rl.rollout.pulse import beat
+
+_BODY = ("encoders.", "mlp.", "core.")
 
 
 def parameter_specs(groups: Groups, size: int, has_targets: bool = False) -> dict[str, ArraySpec]:
@@ -38,7 +41,14 @@ class StackedAdam:
         rows: range,
         barrier: Callable[[], None],
         device: str = "cpu",
+        muon: bool = False,
     ) -> None:
+        """With `muon`, the matrices before the output layers take Muon's steps instead."""
+        self._matrices = [
+            name
+            for name in network.layout.trainable
+            if muon and name.startswith(_BODY) and len(network.layout.shapes[name]) > 1
+        ]
         self._layout = network.layout
         self._own, self._rows = rows, slice(rows.start, rows.stop)
         self._groups = [group for group in groups if set(group) & set(rows)]
@@ -84,16 +94,22 @@ class StackedAdam:
                 view.copy_(gradient)
         if self._barrier:
             self._barrier()
+        own_rates = dict.fromkeys(self._matrices, 0.0) | dict(own_rates or {})
         norms = self._weights.new_empty(len(self._own))
         for group in self._groups:
             gradient = _mean([gradients[row - self._first_row] for row in group])
             leader, *followers = (self._own.index(row) for row in group if row in self._own)
             norms[[leader, *followers]] = norm = gradient.dot(gradient).sqrt()
             scale = (max_norm / (norm + 1e-6)).clamp(max=1)
-            for span, own_rate in self._layout.runs(rate, own_rates or {}):
+            for span, own_rate in self._layout.runs(rate, own_rates):
                 if own_rate:
                     state = self._weights[leader, span], self._moments[leader, :, span]
                     self._step(*state, gradient[span], scale, own_rate, number)
+            if self._matrices:
+                flats = self._weights[leader], self._moments[leader, 0], gradient * scale
+                views = list(map(self._layout.views, flats))
+                for name in self._matrices:
+                    muon_step(views[0][name], views[1][name], views[2][name], rate)
             for follower in followers:
                 self._weights[follower] = self._weights[leader]
         return norms

@@ -53,16 +53,17 @@ def ppo_loss(
     return mean(loss), statistics
 
 
-def _standardised(values: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+def _standardised(values: torch.Tensor, weight: torch.Tensor, damping: float) -> torch.Tensor:
     """Within each agent's minibatch.
 
     Where rewards are rare, that keeps the faint signal of the many minibatches without one from
-    being drowned by the few that have one.
+    being drowned by the few that have one. But the faintest advantages are only the critic's
+    errors, and without `damping` the policy follows those at full strength.
     """
     rows, weight = values.flatten(1), weight.flatten(1)
     centred = rows - (rows * weight).mean(1, keepdim=True)
     spread = (centred.square() * weight).mean(1, keepdim=True).sqrt()
-    return (centred / (spread + 1e-8)).view_as(values)
+    return (centred / (spread + damping + 1e-8)).view_as(values)
 
 
 def minibatch_inputs(
@@ -102,7 +103,9 @@ class PPOLearner:
         seed: int,
         shards: int = 1,
         device: str = "cpu",
+        steps_per_update: int = 0,
     ) -> None:
+        self._steps_per_update = steps_per_update
         self._settings = settings
         self._network = network.on(device)
         self._optimiser = optimiser
@@ -115,7 +118,7 @@ class PPOLearner:
         self, buffer: RolloutBuffer, tiles: Mapping[str, np.ndarray], update: int
     ) -> dict[str, np.ndarray]:
         """Returns statistics [row], averaged over the gradient steps. Updates count from 0."""
-        settings, network = self._settings, self._network
+        settings, network = self._settings.after(update * self._steps_per_update), self._network
         dictionaries = {key: torch.tensor(t, device=self._device) for key, t in tiles.items()}
         played = buffer.played_sequences()
         # A step takes as many sequences from every agent, so those that sat out more get padding.
@@ -148,7 +151,8 @@ class PPOLearner:
         )
         playing = sequences.field("playing", self._agents, order).float()
         weight = playing / playing.mean((1, 2), keepdim=True).clamp(min=1e-8)
-        advantage = _standardised(sequences.field("advantage", self._agents, order), weight)
+        advantage = sequences.field("advantage", self._agents, order)
+        advantage = _standardised(advantage, weight, self._settings.advantage_damping)
         for name, whole in {"advantage": advantage, "weight": weight}.items():
             batch.fields[name] = whole.unflatten(2, (self._shards, -1))[rows, :, own]
         return batch

@@ -1,9 +1,10 @@
 """A config's tables for the network, the replay and each algorithm."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
 import pydantic
 
+from substrates_rl.errors import InputError
 from substrates_rl.settings import Count, Options, Plugin, Settings, Whole, setting
 
 
@@ -37,15 +38,40 @@ class PPOSettings(Settings):
     sequence_length: Count = setting(32, "steps that a gradient flows back through the core")
     epochs: Count = setting(2, "passes over each rollout", le=1000)
     minibatches: Count = setting(4, "gradient steps in each pass")
-    learning_rate: float = setting(1e-3, "Adam's step size", gt=0)
+    optimiser: Literal["adam", "muon"] = setting(
+        "adam", "muon steps the hidden layers' matrices by Muon, and the rest by Adam"
+    )
+    learning_rate: float = setting(1e-3, "the optimiser's step size", gt=0)
     gamma: float = setting(0.995, "discount for each step", ge=0, le=1)
     gae_lambda: float = setting(0.8, "GAE's lambda for the advantages", ge=0, le=1)
     value_lambda: float = setting(0.98, "lambda for the value's targets", ge=0, le=1)
+    advantage_damping: float = setting(0.0, "added to the spread that divides advantages", ge=0)
     clip: float = setting(0.2, "how far a probability ratio may leave 1", gt=0)
     entropy_cost: float = setting(0.015, "weight of the entropy bonus", ge=0)
     value_cost: float = setting(0.5, "weight of the value's squared error", ge=0)
     max_grad_norm: float = setting(0.5, "each network's gradient is clipped to this norm", gt=0)
     scale_rewards: bool = setting(True, "divide rewards by the spread of the discounted return")
+    anneal_steps: Count | None = setting(None, "agent steps over which the next two are reached")
+    final_learning_rate: float | None = setting(None, "left out, it stays as it is", gt=0)
+    final_entropy_cost: float | None = setting(None, "left out, it stays as it is", ge=0)
+
+    def after(self, agent_steps: int) -> Self:
+        """With the learning rate and the entropy cost of that moment."""
+        done, now = min(1, agent_steps / (self.anneal_steps or 1)), {}
+        for name in ("learning_rate", "entropy_cost"):
+            if (final := getattr(self, f"final_{name}")) is not None:
+                now[name] = final * done + getattr(self, name) * (1 - done)
+        return self.model_copy(update=now)
+
+    @pydantic.model_validator(mode="after")
+    def _check_schedule(self) -> Self:
+        has_final = (self.final_learning_rate, self.final_entropy_cost) != (None, None)
+        if has_final != bool(self.anneal_steps):
+            raise InputError(
+                "ppo.anneal_steps goes with ppo.final_learning_rate or ppo.final_entropy_cost: "
+                "give the steps and a final value, or neither."
+            )
+        return self
 
 
 class ReplaySettings(Settings):

@@ -78,9 +78,16 @@ def _encoders() -> list[dict[str, Any]]:
     return [{"name": name, "description": kind.__doc__} for name, kind in BUILT_IN.items()]
 
 
+def _recipes() -> list[dict[str, Any]]:
+    from substrates_rl.training.recipes import recipes
+
+    return [recipe._asdict() for recipe in recipes().values()]
+
+
 _KINDS: dict[str, Callable[..., list[dict[str, Any]]]] = {
     "substrates": _substrates,
     "scenarios": _scenarios,
     "encoders": _encoders,
     "layers": _layers,
+    "recipes": _recipes,
 }

@@ -4,6 +4,7 @@ import functools
 import itertools
 import re
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 _ONE_PLAYER = {b"player", b"player_index"}
@@ -11,6 +12,8 @@ _PLAYER_WITH_PART = re.compile(
     r"(source|target)|player_([ab])|player_([abLR])_index|(\w+)_player_(?:index|idx)"
     r"|(gifter|receipient)_index"
 )
+# Up to the next call, or the end of the block.
+_ADD_CALL = re.compile(r"""events:add\(\s*['"](\w+)['"](.*?)(?=events:add|\bend\b|\Z)""", re.S)
 
 
 class Event(NamedTuple):
@@ -37,3 +40,14 @@ def _suffix(key: bytes) -> str | None:
         return ""
     match = _PLAYER_WITH_PART.fullmatch(key.decode(errors="replace"))
     return f".{match[match.lastindex or 0]}" if match else None
+
+
+def declared_events(lua_files: Iterable[Path]) -> set[str]:
+    """The names that `seat_events` can give for the `events:add` calls in these files."""
+    names = set()
+    for path in lua_files:
+        for name, rest in _ADD_CALL.findall(path.read_text(errors="replace")):
+            keys = re.findall(r"""['"](\w+)['"]""", rest)
+            suffixes = {_suffix(key.encode()) for key in keys} - {None}
+            names |= {f"{name}{suffix}" for suffix in suffixes} or {f"world.{name}"}
+    return names

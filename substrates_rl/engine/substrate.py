@@ -12,6 +12,7 @@ import dmlab2d
 import numpy as np
 
 from substrates_rl.engine import content, upstream
+from substrates_rl.engine.events import declared_events
 from substrates_rl.engine.level import (
     COLLECTIVE_REWARD,
     FULL_SPRITE_SIZE,
@@ -63,6 +64,10 @@ class Substrate(abc.ABC):
 
     def draws_settings(self) -> bool:
         return False
+
+    def event_names(self) -> set[str] | None:
+        """Those that its Lua can raise, as the metrics name them. None if it cannot tell."""
+        return None
 
     def check_roles(self, roles: Sequence[str] | None) -> tuple[str, ...]:
         """`roles` if they are valid here, or the default roles for None."""
@@ -139,6 +144,13 @@ class MeltingPotSubstrate(EngineSubstrate):
     def draws_settings(self) -> bool:
         self.settings(self.default_roles, 0)
         return self.default_roles not in self._fixed_settings
+
+    def event_names(self) -> set[str] | None:
+        level = Path(self.settings(self.default_roles, 0)["prelude.level"])
+        lua = self._root / "meltingpot/lua"
+        # A user's level may load any of Melting Pot's.
+        library = lua / "modules" if level.is_relative_to(lua) else lua
+        return declared_events([*level.rglob("*.lua"), *library.rglob("*.lua")])
 
     def _build_settings(self, roles: tuple[str, ...]) -> dict[str, str]:
         definition = self._config.lab2d_settings_builder(config=self._config, roles=roles)

@@ -1,6 +1,7 @@
 """A batch of training environments, addressed by agent rather than by seat."""
 
 import collections
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -23,6 +24,17 @@ class FinishedEpisode(NamedTuple):
     training_returns: np.ndarray  # As `returns`, in the rewards that were learned from.
 
 
+class TimeLimit(NamedTuple):
+    """Truncates training episodes."""
+
+    steps: int
+    envs: int
+
+    def first(self, env: int) -> int:
+        """First episodes are staggered, so that every rollout shows all phases of an episode."""
+        return math.ceil(self.steps * (env + 1) / self.envs)
+
+
 class Environments:
     """An episode depends on (seed, env, its index) alone.
 
@@ -39,7 +51,10 @@ class Environments:
         episodes_started: Sequence[int],
         as_tiles: bool = True,
         read_events: bool = True,
+        limit: TimeLimit | None = None,
     ) -> None:
+        self._limit = limit
+        self._limits = [limit.first(env) if limit else math.inf for env in envs]
         self._seating = seating
         self._seed = seed
         self._envs = envs
@@ -76,7 +91,9 @@ class Environments:
         outcomes = []
         for column, level in enumerate(self.levels):
             beat()
-            outcomes.append(level.step(self.actions[column]))
+            outcome = level.step(self.actions[column])
+            is_cut = outcome == Outcome.RUNNING and self._steps[column] + 1 >= self._limits[column]
+            outcomes.append(Outcome.TRUNCATED if is_cut else outcome)
             raw = self._read_events and level.events()
             self.events[column] = events = list(seat_events(raw)) if raw else []
             if events:
@@ -96,6 +113,7 @@ class Environments:
             returns = np.where(self.playing[:, column], self._returns[:, column], np.nan)
             steps, events = int(self._steps[column]), self._per_capita(self._counts[column])
             finished.append(FinishedEpisode(self._envs[column], steps, returns, events, returns))
+            self._limits[column] = self._limit.steps if self._limit else math.inf
             self._begin(column)
         return finished
 

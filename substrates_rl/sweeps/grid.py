@@ -13,9 +13,10 @@ import pydantic
 
 from substrates_rl import plugins
 from substrates_rl.errors import InputError, unknown_name
+from substrates_rl.nesting import flattened, nested
 from substrates_rl.settings import Count, Settings, Whole, setting
 from substrates_rl.text_files import read_toml, with_files_beside
-from substrates_rl.training.config import Config, flattened, nested, own_path, tables_with
+from substrates_rl.training.config import Config, own_path, tables_with
 
 MOST_TRIALS = 20_000
 

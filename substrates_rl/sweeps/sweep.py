@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from substrates_rl.errors import InputError
+from substrates_rl.nesting import flattened
 from substrates_rl.signals import handling_interrupts
 from substrates_rl.sweeps import executors, records
 from substrates_rl.sweeps.grid import Trial, read_sweep
@@ -18,7 +19,7 @@ from substrates_rl.sweeps.plan import Plan, plan, refuse_unused_scenarios
 from substrates_rl.sweeps.progress import trial_bars
 from substrates_rl.sweeps.trial import Assignment, describe
 from substrates_rl.terminal import progress_bar
-from substrates_rl.training.config import Config, flattened
+from substrates_rl.training.config import Config
 from substrates_rl.training.resume import first_conflict
 from substrates_rl.training.run import claim
 from substrates_rl.trust import Trust

@@ -13,7 +13,7 @@ from substrates_rl.buffers.replay import FINAL
 from substrates_rl.buffers.rollout import RolloutBuffer
 from substrates_rl.engine.level import Outcome
 from substrates_rl.engine.seeds import derive_seed
-from substrates_rl.rollout.environments import Environments, FinishedEpisode
+from substrates_rl.rollout.environments import Environments, FinishedEpisode, TimeLimit
 from substrates_rl.rollout.stopwatch import Stopwatch
 from substrates_rl.training.appraiser import Appraiser
 from substrates_rl.training.job import Job
@@ -31,6 +31,7 @@ class Collector:
     def __init__(self, job: Job, envs: range, episodes_started: Sequence[int]) -> None:
         self._job = job
         self._envs = envs
+        rollout = job.config.rollout
         self._environments = Environments(
             job.adapter,
             job.seating,
@@ -40,6 +41,7 @@ class Collector:
             [episodes_started[env] for env in envs],
             as_tiles=job.config.network.fast_path,
             read_events=job.config.count_events or bool(job.config.reward),
+            limit=TimeLimit(rollout.episode_steps, rollout.envs) if rollout.episode_steps else None,
         )
         self._rewarder = Rewarder(job.config, self._environments) if job.config.reward else None
         self._memory = fresh_memory(job.network, len(job.roles), len(envs))

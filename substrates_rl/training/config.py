@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 import tomli_w
@@ -32,6 +32,7 @@ from substrates_rl.settings import (
     setting,
 )
 from substrates_rl.text_files import read_toml, with_files_beside
+from substrates_rl.training.recipes import over_recipe
 
 DEFAULT_STEPS = 1_000_000
 # At the top of a run's config.toml.
@@ -50,6 +51,9 @@ class RolloutSettings(Settings):
 
     envs: Count = setting(8, "environments that run side by side", le=4096)
     steps: Count = setting(128, "steps of each environment between updates", le=100_000)
+    episode_steps: Count | None = setting(
+        None, "cuts training episodes off; left out, they run whole"
+    )
 
 
 class CoPlayerSettings(Settings):
@@ -74,6 +78,7 @@ class Config(Settings):
     substrate: SubstrateName = setting(
         "prisoners_dilemma_in_the_matrix__arena", "what to train on: a name, or FILE.py"
     )
+    recipe: str | None = setting(None, "settings to start from: a recipe's name, or auto")
     roles: tuple[str, ...] | None = setting(None, "each player's role; left out, the default ones")
     algorithm: Literal["ppo", "dqn", "sac", "td3"] = setting("ppo", "the learning rule")
     seed: Whole = setting(0, "fixes the whole run", ge=0, lt=2**63)
@@ -95,7 +100,8 @@ class Config(Settings):
         None, "the population's size; left out, one for each seat", le=1024
     )
     reward: Plugin | None = setting(
-        None, "prosocial, inequity_aversion or FILE.py:Class; left out, the substrate's own"
+        None,
+        "prosocial, event_bonus, inequity_aversion or FILE.py:Class; left out, the substrate's",
     )
     reward_options: Options = setting({}, "keyword arguments for the reward")
     heads: Plugins = setting((), "mappo or FILE.py:Class: more losses, learned rewards, a critic")
@@ -113,13 +119,23 @@ class Config(Settings):
     td3: TD3Settings = TD3Settings()
     co_players: CoPlayerSettings = CoPlayerSettings()
 
-    if TYPE_CHECKING:  # The fields' types are those after reading: "2M" and dicts are taken too.
-
-        def __init__(self, **values: Any) -> None: ...
+    def __init__(self, **values: Any) -> None:
+        """The fields' types are those after reading: "2M" and dicts are taken too."""
+        if isinstance(values.get("recipe"), str):
+            values = over_recipe(values, Config.model_fields["substrate"].default)
+        super().__init__(**values)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         return cls(**read_config_file(Path(path)))
+
+    def replace(self, **changes: Any) -> Any:
+        if changes.get("recipe"):
+            raise InputError(
+                "a recipe cannot replace a config's values; start from it, as in "
+                f"Config(recipe={changes['recipe']!r})."
+            )
+        return super().replace(**changes)
 
     def as_dict(self) -> dict[str, Any]:
         """Plain data. The folder is left out, so that a stored config can start a new run."""
@@ -228,33 +244,6 @@ def read_config_file(path: Path) -> dict[str, Any]:
     if "sweep" in values:
         raise InputError(f"{path} has a [sweep] table; run it with `substrates-rl sweep`.")
     return with_files_beside(values, path.parent)
-
-
-def flattened(values: dict[str, Any]) -> dict[str, Any]:
-    """{"ppo": {"epochs": 2}} -> {"ppo.epochs": 2}"""
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        inner = flattened(value) if isinstance(value, dict) else {"": value}
-        flat |= {f"{key}.{name}" if name else key: item for name, item in inner.items()}
-    return flat
-
-
-def nested(flat: dict[str, Any]) -> dict[str, Any]:
-    """The inverse of `flattened`."""
-    values: dict[str, Any] = {}
-    for path, value in flat.items():
-        for key in reversed(path.split(".")):
-            value = {key: value}
-        values = merge(values, value)
-    return values
-
-
-def merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    merged = dict(base)
-    for key, value in changes.items():
-        both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
-        merged[key] = merge(base[key], value) if both_tables else value
-    return merged
 
 
 def _nearest_divisors(total: int, wanted: int) -> str:

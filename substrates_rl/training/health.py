@@ -31,7 +31,8 @@ class Health:
         if is_late and not self._largest_reward:
             found["reward"] = (
                 f"no reward has been seen in {steps:,} agent steps, so there is nothing to learn "
-                "from yet. Train for longer, or add a --reward for the steps towards one."
+                "from yet. Train for longer, try --recipe auto, or add a --reward for the steps "
+                "towards one."
             )
         if self._collapsed >= _UPDATES_COLLAPSED:
             found["entropy"] = (

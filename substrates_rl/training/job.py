@@ -31,7 +31,7 @@ from substrates_rl.rollout.seating import Seating
 from substrates_rl.training.co_players import CoPlayers
 from substrates_rl.training.config import Config
 from substrates_rl.training.rewarder import build_reward
-from substrates_rl.training.rewards import REWARDS
+from substrates_rl.training.rewards import REWARDS, EventBonus
 from substrates_rl.trust import Trust, checked_trust, fingerprints
 
 
@@ -183,7 +183,11 @@ class Job:
         modules, keys = self.network.modules, []
         modules.heads.try_out({name: weight[None] for name, weight in modules.state_dict().items()})
         if self.config.reward:
-            keys = list(plugins.observed_by(build_reward(self.config, len(self.roles))))
+            reward = build_reward(self.config, len(self.roles))
+            keys = list(plugins.observed_by(reward))
+            if isinstance(reward, EventBonus) and (known := self.substrate.event_names()):
+                for name in sorted(set(reward.events) - known):
+                    raise unknown_name(f"event in {self.substrate.name}:", name, known)
         for key in keys:
             if key not in self.substrate.observation_specs:
                 raise unknown_name(

@@ -49,6 +49,13 @@ class OnPolicy(Regime):
 def _learner(job: Job, buffer: RolloutBuffer, optimiser: StackedAdam, rows: range) -> Learn:
     config = job.config
     learner = PPOLearner(
-        config.ppo, job.network, optimiser, rows, config.seed, job.rows.shards, config.device
+        config.ppo,
+        job.network,
+        optimiser,
+        rows,
+        config.seed,
+        job.rows.shards,
+        config.device,
+        job.steps_per_update,
     )
     return functools.partial(learner.learn, buffer)

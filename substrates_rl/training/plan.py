@@ -12,10 +12,11 @@ from substrates_rl.agents.checkpoint import load_checkpoint
 from substrates_rl.buffers.rollout import rollout_specs
 from substrates_rl.buffers.shared import array_bytes
 from substrates_rl.errors import InputError
+from substrates_rl.nesting import flattened, merge, nested
 from substrates_rl.rollout.cores import usable_memory
 from substrates_rl.rollout.threads import one_thread
 from substrates_rl.terminal import as_size
-from substrates_rl.training.config import Config, flattened, merge, nested
+from substrates_rl.training.config import Config
 from substrates_rl.training.footprint import Footprint
 from substrates_rl.training.job import Job
 from substrates_rl.training.resume import resumed_job

@@ -7,7 +7,8 @@ from typing import Any
 from substrates_rl import files, plugins
 from substrates_rl.agents.checkpoint import FOLDER, Checkpoint, checkpoint_paths, load_checkpoint
 from substrates_rl.errors import InputError
-from substrates_rl.training.config import Config, flattened, merge, nested
+from substrates_rl.nesting import flattened, merge, nested
+from substrates_rl.training.config import Config
 from substrates_rl.training.job import Job
 from substrates_rl.trust import Trust, trusted
 

@@ -1,12 +1,15 @@
 """Training rewards: the contract, and the built-in ones. Scores never use them."""
 
+import collections
 import dataclasses
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from substrates_rl.engine.events import Event
 from substrates_rl.errors import InputError
+from substrates_rl.nesting import flattened
 
 PerAgent = float | Sequence[float]
 
@@ -53,18 +56,74 @@ class Reward:
 
 
 class Prosocial(Reward):
-    """(1 - mix) × one's own reward + mix × the mean of all seats': 0 is selfish, 1 collective."""
+    """(1 - mix) × one's own reward + mix × the mean of all seats': 0 is selfish, 1 collective.
 
-    def __init__(self, agents: int, mix: PerAgent = 1.0) -> None:
+    Among "earners", only the seats with a reward in this step share. In a matrix game those are
+    the two who met, so neither has to tell its part from what all the others did.
+    """
+
+    def __init__(self, agents: int, mix: PerAgent = 1.0, among: str = "all") -> None:
         super().__init__(agents)
-        self._mix = self.per_agent(mix)
+        self._mix, self._among = self.per_agent(mix), str(among).strip().lower()
         if not ((self._mix >= 0) & (self._mix <= 1)).all():
             raise InputError(f"the prosocial mix must be from 0 to 1, not {mix}.")
+        if self._among not in ("all", "earners"):
+            raise InputError(f"among must be all or earners, not {among!r}.")
 
     def __call__(self, step: Transition) -> np.ndarray:
-        if not step.rewards.any():
-            return step.rewards
-        return step.rewards + self._mix[step.agents] * (step.rewards.mean() - step.rewards)
+        rewards = step.rewards
+        if not rewards.any():
+            return rewards
+        sharing = (rewards != 0) | (self._among == "all")
+        return rewards + sharing * self._mix[step.agents] * (rewards[sharing].mean() - rewards)
+
+
+class EventBonus(Prosocial):
+    """As `Prosocial`, plus a bonus for each of a seat's own events, as the metrics name them.
+
+    A `fading` bonus shrinks by `decay` each time a seat earns it in an episode, so that no endless
+    loop of events can pay more than the game does.
+    """
+
+    def __init__(
+        self,
+        agents: int,
+        bonus: Mapping[str, Any] | None = None,
+        fading: Mapping[str, Any] | None = None,
+        decay: float = 0.9,
+        mix: PerAgent = 0.0,
+        among: str = "all",
+    ) -> None:
+        super().__init__(agents, mix, among)
+        self._bonus, self._fading = _by_event("bonus", bonus), _by_event("fading", fading)
+        self.events = [*self._bonus, *self._fading]
+        if not self.events:
+            raise InputError("give a bonus for some event, as in bonus.zap.source=-1.")
+        if not 0 <= decay <= 1:
+            raise InputError(f"decay must be from 0 to 1, not {decay}.")
+        self._decay = decay
+
+    def reset(self) -> None:
+        self._counts: collections.Counter[Event] = collections.Counter()
+
+    def __call__(self, step: Transition) -> np.ndarray:
+        rewards = super().__call__(step).astype(float)
+        for event in step.events:
+            name, seat = event
+            faded = self._fading.get(name, 0) * self._decay ** self._counts[event]
+            rewards[slice(None) if seat is None else seat] += self._bonus.get(name, 0) + faded
+            self._counts[event] += 1
+        return rewards
+
+
+def _by_event(option: str, table: Mapping[str, Any] | None) -> dict[str, float]:
+    """TOML reads `zap.source = 1` as a table within a table."""
+    amounts = flattened(dict(table or {})) if isinstance(table, Mapping | None) else {"": None}
+    if not all(type(x) in (int, float) for x in amounts.values()):
+        raise InputError(
+            f"{option} must give numbers for events, as in {option}.zap.source=-1, not {table}."
+        )
+    return amounts
 
 
 class InequityAversion(Reward):
@@ -96,4 +155,8 @@ class InequityAversion(Reward):
         return step.rewards - self._penalty
 
 
-REWARDS: dict[str, type[Reward]] = {"prosocial": Prosocial, "inequity_aversion": InequityAversion}
+REWARDS: dict[str, type[Reward]] = {
+    "prosocial": Prosocial,
+    "event_bonus": EventBonus,
+    "inequity_aversion": InequityAversion,
+}

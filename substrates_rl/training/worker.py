@@ -50,7 +50,13 @@ class TrainingWorker:
         if place.worker < job.learners:
             rows = share(len(job.rows), min(place.workers, job.learners), place.worker)
             optimiser = StackedAdam(
-                job.network, parameters, job.rows.groups, rows, self._barrier, config.device
+                job.network,
+                parameters,
+                job.rows.groups,
+                rows,
+                self._barrier,
+                config.device,
+                muon=config.ppo.optimiser == "muon",
             )
             self._learner = make_learner(optimiser, rows)
 

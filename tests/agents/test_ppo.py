@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 
 from substrates_rl.agents.kernels.adam import EPSILON, adam_step, adam_step_reference
 from substrates_rl.agents.network import Outputs
-from substrates_rl.agents.ppo import ppo_loss
+from substrates_rl.agents.ppo import _standardised, ppo_loss
 from substrates_rl.agents.returns import generalised_advantage, running_returns
 from substrates_rl.agents.settings import PPOSettings
+from substrates_rl.errors import InputError
 
 
 @given(st.integers(0, 1000), st.floats(0, 1), st.floats(0, 1))
@@ -67,3 +68,23 @@ def test_adam_equals_torchs(step):
         optimiser.step()
         step(ours, moments, gradient, torch.tensor(0.5), 0.01, number)
     torch.testing.assert_close(ours, theirs.detach())
+
+
+@pytest.mark.parametrize(("size", "damping", "expected"), [(0.01, 0, 1), (0.05, 0.2, 0.2)])
+def test_damping_keeps_faint_advantages_faint(size, damping, expected):
+    values = 3 + size * torch.tensor([[[1.0, -1.0]]])
+    found = _standardised(values, torch.ones_like(values), damping)
+    assert found.ravel().tolist() == pytest.approx([expected, -expected], rel=1e-3)
+
+
+def test_schedules_are_linear_and_then_stay():
+    settings = PPOSettings(
+        learning_rate=0.5, final_learning_rate=0.1, entropy_cost=0.3, anneal_steps="1k"
+    )
+    later = [settings.after(steps) for steps in (0, 250, 1000, 5000)]
+    assert [now.learning_rate for now in later] == pytest.approx([0.5, 0.4, 0.1, 0.1])
+    assert {now.entropy_cost for now in later} == {0.3}
+    assert settings.replace(final_entropy_cost=0).after(500).entropy_cost == pytest.approx(0.15)
+    for half in ({"anneal_steps": 10}, {"final_entropy_cost": 0}):
+        with pytest.raises(InputError, match="or neither"):
+            PPOSettings(**half)

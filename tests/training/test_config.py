@@ -51,6 +51,7 @@ def test_a_pasted_no_break_space_is_named():
         ({"ppo": {"epochs": 10**9}}, "ppo.epochs .* 1000"),
         ({"rollout": {"steps": 100}}, "rollout.steps = 96 or 128"),
         ({"envs": 4}, "did you mean 'rollout.envs'"),
+        ({"lerning_rate": 1}, "did you mean 'ppo.learning_rate'"),
         ({"rollout": 4}, "rollout = 4"),
         ({"rollout": {"envs": 10**9}}, "rollout.envs .* 4096"),
         ({"ppo": {"epoch": 1}}, "did you mean 'ppo.epochs'"),

@@ -35,7 +35,10 @@ def test_the_gpus_operations_equal_the_kernels_and_stay_on_their_device(changes)
 
 
 @needs_gpu
-@pytest.mark.parametrize("changes", [*VARIANTS, *({"algorithm": a} for a in ("dqn", "sac", "td3"))])
+@pytest.mark.parametrize(
+    "changes",
+    [*VARIANTS, {"recipe": "general"}, *({"algorithm": a} for a in ("dqn", "sac", "td3"))],
+)
 def test_an_update_on_the_gpu_equals_the_cpus(changes):
     steps = []
     for device in ("cpu", "cuda"):

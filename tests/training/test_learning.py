@@ -46,6 +46,27 @@ def test_every_sequence_counts_up_within_one_episode_and_seat():
     assert len(tag.unique()) == 3 * 3  # No two environments share an episode.
 
 
+def test_episodes_that_are_cut_off_start_staggered_and_are_bootstrapped():
+    rollout = {"envs": 3, "steps": 16, "episode_steps": 6}
+    with probes.probe_trainer(probes.Counter, rollout=rollout) as trainer:
+        line, buffer = trainer.update(), trainer.buffer
+    ends = [np.flatnonzero(own).tolist() for own in buffer["last"][0].T]
+    assert ends == [[1, 7, 13], [3, 9, 15], [5, 11]]
+    assert buffer["bootstrap"][buffer["last"]].all()
+    assert line["episode_length"] == (2 + 4 + 6 * 6) / 8
+
+
+def test_an_annealed_run_slows_down_at_the_step_that_it_names():
+    ppo = {"anneal_steps": 64, "final_learning_rate": 1e-9}
+    with probes.probe_trainer(probes.Counter, ppo=ppo) as trainer:
+        moved = []
+        for _ in range(3):
+            before = trainer.parameters["weights"].copy()
+            trainer.update()
+            moved.append(np.abs(trainer.parameters["weights"] - before).max())
+    assert moved[0] > moved[1] > 1e-4 > 1e-7 > moved[2]
+
+
 def test_seats_are_shuffled_within_each_role_every_episode():
     roles = ["a", "b", "a", "b", "b"]
     with probes.probe_trainer(probes.Counter, roles, rollout={"envs": 1, "steps": 440}) as trainer:
@@ -107,12 +128,17 @@ def test_a_termination_is():
 
 
 @pytest.mark.parametrize(
-    ("core", "low", "high"), [("lstm", 0.9, 1), ("gru", 0.9, 1), ("none", 0.35, 0.6)]
+    ("core", "optimiser", "low", "high"),
+    [
+        ("lstm", "adam", 0.9, 1),
+        ("lstm", "muon", 0.9, 1),
+        ("gru", "adam", 0.9, 1),
+        ("none", "adam", 0.35, 0.6),
+    ],
 )
-def test_delayed_recall_needs_a_recurrent_core(core, low, high):
-    settings = LEARNING | {
-        "ppo": {"sequence_length": 10, "learning_rate": 0.003, "entropy_cost": 0.1}
-    }
+def test_delayed_recall_needs_a_recurrent_core(core, optimiser, low, high):
+    ppo = {"sequence_length": 10, "learning_rate": 0.003, "entropy_cost": 0.1}
+    settings = LEARNING | {"ppo": ppo | {"optimiser": optimiser}}
     with probes.probe_trainer(probes.DelayedRecall, network={"core": core}, **settings) as trainer:
         returns = [trainer.update()["per_capita_return"] for _ in range(120)]
     assert low <= np.mean(returns[-10:]) <= high

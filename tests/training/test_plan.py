@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 import substrates_rl as srl
+from substrates_rl.nesting import merge, nested
 from substrates_rl.rollout.cores import memory_limits
 from substrates_rl.training import plan as planning
-from substrates_rl.training.config import merge, nested
 from substrates_rl.training.footprint import Footprint
 from substrates_rl.training.job import Job
 from substrates_rl.training.trainer import Trainer

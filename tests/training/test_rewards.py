@@ -3,19 +3,35 @@ import pytest
 
 import substrates_rl as srl
 from substrates_rl.engine.catalogue import load_substrate
+from substrates_rl.engine.events import Event
 from substrates_rl.training.job import Job
-from substrates_rl.training.rewards import InequityAversion, Prosocial
+from substrates_rl.training.rewards import EventBonus, InequityAversion, Prosocial
 from substrates_rl.training.trainer import Trainer
 from tests import probes
 from tests.helpers import EXAMPLES, TINY_FLAGS, tiny_config
 
 
-def step(rewards, agents):
-    return srl.Transition(np.array(rewards, float), np.zeros(len(agents)), [], {}, np.array(agents))
+def step(rewards, agents, events=()):
+    events, actions = [Event(*event) for event in events], np.zeros(len(agents))
+    return srl.Transition(np.array(rewards, float), actions, events, {}, np.array(agents))
 
 
 def test_the_prosocial_mix_follows_each_agent_to_its_seat():
     assert Prosocial(3, [0, 0.5, 1])(step([6, 0, 0], agents=[1, 2, 0])).tolist() == [4, 2, 0]
+
+
+def test_among_earners_the_others_get_nothing():
+    assert Prosocial(3, 0.5, "earners")(step([5, 0, 1], [0, 1, 2])).tolist() == [4, 0, 2]
+
+
+def test_a_fading_bonus_shrinks_for_each_seat_apart_until_the_episode_ends():
+    reward = EventBonus(2, {"zap": {"source": -1}, "world.dawn": 10}, {"claim": 8}, decay=0.5)
+    for _ in range(2):
+        reward.reset()
+        events = [("claim", 0), ("claim", 0), ("zap.source", 1), ("zap.target", 0)]
+        assert reward(step([1, 0], [0, 1], events)).tolist() == [13, -1]
+        events = [("claim", 0), ("claim", 1), ("world.dawn", None)]
+        assert reward(step([0, 0], [0, 1], events)).tolist() == [12, 18]
 
 
 def test_inequity_aversion_equals_its_formula():
@@ -75,6 +91,7 @@ def test_the_example_fines_the_zaps_that_the_metrics_count():
     assert line["events"]["edible_consumed"] == pytest.approx(line["per_capita_return"])
     assert line["training_return"] <= line["per_capita_return"] - 2 * line["events"]["zap.source"]
     assert 0 < line["equality"] < 1
+    assert set(line["events"]) <= substrate.event_names()
 
 
 @pytest.mark.parametrize(
@@ -85,6 +102,13 @@ def test_the_example_fines_the_zaps_that_the_metrics_count():
         ("--reward prosocial --reward-options mix=2", "from 0 to 1"),
         ("--reward prosocial --reward-options mix=[0,1,1]", "each of 2 agents"),
         ("--reward prosocial --reward-options mix", "KEY=VALUE"),
+        ("--reward prosocial --reward-options among=us", "all or earners"),
+        ("--reward event_bonus", "give a bonus"),
+        ("--reward event_bonus --reward-options bonus=1", "numbers for events"),
+        ("--reward event_bonus --reward-options fading.coin_consumed=high", "numbers for events"),
+        ("--reward event_bonus --reward-options bonus.coin=1", "did you mean 'coin_consumed'"),
+        ("--reward event_bonus --reward-options bonus.zap=1", "did you mean 'zap.source'"),
+        ("--reward event_bonus --reward-options bonus.coin_consumed=1 decay=2", "from 0 to 1"),
         ("--reward-options mix=1", "needs a reward"),
         ("--reward mine.py:Scalar", "mine.py:Scalar must give a finite reward for each of 2 seats"),
         (

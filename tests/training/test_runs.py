@@ -65,6 +65,7 @@ def test_the_stored_config_repeats_the_run_and_another_seed_does_not(kitchen_run
         ),
         (5, {"rollout": {"envs": 4, "steps": 128}, "ppo": {"minibatches": 1}, "steps": 2048}),
         (3, {"rollout": {"envs": 4}, "network": {"sharing": "role", "core": "gru"}, "steps": 192}),
+        (3, {"recipe": "cooking", "rollout": {"envs": 3, "episode_steps": 20}, "steps": 96}),
     ],
 )
 def test_any_number_of_workers_gives_the_same_bits(workers, changes, monkeypatch):

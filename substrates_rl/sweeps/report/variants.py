@@ -5,10 +5,11 @@ import dataclasses
 import json
 from typing import Any
 
+from substrates_rl.nesting import flattened
 from substrates_rl.plugins import substrate_label
 from substrates_rl.sweeps.grid import as_text, without_folder
 from substrates_rl.sweeps.report.runs import RunData
-from substrates_rl.training.config import LEARNING_TABLES, flattened
+from substrates_rl.training.config import LEARNING_TABLES
 
 # These change how a run is carried out, and not what it learns.
 _INCIDENTAL = {"seed", "workers", "device", "checkpoint_seconds", "keep_checkpoints"}

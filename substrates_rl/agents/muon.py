@@ -1,0 +1,35 @@
+"""Muon (Jordan et al., 2024): a matrix steps along its momentum, with singular values near 1.
+
+So rare directions, such as those of a seldom seen tile, learn as fast as common ones.
+"""
+
+import math
+
+import torch
+
+_MOMENTUM = 0.9
+_ITERATIONS = 5
+_COEFFICIENTS = 3.4445, -4.7750, 2.0315  # Of the Newton-Schulz polynomial.
+_STEP_SIZE = 0.2  # A step's root mean square, over the learning rate; about what Adam's is.
+
+
+def orthogonalised(matrix: torch.Tensor) -> torch.Tensor:
+    """Keeps the singular vectors, and brings all but the faintest singular values to 0.7..1.2."""
+    if len(matrix) > matrix.shape[1]:
+        return orthogonalised(matrix.T).T
+    x, (a, b, c) = matrix / (matrix.norm() + 1e-12), _COEFFICIENTS
+    for _ in range(_ITERATIONS):
+        gram = x @ x.T
+        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    return x
+
+
+def muon_step(
+    weight: torch.Tensor, momentum: torch.Tensor, gradient: torch.Tensor, rate: float
+) -> None:
+    """A convolution's weight counts as the matrix [output, all else]."""
+    momentum.lerp_(gradient, 1 - _MOMENTUM)
+    # A dead unit's momentum would decay into subnormal numbers, which many CPUs handle slowly.
+    momentum.masked_fill_(momentum.abs() < 1e-15, 0)
+    step = orthogonalised(gradient.lerp(momentum, _MOMENTUM).flatten(1))
+    weight.sub_(step.reshape(weight.shape), alpha=rate * _STEP_SIZE * math.sqrt(max(step.shape)))
