@@ -8,6 +8,7 @@ from torch import Tensor
 
 from substrates_rl.agents import multistep
 from substrates_rl.agents.behaviour import SAMPLING, Behaviour
+from substrates_rl.agents.per_action import taken
 from substrates_rl.agents.settings import ReplaySettings
 
 ACTOR_WEIGHTS = ("policy.weight", "policy.bias")
@@ -101,15 +102,6 @@ def off_policy_loss(
         statistics["largest_value"] = (q[0].abs() * (moment.weight > 0)).flatten(1).amax(1)
         errors = (q - target).abs().mean(0)
     return mean(critic + actor), errors, statistics
-
-
-def taken(values: Tensor, action: Tensor) -> Tensor:
-    """[..., action] -> [...], at the actions that were taken."""
-    return values.gather(-1, action[..., None].expand(*values.shape[:-1], 1))[..., 0]
-
-
-def entropy_of(log_probs: Tensor) -> Tensor:
-    return -(log_probs.exp() * log_probs).sum(-1)
 
 
 def scheduled(start: float, end: float, exploration: float) -> float:

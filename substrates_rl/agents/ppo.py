@@ -7,6 +7,7 @@ import torch
 
 from substrates_rl.agents.network import VECTOR, Inputs, Network, Outputs
 from substrates_rl.agents.optimiser import StackedAdam
+from substrates_rl.agents.per_action import entropy_of, taken
 from substrates_rl.agents.returns import generalised_advantage
 from substrates_rl.agents.reward_scale import RewardScale, scaled
 from substrates_rl.agents.rows import Groups
@@ -33,12 +34,12 @@ def ppo_loss(
 
     extra = {f"{name}_loss": term for name, term in (extra_losses or {}).items()}
     log_probs = outputs.logits.log_softmax(-1)
-    log_ratio = log_probs.gather(-1, batch["action"][..., None])[..., 0] - batch["log_prob"]
+    log_ratio = taken(log_probs, batch["action"]) - batch["log_prob"]
     ratio, advantage = log_ratio.exp(), batch["advantage"]
     clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
     policy = -torch.minimum(ratio * advantage, clipped * advantage)
     value = 0.5 * (outputs.value - batch["target"]).square()
-    entropy = -(log_probs.exp() * log_probs).sum(-1)
+    entropy = entropy_of(log_probs)
     loss = policy + settings.value_cost * value - settings.entropy_cost * entropy
     loss = sum(extra.values(), loss)
     with torch.no_grad():

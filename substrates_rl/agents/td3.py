@@ -11,9 +11,9 @@ from substrates_rl.agents.off_policy import (
     Estimates,
     Moment,
     OffPolicyAlgorithm,
-    entropy_of,
     scheduled,
 )
+from substrates_rl.agents.per_action import entropy_of
 from substrates_rl.agents.settings import TD3Settings
 
 

@@ -10,6 +10,7 @@ import tree
 from substrates_rl import plugins
 from substrates_rl.agents.any_core import initial_leaves
 from substrates_rl.agents.network import Network
+from substrates_rl.agents.per_action import taken
 from substrates_rl.agents.ppo import minibatch_inputs
 from substrates_rl.errors import InputError
 from substrates_rl.training.config import LEARNING_TABLES, Config
@@ -115,5 +116,5 @@ def _log_probability_gap(trainer: Trainer, weights: torch.Tensor) -> float:
     logits = network.bind(network.layout.views(weights))(
         minibatch_inputs(network, batch, tiles), state
     ).logits
-    recomputed = logits.log_softmax(-1).gather(-1, batch.fields["action"][..., None])[..., 0]
+    recomputed = taken(logits.log_softmax(-1), batch.fields["action"])
     return float((recomputed - batch.fields["log_prob"]).abs().max())
