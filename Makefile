@@ -33,7 +33,7 @@ kernels: .venv/installed-dev
 	$(BIN)/python -c "import substrates_rl.training.trainer"
 
 test-tensorflow: .venv/installed-dev
-	TEST_TENSORFLOW=1 $(BIN)/pytest -q -s tests/evaluation/test_against_tensorflow.py
+	TEST_TENSORFLOW=1 $(BIN)/pytest -q -s tests/players/test_against_tensorflow.py
 
 benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks.training

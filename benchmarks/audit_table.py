@@ -4,7 +4,8 @@ import json
 
 import substrates_rl as srl
 from benchmarks import measure
-from substrates_rl.audits.known import KNOWN_FILE, summary
+from substrates_rl.adapters.unsafe_sizes import KNOWN_FILE
+from substrates_rl.audits.text import summary
 
 
 def main() -> None:

@@ -11,8 +11,8 @@ from pathlib import Path
 from benchmarks import measure
 from benchmarks.measure import Sample
 from benchmarks.venvs import peer_command
-from substrates_rl.evaluation.assets import bots_folder
-from substrates_rl.rollout.cores import usable_cores
+from substrates_rl.players.bot_files import bots_folder
+from substrates_rl.runtime.resources import usable_cores
 
 SCENARIOS = ("clean_up_0", "prisoners_dilemma_in_the_matrix__arena_0")
 

@@ -12,7 +12,7 @@ from typing import Any
 import substrates_rl as srl
 from benchmarks import measure
 from benchmarks.training import STANDARD_JOB
-from substrates_rl.training.job import Job
+from substrates_rl.training.resolve import resolve
 from substrates_rl.training.trainer import Trainer
 
 VARIANTS: dict[str, dict[str, Any]] = {
@@ -33,7 +33,8 @@ def main() -> None:
     seconds: dict[str, list[float]] = {name: [] for name in VARIANTS}
     with contextlib.ExitStack() as stack:
         trainers = {
-            n: stack.enter_context(Trainer(Job(standard.replace(**c)))) for n, c in VARIANTS.items()
+            n: stack.enter_context(Trainer(resolve(standard.replace(**c))))
+            for n, c in VARIANTS.items()
         }
         for _ in range(1 + arguments.updates):
             for name, trainer in trainers.items():

@@ -9,8 +9,8 @@ import torch
 
 from encoders.convolutions import OUTPUT_CHANNELS, WINDOW
 from encoders.kernels.affine import product
-from substrates_rl.rollout.cores import usable_cores
-from substrates_rl.training.job import Job
+from substrates_rl.runtime.resources import usable_cores
+from substrates_rl.training.resolve import ResolvedConfig
 
 _EPISODES, _SIDE = 5, 512
 
@@ -25,26 +25,29 @@ class Limit(NamedTuple):
         return usable_cores() / (self.engine_seconds + self.operations / self.operations_per_second)
 
 
-def measure_limit(job: Job) -> Limit:
-    return Limit(_engine_seconds(job), _operations(job), _matrix_product_rate())
+def measure_limit(resolved: ResolvedConfig) -> Limit:
+    return Limit(_engine_seconds(resolved), _operations(resolved), _matrix_product_rate())
 
 
-def _engine_seconds(job: Job) -> float:
+def _engine_seconds(resolved: ResolvedConfig) -> float:
     """Whole episodes of random play, with resets, and with no observation but the rewards."""
-    level, generator = job.adapter.level(job.roles), np.random.default_rng(0)
-    actions = generator.integers(job.network.actions, size=(10_000, len(job.roles)))
+    level, generator = (
+        resolved.network.adapter.level(resolved.seating.agent_roles),
+        np.random.default_rng(0),
+    )
+    actions = generator.integers(resolved.network.actions, size=(10_000, resolved.seating.agents))
     start, steps = time.perf_counter(), 0
     for seed in range(_EPISODES):
         level.reset(seed)
         steps += next(count for count, row in enumerate(actions, 1) if level.step(row))
-    return (time.perf_counter() - start) / steps / len(job.roles)
+    return (time.perf_counter() - start) / steps / resolved.seating.agents
 
 
-def _operations(job: Job) -> float:
+def _operations(resolved: ResolvedConfig) -> float:
     """The dense layers' products and the lookup's additions: once to act, and in every epoch."""
-    shapes, epochs = job.network.layout.shapes, job.config.ppo.epochs
+    shapes, epochs = resolved.network.layout.shapes, resolved.config.ppo.epochs
     dense = sum(shape.numel() for shape in shapes.values() if len(shape) == 2)
-    view = job.network.views["RGB"]
+    view = resolved.network.views["RGB"]
     windows = (view.rows - WINDOW + 1) * (view.columns - WINDOW + 1)
     additions = windows * WINDOW**2 * OUTPUT_CHANNELS
     return 2 * dense * (1 + 3 * epochs) + additions * (1 + 2 * epochs)

@@ -15,8 +15,8 @@ from typing import Any
 
 import psutil
 
-from substrates_rl.rollout.cores import usable_cores
-from substrates_rl.training.memory import tree_bytes
+from substrates_rl.runtime.memory import tree_bytes
+from substrates_rl.runtime.resources import usable_cores
 
 REPOSITORY = Path(__file__).parent.parent
 _SECONDS_BETWEEN_SAMPLES = 1.0  # Reading PSS walks page tables, so it is done sparingly.

@@ -9,15 +9,16 @@ from benchmarks.venvs import peer_command
 from scenarios.scoring import Estimate, estimate
 from scenarios.spec import ScenarioError
 from substrates_rl.engine.catalogue import load_substrate
-from substrates_rl.evaluation import assets
-from substrates_rl.evaluation.background import Backgrounds
-from substrates_rl.evaluation.selection import all_official
+from substrates_rl.evaluation.published import load_baselines
+from substrates_rl.players import bot_files
+from substrates_rl.players.background import Backgrounds
+from substrates_rl.players.selection import all_official
 
 _PUBLISHED_EPISODES = 100
 
 
 def runnable_scenarios() -> list[str]:
-    backgrounds, names = Backgrounds(assets.bots_folder()), []
+    backgrounds, names = Backgrounds(bot_files.bots_folder()), []
     for name, scenario in all_official().items():
         try:
             backgrounds.resolve(scenario, load_substrate(scenario.substrate))
@@ -43,7 +44,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--stock-episodes", type=int, default=0, help="also run stock Melting Pot")
     arguments = parser.parse_args()
-    baselines, bots = assets.load_baselines(), assets.bots_folder()
+    baselines, bots = load_baselines(), bot_files.bots_folder()
     if baselines is None or bots is None:
         parser.error("run `substrates-rl fetch bots` and `substrates-rl fetch baselines` first")
     names = arguments.scenarios or [name for name in runnable_scenarios() if name in baselines]

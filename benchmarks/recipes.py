@@ -11,9 +11,9 @@ from typing import Any
 
 import substrates_rl as srl
 from benchmarks import measure
+from substrates_rl.config.recipes import recipes
 from substrates_rl.evaluation.results import SCORES_FILE
-from substrates_rl.evaluation.selection import official_for
-from substrates_rl.training.recipes import recipes
+from substrates_rl.players.selection import official_for
 
 TARGETS = (
     "territory__open_2",

@@ -9,7 +9,7 @@ import psutil
 import substrates_rl as srl
 from benchmarks import measure
 from substrates_rl.buffers.replay import Replay
-from substrates_rl.training.job import Job
+from substrates_rl.training.resolve import resolve
 from substrates_rl.training.trainer import Trainer
 
 _STEPS = 1_000_000
@@ -17,10 +17,11 @@ _STEPS = 1_000_000
 
 def resident_bytes_when_full() -> tuple[int, int]:
     """Fills a replay with copies of one real rollout. Gives its steps, and the process's growth."""
-    job = Job(srl.Config(algorithm="dqn", workers=1, replay={"capacity": _STEPS}))
-    with Trainer(job) as trainer:
+    resolved = resolve(srl.Config(algorithm="dqn", workers=1, replay={"capacity": _STEPS}))
+    assert resolved.dimensions.replay
+    with Trainer(resolved) as trainer:
         trainer.update()
-        before, replay = psutil.Process().memory_info().rss, Replay(job.replay_shape())
+        before, replay = psutil.Process().memory_info().rss, Replay(resolved.dimensions.replay)
         while replay.steps < _STEPS:
             replay.append(trainer.buffer)
         return replay.steps, psutil.Process().memory_info().rss - before
@@ -32,7 +33,7 @@ def speed_ratios(algorithm: str, updates: int) -> list[float]:
         srl.Config(algorithm=algorithm, replay={"n_steps": n, "warmup_steps": 0}) for n in (5, 1)
     ]
     with contextlib.ExitStack() as stack:
-        trainers = [stack.enter_context(Trainer(Job(config))) for config in configs]
+        trainers = [stack.enter_context(Trainer(resolve(config))) for config in configs]
         seconds = [
             [measure.timed(trainer.update) for trainer in trainers] for _ in range(updates + 1)
         ]

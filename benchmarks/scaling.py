@@ -4,8 +4,8 @@ import argparse
 
 import substrates_rl as srl
 from benchmarks import measure
-from substrates_rl.training.job import Job
 from substrates_rl.training.metrics import STAGES
+from substrates_rl.training.resolve import resolve
 from substrates_rl.training.trainer import Trainer
 
 
@@ -18,14 +18,22 @@ def main() -> None:
     arguments = parser.parse_args()
     rows = []
     for cores in arguments.cores:
-        job = Job(srl.Config().replace(rollout={"envs": cores}))
-        with Trainer(job) as trainer:
+        resolved = resolve(srl.Config().replace(rollout={"envs": cores}))
+        with Trainer(resolved) as trainer:
             _, *lines = (trainer.update() for _ in range(1 + arguments.updates))
         serial = sum(line["serial_seconds"] for line in lines) / len(lines)
         stages = sum(line[f"{stage}_seconds"] for line in lines for stage in STAGES)
-        parallel = job.workers * stages / len(lines)
-        bound = (serial + parallel) / (serial + parallel / min(cores, job.learners))
-        rows.append([cores, job.learners, f"{parallel:.2f}", f"{serial:.4f}", f"{bound:.1f}×"])
+        parallel = resolved.dimensions.workers * stages / len(lines)
+        bound = (serial + parallel) / (serial + parallel / min(cores, resolved.dimensions.learners))
+        rows.append(
+            [
+                cores,
+                resolved.dimensions.learners,
+                f"{parallel:.2f}",
+                f"{serial:.4f}",
+                f"{bound:.1f}×",
+            ]
+        )
     header = ["Environments and cores", "Rows to learn", "Workers' seconds", "Serial seconds"]
     measure.print_table([*header, "Amdahl's bound"], rows)
     print(f"\n{measure.hardware()}")

@@ -6,23 +6,23 @@ import time
 import substrates_rl as srl
 from benchmarks import measure
 from substrates_rl.engine.catalogue import melting_pot_names
-from substrates_rl.training.job import Job
+from substrates_rl.training.resolve import resolve
 from substrates_rl.training.trainer import Trainer
 
 
 def measure_substrate(name: str, updates: int) -> list[object]:
     """A few updates hold few resets, so a reset is timed apart, and left out of the speed."""
-    job = Job(srl.Config(substrate=name))
-    with Trainer(job) as trainer:
+    resolved = resolve(srl.Config(substrate=name))
+    with Trainer(resolved) as trainer:
         _, *lines = (trainer.update() for _ in range(1 + updates))
     lines = [line for line in lines if not line["episodes"]] or lines
-    seconds = sum(job.steps_per_update / line["steps_per_second"] for line in lines)
+    seconds = sum(resolved.dimensions.steps_per_update / line["steps_per_second"] for line in lines)
     engine = sum(line["engine_seconds"] for line in lines) / seconds
-    level, start = job.adapter.level(job.roles), time.perf_counter()
+    level, start = resolved.network.adapter.level(resolved.seating.agent_roles), time.perf_counter()
     level.reset(0)
     reset = time.perf_counter() - start
-    speed = len(lines) * job.steps_per_update / seconds
-    return [name, len(job.roles), f"{speed:,.0f}", f"{engine:.0%}", f"{reset:.2f}"]
+    speed = len(lines) * resolved.dimensions.steps_per_update / seconds
+    return [name, resolved.seating.agents, f"{speed:,.0f}", f"{engine:.0%}", f"{reset:.2f}"]
 
 
 def main() -> None:

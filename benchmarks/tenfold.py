@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks import measure
 from benchmarks.training import STANDARD_JOB
 from substrates_rl.evaluation.evaluate import DEFAULT_EPISODES
-from substrates_rl.training.log import read_metrics
+from substrates_rl.runs.metrics_log import read_metrics
 
 COMMAND = [sys.executable, "-m", "substrates_rl"]
 USUAL_ENVS, STEPS_PER_ENV, UPDATES = 8, 8 * 128, 4

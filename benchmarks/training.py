@@ -13,10 +13,10 @@ from benchmarks import measure
 from benchmarks.limit import measure_limit
 from benchmarks.measure import Sample
 from benchmarks.venvs import peer_command
-from substrates_rl.training.config import Config
-from substrates_rl.training.job import Job
-from substrates_rl.training.log import read_metrics
+from substrates_rl.config.schema import Config
+from substrates_rl.runs.metrics_log import read_metrics
 from substrates_rl.training.metrics import STAGES
+from substrates_rl.training.resolve import resolve
 
 STANDARD_JOB = Path(__file__).with_name("standard_job.toml")
 COMMAND = (sys.executable, "-m", "substrates_rl")
@@ -97,7 +97,7 @@ def print_results(samples: dict[str, list[Sample]]) -> None:
 
 
 def print_limits(samples: Sequence[Sample]) -> None:
-    limit = measure_limit(Job(Config.load(STANDARD_JOB)))
+    limit = measure_limit(resolve(Config.load(STANDARD_JOB)))
     help_seconds = min(measure.run([*COMMAND, "train", "--help"]).seconds for _ in range(3))
     print(
         f"\nLimit: {limit.speed:,.0f} agent steps a second, from {1e6 * limit.engine_seconds:.0f} "

@@ -87,9 +87,9 @@ def cli(capfd):
 
 @pytest.fixture
 def short_episodes(monkeypatch):
-    """Cuts off the episodes of evaluations and environment APIs, in this process."""
+    """Cuts off every episode in this process after 12 steps."""
     from substrates_rl.engine.level import Outcome
-    from substrates_rl.evaluation.episode import Episode
+    from substrates_rl.players.episode import Episode
 
     step = Episode.step
 

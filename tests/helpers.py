@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import substrates_rl as srl
-from substrates_rl.nesting import merge
+from substrates_rl._util.nesting import merge
 
 REPOSITORY = Path(__file__).parent.parent
 EXAMPLES = REPOSITORY / "examples"

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from substrates_rl.engine.level import ArraySpec, Level, Outcome
+from substrates_rl.engine.level import Level, Outcome
 from substrates_rl.engine.substrate import Substrate
-from substrates_rl.training.job import Job
+from substrates_rl.specs import ArraySpec
+from substrates_rl.training.resolve import resolve
 from substrates_rl.training.trainer import Trainer
 from tests.helpers import tiny_config
 
@@ -101,4 +102,4 @@ class Probe(Substrate):
 
 def probe_trainer(kind, roles=("default", "default"), network=(), **changes):
     config = tiny_config(network={"mlp": [32], "core_size": 32, **dict(network)}, **changes)
-    return Trainer(Job(config, Probe(kind, roles)))
+    return Trainer(resolve(config, Probe(kind, roles)))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from substrates_rl.buffers.replay import FINAL, Replay, ReplayShape, ending_specs
 from substrates_rl.buffers.rollout import RolloutBuffer
-from substrates_rl.engine.level import ArraySpec
+from substrates_rl.specs import ArraySpec
 
 AGENTS, ENVS = 2, 3
 SEEN, STATE = {"seen": ArraySpec((), np.dtype(np.int64))}, [ArraySpec((), np.dtype(np.int64))]

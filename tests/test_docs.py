@@ -1,5 +1,6 @@
 """Runs every page's commands and snippets, in order, with small rollouts and short episodes."""
 
+import dataclasses
 import inspect
 import re
 import shlex
@@ -14,7 +15,7 @@ import pytest
 import substrates_rl as srl
 from substrates_rl.cli.main import _COMMANDS
 from substrates_rl.sweeps import executors, trial
-from substrates_rl.training import job
+from substrates_rl.training import resolve
 from tests.helpers import EXAMPLES, REPOSITORY, tiny_config
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
@@ -29,7 +30,7 @@ def blocks(page):
 @pytest.fixture
 def in_miniature(monkeypatch, short_episodes):
     """Everything stays in this process, and an update of 16 steps counts as 200k."""
-    resolved = job._resolved
+    canonical, dimensions_of = resolve._canonical, resolve.dimensions_of
 
     def small(config, substrate):
         changes = {"rollout": {"envs": 1, "steps": 8}, "workers": 1}
@@ -37,15 +38,19 @@ def in_miniature(monkeypatch, short_episodes):
             changes["ppo"] = config.ppo.replace(sequence_length=4, minibatches=2)
         else:
             changes["replay"] = config.replay.replace(learn_every=8, capacity=5000)
-        return resolved(config.replace(seconds=config.seconds and 0.1, **changes), substrate)
+        return canonical(config.replace(seconds=config.seconds and 0.1, **changes), substrate)
 
     def run_here(assignments, home, running):
         for assignment in assignments:
             trial.work(assignment, home / assignment.trial.name, 1)
             yield assignment, None
 
-    monkeypatch.setattr(job, "_resolved", small)
-    monkeypatch.setattr(job.Job, "steps_per_update", 200_000)
+    monkeypatch.setattr(resolve, "_canonical", small)
+    monkeypatch.setattr(
+        resolve,
+        "dimensions_of",
+        lambda *args: dataclasses.replace(dimensions_of(*args), steps_per_update=200_000),
+    )
     monkeypatch.setattr(executors, "run_here", run_here)
     monkeypatch.setattr(trial, "os", types.SimpleNamespace(dup2=lambda *files: None))
     monkeypatch.setattr("substrates_rl.audits.audit.melting_pot_names", lambda: ["coins"])

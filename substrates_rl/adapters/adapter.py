@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from substrates_rl.adapters import guard
 from substrates_rl.adapters.layers import StableLayers
-from substrates_rl.adapters.spec import AdapterSpec
-from substrates_rl.engine.level import FULL_SPRITE_SIZE, ArraySpec, Level
+from substrates_rl.config import guard
+from substrates_rl.config.observation import AdapterSpec
+from substrates_rl.engine.level import FULL_SPRITE_SIZE, Level
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError, unknown_name
+from substrates_rl.specs import ArraySpec
 
 LAYER = "LAYER"
 PIXEL_KEYS = ("RGB", "WORLD.RGB")

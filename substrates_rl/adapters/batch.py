@@ -8,7 +8,8 @@ import numpy as np
 from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.adapters.drawn import DrawnCells
 from substrates_rl.adapters.tiles import TileDictionary
-from substrates_rl.engine.level import ArraySpec, Level
+from substrates_rl.engine.level import Level
+from substrates_rl.specs import ArraySpec
 
 _MOST_TILES = 1024  # An actor's table takes 2 kB for each tile and agent.
 
@@ -74,7 +75,7 @@ class ObservationBatch:
             part[:] = np.array(by_level)[columns, seats]
 
     def forget_level(self, level: Level) -> None:
-        """Call this when a level is reset: its sprites may be drawn otherwise from then on."""
+        """Drops what is cached about a level. Call this when its episode ends."""
         self._drawn.pop(level, None)
 
     def tiles(self) -> dict[str, np.ndarray]:

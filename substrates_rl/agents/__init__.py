@@ -1,1 +1,1 @@
-"""Networks, learning rules, populations and checkpoints."""
+"""Keeps `substrates_rl.agents.multistep`, a released import path."""

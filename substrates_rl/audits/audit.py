@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from substrates_rl import files
+from substrates_rl._util import files
+from substrates_rl._util.terminal import progress_bar
 from substrates_rl.audits.confusions import Confusion, Tiles
 from substrates_rl.audits.survey import RESCALINGS, SMALL_SIZES, survey
+from substrates_rl.config.settings import Count, Settings, Whole, setting
 from substrates_rl.engine.catalogue import load_substrate, melting_pot_names
 from substrates_rl.engine.level import FULL_SPRITE_SIZE
-from substrates_rl.plugins import substrate_label
-from substrates_rl.rollout.cores import usable_cores
-from substrates_rl.rollout.pool import Pool
-from substrates_rl.settings import Count, Settings, Whole, setting
-from substrates_rl.terminal import progress_bar
+from substrates_rl.plugins.references import substrate_label
+from substrates_rl.runtime.pool import Pool
+from substrates_rl.runtime.resources import usable_cores
 
 DEFAULT_STEPS = 600
 
@@ -57,7 +57,7 @@ def audit(
 
 
 class _Auditor:
-    def __init__(self, options: _Options, folder: Path | None, place: object) -> None:
+    def __init__(self, options: _Options, folder: Path | None, context: object) -> None:
         self._options, self._folder = options, folder
 
     def audit(self, name: str) -> dict[str, Any]:

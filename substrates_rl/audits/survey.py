@@ -4,10 +4,10 @@ import dataclasses
 
 import numpy as np
 
+from substrates_rl._util.seeds import derive_seed
 from substrates_rl.adapters.area import area_pool
 from substrates_rl.adapters.tiles import TileDictionary
 from substrates_rl.engine.level import FULL_SPRITE_SIZE, Level
-from substrates_rl.engine.seeds import derive_seed
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError
 

@@ -3,16 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from substrates_rl.adapters.unsafe_sizes import as_flags
+
 _MOST_LINES = 8
 
 
 def describe_pair(things: Sequence[str]) -> str:
     first, second = things
     return f"{first} vanishes" if second == "floor" else f"{first} looks like {second}"
-
-
-def as_flags(sprite_size: int, rescale: str) -> str:
-    return f"--sprite-size {sprite_size}" + f" --rescale {rescale}" * (sprite_size < 8)
 
 
 def describe(result: Mapping[str, Any]) -> str:
@@ -40,3 +38,13 @@ def describe(result: Mapping[str, Any]) -> str:
     if result["picture"]:
         lines.append(f"  Picture: {result['picture']}")
     return "\n".join(lines)
+
+
+def summary(result: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """For each unsafe choice, such as "1 engine": how many confusions matter, and the first."""
+    return {
+        f"{size} {rescale}": [len(pairs), describe_pair(pairs[0])]
+        for rescale, by_size in result["mattering"].items()
+        for size, pairs in by_size.items()
+        if pairs
+    }

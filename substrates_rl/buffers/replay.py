@@ -13,7 +13,7 @@ import numpy as np
 
 from substrates_rl.buffers.rollout import RolloutBuffer
 from substrates_rl.buffers.shared import SharedArrays
-from substrates_rl.engine.level import ArraySpec
+from substrates_rl.specs import ArraySpec
 
 FINAL = "final."  # Before a key: a rollout's field for the observation that an episode ended on.
 UNSEEN = np.inf  # The priority of a sequence with steps that no learner has met.
@@ -52,10 +52,19 @@ class ReplayShape(NamedTuple):
 
 
 class Windows(NamedTuple):
-    fields: dict[str, np.ndarray]  # [agent, burn_in + sequence_length + 1, sequence, ...]
+    """Sequences drawn from a replay, [agent, burn_in + sequence_length + 1, sequence, ...]."""
+
+    observations: dict[str, np.ndarray]
+    playing: np.ndarray
+    first: np.ndarray
+    previous_action: np.ndarray
+    action: np.ndarray
+    log_prob: np.ndarray
+    reward: np.ndarray
+    terminal: np.ndarray
     state: list[np.ndarray]  # [agent, sequence, ...], before each window's first row
     # These two are [agent, sequence_length, sequence], for the steps after the burn-in.
-    usable: np.ndarray  # The agent acted, and what came of it is stored.
+    usable: np.ndarray  # The agent acted, and the step's result is stored.
     goes_on: np.ndarray  # The next step is usable too, and is of the same episode.
 
 
@@ -122,7 +131,8 @@ class Replay:
         offsets = np.arange(shape.burn_in + shape.sequence_length + 1)[:, None]
         positions = self._starts(slots, envs)[:, None] + offsets
         index = agents[:, None, None], positions % shape.rows, envs[:, None]
-        fields = {name: self[name][index] for name in (*shape.observations, *_SCALARS)}
+        observations = {key: self[key][index] for key in shape.observations}
+        fields = {name: self[name][index] for name in _SCALARS}
         state = [self[name][agents[:, None], slots, envs] for name in self._state_names]
 
         # At the cursor and past it lie older rows, of another trajectory.
@@ -131,7 +141,7 @@ class Replay:
         usable = (fields["playing"] & is_stored)[:, steps] & is_stored[:, following]
         goes_on = np.zeros_like(usable)
         goes_on[:, :-1] = (usable & ~fields["first"][:, steps])[:, 1:]
-        return Windows(fields, state, usable, goes_on)
+        return Windows(observations, **fields, state=state, usable=usable, goes_on=goes_on)
 
     def _starts(self, slots: np.ndarray, envs: np.ndarray) -> np.ndarray:
         """How many rows were written before each slot's; negative for a slot that is empty."""

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 
 from substrates_rl.buffers.shared import SharedArrays
-from substrates_rl.engine.level import ArraySpec
 from substrates_rl.errors import InputError
+from substrates_rl.specs import ArraySpec
 
 _FLOAT, _INDEX, _FLAG = np.dtype(np.float32), np.dtype(np.int64), np.dtype(np.bool_)
 _SCALARS = {

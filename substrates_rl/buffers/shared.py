@@ -1,6 +1,5 @@
 """Named arrays in one block of memory that worker processes share."""
 
-import math
 import mmap
 import os
 import weakref
@@ -9,14 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from substrates_rl import files
-from substrates_rl.engine.level import ArraySpec
+from substrates_rl._util import files
+from substrates_rl.specs import ArraySpec, array_bytes
 
 _ALIGNMENT = 64
-
-
-def array_bytes(spec: ArraySpec) -> int:
-    return math.prod(spec.shape) * spec.dtype.itemsize
 
 
 class SharedArrays:

@@ -9,10 +9,10 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
+from substrates_rl._util.nesting import merge, nested
 from substrates_rl.cli.shared_flags import add_trust
+from substrates_rl.config.schema import Config, own_path, read_config_file, tables_with
 from substrates_rl.errors import InputError
-from substrates_rl.nesting import merge, nested
-from substrates_rl.training.config import Config, own_path, read_config_file, tables_with
 
 _PREFIX = "config."
 

@@ -9,7 +9,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from substrates_rl.doctor import PROBLEM, examine
+    from substrates_rl.cli.diagnostics import PROBLEM, examine
 
     findings = examine()
     if arguments.json:

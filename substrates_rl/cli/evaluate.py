@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
 
-    from substrates_rl import files
+    from substrates_rl._util import files
     from substrates_rl.evaluation.evaluate import evaluate
     from substrates_rl.evaluation.results import prepare_folder
     from substrates_rl.evaluation.table import print_evaluation

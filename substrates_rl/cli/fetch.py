@@ -18,13 +18,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from substrates_rl.engine.content import fetch_content
-    from substrates_rl.evaluation import assets
+    from substrates_rl.evaluation.published import fetch_baselines
+    from substrates_rl.players import bot_files
 
     if arguments.kind not in _KINDS:
         raise unknown_name("thing to fetch", arguments.kind, _KINDS)
     if arguments.kind == "content":
         path = fetch_content(Path(arguments.source).expanduser() if arguments.source else None)
     else:
-        fetch = assets.fetch_bots if arguments.kind == "bots" else assets.fetch_baselines
+        fetch = bot_files.fetch_bots if arguments.kind == "bots" else fetch_baselines
         path = fetch(arguments.source)
     print(f"{arguments.kind}: {path}")

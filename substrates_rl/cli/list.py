@@ -48,7 +48,7 @@ def _substrates() -> list[dict[str, Any]]:
 
 def _scenarios(substrate: str | None = None) -> list[dict[str, Any]]:
     from substrates_rl.engine.catalogue import load_substrate
-    from substrates_rl.evaluation.selection import all_official, official_for
+    from substrates_rl.players.selection import all_official, official_for
 
     found = official_for(load_substrate(substrate).name) if substrate else all_official().values()
     keys = ("name", "description", "substrate", "roles", "is_focal", "background")
@@ -79,7 +79,7 @@ def _encoders() -> list[dict[str, Any]]:
 
 
 def _recipes() -> list[dict[str, Any]]:
-    from substrates_rl.training.recipes import recipes
+    from substrates_rl.config.recipes import recipes
 
     return [recipe._asdict() for recipe in recipes().values()]
 

@@ -8,8 +8,8 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from substrates_rl._util.shadowing import refuse_shadows
 from substrates_rl.errors import InputError, RunError, describe_os_error, is_bad_input, unknown_name
-from substrates_rl.shadowing import refuse_shadows
 
 _COMMANDS = {
     "list": "show the substrates, scenarios or encoders, or what a substrate's LAYER holds",

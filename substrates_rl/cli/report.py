@@ -12,6 +12,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from substrates_rl.sweeps.report.report import report
+    from substrates_rl.analysis.report.report import report
 
     print(f"Report: {report(**vars(arguments))}")

@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from substrates_rl.sweeps.report.report import report
+    from substrates_rl.analysis.report.report import report
     from substrates_rl.sweeps.sweep import sweep
 
     result = sweep(**vars(arguments), progress=True)

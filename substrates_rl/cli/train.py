@@ -11,8 +11,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     config = read_config(arguments)
 
-    from substrates_rl.training.curve import draw_learning_curve
-    from substrates_rl.training.loop import train
+    from substrates_rl.analysis.learning_curve import draw_learning_curve
+    from substrates_rl.api import train
 
     finished = train(config, resume=arguments.resume, trust=arguments.trust, progress=True)
     print(f"Run: {finished.path}\nLearning curve: {draw_learning_curve(finished)}")

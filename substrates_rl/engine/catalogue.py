@@ -9,7 +9,7 @@ from substrates_rl.engine.own_substrate import OwnSubstrate
 from substrates_rl.engine.substrate import Lab2dSubstrate, MeltingPotSubstrate, Substrate
 from substrates_rl.engine.upstream import import_upstream
 from substrates_rl.errors import InputError, unknown_name
-from substrates_rl.trust import fingerprints
+from substrates_rl.plugins.identity import fingerprints
 
 # The levels take any number of players; these are the numbers in their Melting Pot namesakes.
 LAB2D_PLAYERS = {"lab2d/clean_up": 7, "lab2d/commons_harvest": 7, "lab2d/running_with_scissors": 2}

@@ -12,7 +12,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from substrates_rl import files
+from substrates_rl._util import archives, files
 from substrates_rl.errors import InputError, RunError
 
 VERSION = "2.4.1"
@@ -88,8 +88,8 @@ def _find_tree(folder: Path, origin: str) -> Path:
 def _checked_copy(source: Path, folder: Path) -> Path:
     if not source.exists():
         raise InputError(f"{source} does not exist. To get the archive, {OFFLINE_STEPS}.")
-    if source.is_dir() and (archives := sorted(source.glob(f"dm?meltingpot-{VERSION}.tar.gz"))):
-        source = archives[0]
+    if source.is_dir() and (packed := sorted(source.glob(f"dm?meltingpot-{VERSION}.tar.gz"))):
+        source = packed[0]
     if source.is_dir():
         tree = _find_tree(source, "--from")
         if tree_sha256(tree) != TREE_SHA256:
@@ -105,7 +105,7 @@ def _checked_copy(source: Path, folder: Path) -> Path:
             f"{source} is not the source archive of {REQUIREMENT}: its sha256 is {found}, "
             f"not {ARCHIVE_SHA256}. To get it, {OFFLINE_STEPS}."
         )
-    files.unpack(source, folder)
+    archives.unpack(source, folder)
     return _find_tree(folder, "the archive")
 
 
@@ -117,11 +117,11 @@ def _download(folder: Path) -> Path:
     command = [sys.executable, "-m", "pip", "download", "--disable-pip-version-check", "--no-deps"]
     command += ["--require-hashes", "--no-input", "-r", str(requirements), "-d", str(folder)]
     pip = subprocess.run(command, capture_output=True, text=True, check=False)
-    archives = list(folder.glob("*.tar.gz"))
-    if pip.returncode or not archives:
+    fetched = list(folder.glob("*.tar.gz"))
+    if pip.returncode or not fetched:
         cause = (pip.stderr.strip().splitlines() or ["no archive came"])[-1]
         raise RunError(
             f"pip could not fetch {REQUIREMENT} ({cause}). If this machine is offline, "
             f"{OFFLINE_STEPS}."
         )
-    return archives[0]
+    return fetched[0]

@@ -5,13 +5,14 @@ import enum
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import dmlab2d
 import numpy as np
 from dmlab2d import runfiles_helper
 
 from substrates_rl.errors import InputError, RunError
+from substrates_rl.specs import ArraySpec
 
 FULL_SPRITE_SIZE = 8
 COLLECTIVE_REWARD = "COLLECTIVE_REWARD"
@@ -22,11 +23,6 @@ class Outcome(enum.IntEnum):
     RUNNING = 0
     TERMINATED = 1  # The game ended: nothing follows.
     TRUNCATED = 2  # The time limit cut it off: the last observation still has a value.
-
-
-class ArraySpec(NamedTuple):
-    shape: tuple[int, ...]
-    dtype: np.dtype
 
 
 class Level(abc.ABC):

@@ -4,11 +4,12 @@ import types
 from pathlib import Path
 from typing import Any
 
-from substrates_rl import files, plugins
+from substrates_rl import plugins
+from substrates_rl._util import files
 from substrates_rl.engine import upstream
-from substrates_rl.engine.level import ArraySpec
 from substrates_rl.engine.substrate import MeltingPotSubstrate
 from substrates_rl.errors import InputError
+from substrates_rl.specs import ArraySpec
 
 _FIELDS = ("action_set", "valid_roles", "default_player_roles", "timestep_spec")
 
@@ -20,7 +21,7 @@ class OwnSubstrate(MeltingPotSubstrate):
         self._file, function = plugins.split_reference(name)
         own_import = upstream.importer(root, owner=str(self._file))
         module = plugins.import_reference(name, own_import)
-        with plugins.blamed(name, f"give a config with {', '.join(_FIELDS)}"):
+        with plugins.plugin_errors(name, f"give a config with {', '.join(_FIELDS)}"):
             config = getattr(module, function)()
             fields = {field: getattr(config, field) for field in _FIELDS}
         build = getattr(module, "build", None) or getattr(config, "lab2d_settings_builder", None)
@@ -28,7 +29,7 @@ class OwnSubstrate(MeltingPotSubstrate):
             raise InputError(f"{self._file} must define build(roles, config), as Melting Pot's do.")
 
         def definition(roles: tuple[str, ...], **unused: Any) -> Any:
-            with plugins.blamed(name, f"run build(roles, config) for {len(roles)} players"):
+            with plugins.plugin_errors(name, f"run build(roles, config) for {len(roles)} players"):
                 built = build(roles=roles, config=config)
             if not hasattr(built, "keys") or "levelName" not in built:
                 raise InputError(f"build in {self._file} must give a dict with a levelName.")

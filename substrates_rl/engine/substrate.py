@@ -16,12 +16,12 @@ from substrates_rl.engine.events import declared_events
 from substrates_rl.engine.level import (
     COLLECTIVE_REWARD,
     FULL_SPRITE_SIZE,
-    ArraySpec,
     EngineLevel,
     Level,
     build_lab2d,
 )
 from substrates_rl.errors import InputError, unknown_name
+from substrates_rl.specs import ArraySpec
 
 MOST_PLAYERS = 256
 _LEGEND_DRAWS = 16  # coins draws two of five colours for an episode.

@@ -9,7 +9,7 @@ from dm_env import specs
 
 from substrates_rl.engine.level import Outcome
 from substrates_rl.envs.game import Game, Options, find_game
-from substrates_rl.evaluation.selection import Choice
+from substrates_rl.players.selection import Choice
 
 
 def make(name: Choice, roles: Sequence[str] | None = None, **options: Unpack[Options]) -> "DmEnv":

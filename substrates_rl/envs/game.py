@@ -11,20 +11,20 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 
 from scenarios.spec import BUILT_IN_NAMES, Scenario
+from substrates_rl._util.seeds import derive_seed
 from substrates_rl.adapters.adapter import Adapter
-from substrates_rl.adapters.spec import AdapterSpec
-from substrates_rl.agents.policy import Policy
+from substrates_rl.config.observation import AdapterSpec
 from substrates_rl.engine.catalogue import LAB2D_PLAYERS, load_substrate
 from substrates_rl.engine.level import Outcome
-from substrates_rl.engine.seeds import derive_seed
 from substrates_rl.errors import InputError
-from substrates_rl.evaluation import assets, selection
-from substrates_rl.evaluation.background import Backgrounds
-from substrates_rl.evaluation.entrant import PolicyPopulation, enter, load_source
-from substrates_rl.evaluation.global_streams import seeded_globals
-from substrates_rl.evaluation.match import Match, Started
-from substrates_rl.evaluation.teams import checked_action
-from substrates_rl.trust import Trust
+from substrates_rl.players import bot_files, selection
+from substrates_rl.players.background import Backgrounds
+from substrates_rl.players.global_streams import seeded_globals
+from substrates_rl.players.match import EpisodeBatch, Match
+from substrates_rl.players.policy import Policy
+from substrates_rl.players.policy_team import checked_action
+from substrates_rl.players.sources import PolicyPopulation, load_players, player_source
+from substrates_rl.plugins.trust import Trust
 
 
 class TestSetWarning(UserWarning):
@@ -73,19 +73,19 @@ class Game:
         """With `only_seat`, the caller plays that seat, and `others` the other focal ones."""
         self._arguments = scenario, only_seat, others, dict(options)
         self.reseed(options.pop("seed", None))
-        bots, trust = assets.bots_folder(options.pop("bots", None)), options.pop("trust", ())
+        bots, trust = bot_files.bots_folder(options.pop("bots", None)), options.pop("trust", ())
         spec: AdapterSpec = AdapterSpec().replace(**options)
-        entrant = None
+        agents = None
         if only_seat is not None:
             if isinstance(others, Policy):
                 others = PolicyPopulation({"others": others}, observation=spec)
-            entrant = enter(load_source(others, trust), load_substrate(scenario.substrate))
+            agents = player_source(load_players(others, trust), load_substrate(scenario.substrate))
         self.seats = scenario.focal_seats if only_seat is None else [only_seat]
-        self._match = Match(scenario, entrant, Backgrounds(bots, trust), open_seats=self.seats)
+        self._match = Match(scenario, agents, Backgrounds(bots, trust), open_seats=self.seats)
         self.adapter = Adapter(self._match.substrate, spec)
         self.roles = [scenario.roles[seat] for seat in self.seats]
         self.actions = len(self._match.substrate.action_set)
-        self._started: Started | None = None
+        self._started: EpisodeBatch | None = None
         self._history: list[np.ndarray] = []  # Every seat's actions in this episode.
         self.adapter.check_roles(scenario.roles)
         if scenario.official:
@@ -164,19 +164,19 @@ class Game:
     def close(self) -> None:
         self._started = None
 
-    def _start(self, seed: int) -> Started:
+    def _start(self, seed: int) -> EpisodeBatch:
         self._started, self._history = None, []
         with seeded_globals(seed):
             self._started = self._match.start([seed], also_sizes=[self.adapter.engine_sprite_size])
         return self._started
 
-    def _advance(self, started: Started, seats: Any, actions: Any) -> None:
+    def _advance(self, started: EpisodeBatch, seats: Any, actions: Any) -> None:
         [episode] = started.episodes
         started.act()
         episode.actions[seats] = actions
         self._history.append(episode.actions.copy())
         episode.step()
 
-    def _observe(self, started: Started) -> list[dict[str, np.ndarray]]:
+    def _observe(self, started: EpisodeBatch) -> list[dict[str, np.ndarray]]:
         level = started.episodes[0].levels[self.adapter.engine_sprite_size]
         return self.adapter.observe_seats(level, self.seats)

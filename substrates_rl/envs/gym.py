@@ -16,7 +16,7 @@ from substrates_rl.envs.spaces import (
     with_vectors,
 )
 from substrates_rl.errors import InputError
-from substrates_rl.evaluation.selection import Choice
+from substrates_rl.players.selection import Choice
 
 Observation = dict[str, np.ndarray]
 

@@ -5,26 +5,27 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal
 
 from scenarios.spec import Scenario, ScenarioError
-from substrates_rl.adapters.spec import AdapterSpec
+from substrates_rl._util.terminal import progress_bar
+from substrates_rl.config.observation import AdapterSpec
+from substrates_rl.config.settings import Count, Settings, Whole, Workers, setting
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.errors import InputError, PrivilegedObservationError
-from substrates_rl.evaluation import assets, selection
-from substrates_rl.evaluation.background import Backgrounds
-from substrates_rl.evaluation.entrant import PolicyPopulation, load_source
-from substrates_rl.evaluation.match import EpisodeRecord
-from substrates_rl.evaluation.referee import (
+from substrates_rl.evaluation.published import load_baselines
+from substrates_rl.evaluation.results import Evaluation, ScenarioResult, Skipped, provenance
+from substrates_rl.evaluation.runner import (
     Batch,
+    EpisodeRunner,
     Played,
-    Referee,
     episode_batches,
     play_here,
     play_on_cluster,
 )
-from substrates_rl.evaluation.results import Evaluation, ScenarioResult, Skipped, provenance
-from substrates_rl.rollout.cores import usable_cores
-from substrates_rl.settings import Count, Settings, Whole, Workers, setting
-from substrates_rl.terminal import progress_bar
-from substrates_rl.trust import Trust
+from substrates_rl.players import bot_files, selection
+from substrates_rl.players.background import Backgrounds
+from substrates_rl.players.match import EpisodeRecord
+from substrates_rl.players.sources import PolicyPopulation, load_players
+from substrates_rl.plugins.trust import Trust
+from substrates_rl.runtime.resources import usable_cores
 
 DEFAULT_EPISODES = 20
 
@@ -64,26 +65,26 @@ def evaluate(
     With the address of a Dask `scheduler`, episodes are played on that cluster.
     """
     limits = _Limits(episodes=episodes, seed=seed, workers=workers)
-    source = _with_options(load_source(population, trust), roles, observation)
+    source = _with_options(load_players(population, trust), roles, observation)
     substrate = substrate or getattr(source, "substrate", None)
     substrate = substrate and load_substrate(substrate).name
     if scenarios is None:
         scenarios = [selection.BUILT_IN, selection.OFFICIAL]
     choices: Any = scenarios if isinstance(scenarios, list | tuple) else [scenarios]
     selected = selection.select_scenarios(choices, substrate, selection.trained_roles(source))
-    published = assets.load_baselines(baselines)
+    published = load_baselines(baselines)
 
-    referee = Referee(source, Backgrounds(assets.bots_folder(bots), trust))
+    runner = EpisodeRunner(source, Backgrounds(bot_files.bots_folder(bots), trust))
     playable, skipped = [], []
     for scenario, named in selected:
-        entrant = referee.entrant(scenario.substrate)
-        if entrant.privileged and not allow_privileged:
+        focal = runner.focal(scenario.substrate)
+        if focal.privileged and not allow_privileged:
             raise PrivilegedObservationError(
-                f"{entrant.label} sees privileged observations, so it cannot have an official "
+                f"{focal.label} sees privileged observations, so it cannot have an official "
                 "score. For an unofficial one, add --allow-privileged (allow_privileged=True)."
             )
         try:
-            referee.match(scenario)
+            runner.match(scenario)
             playable.append(scenario)
         except (InputError, ScenarioError) as error:
             if named:
@@ -94,18 +95,18 @@ def evaluate(
 
     count = limits.workers
     if count == "auto":
-        count = 1 if referee.holds_policy_objects(playable) else usable_cores()
+        count = 1 if runner.holds_policy_objects(playable) else usable_cores()
     batches = episode_batches(playable, limits.episodes, limits.seed)
     with (
-        play_on_cluster(referee, batches, scheduler)
+        play_on_cluster(runner, batches, scheduler)
         if scheduler
-        else play_here(referee, batches, count) as played
+        else play_here(runner, batches, count) as played
     ):
         records = _gather(played, playable, batches, progress)
-    entrant = referee.entrant(playable[0].substrate)
+    focal = runner.focal(playable[0].substrate)
     results = [ScenarioResult(*pair) for pair in zip(playable, records, strict=True)]
-    used = provenance(playable, referee.backgrounds, published)
-    return Evaluation(entrant, limits.seed, results, skipped, published, used)
+    used = provenance(playable, runner.backgrounds, published)
+    return Evaluation(focal, limits.seed, results, skipped, published, used)
 
 
 def _gather(

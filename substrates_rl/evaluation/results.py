@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 from scenarios.baselines import Baselines
 from scenarios.scoring import Estimate, equality, estimate, mean_of_estimates, per_capita
 from scenarios.spec import Scenario
-from substrates_rl import files
+from substrates_rl._util import files
+from substrates_rl._util.text_files import as_csv
 from substrates_rl.engine import content
 from substrates_rl.engine.catalogue import LAB2D_PLAYERS
 from substrates_rl.errors import InputError
-from substrates_rl.evaluation.background import Backgrounds
-from substrates_rl.evaluation.entrant import Entrant
-from substrates_rl.evaluation.match import EpisodeRecord
-from substrates_rl.evaluation.selection import official_for
-from substrates_rl.text_files import as_csv
+from substrates_rl.players.background import Backgrounds
+from substrates_rl.players.match import EpisodeRecord
+from substrates_rl.players.selection import official_for
+from substrates_rl.players.sources import PlayerSource
 
 FORMAT_VERSION = 1
 SCORES_FILE, EPISODES_FILE = "scores.json", "episodes.csv"
@@ -47,7 +47,7 @@ class Evaluation:
 
     def __init__(
         self,
-        entrant: Entrant,
+        entrant: PlayerSource,
         seed: int,
         results: list[ScenarioResult],
         skipped: list[Skipped],

@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from substrates_rl import files
+from substrates_rl._util import files
 from substrates_rl.adapters.adapter import Adapter
-from substrates_rl.adapters.spec import AdapterSpec
+from substrates_rl.config.observation import AdapterSpec
+from substrates_rl.config.settings import Count, Settings, Whole, setting
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.level import FULL_SPRITE_SIZE
 from substrates_rl.errors import InputError
-from substrates_rl.evaluation import assets, selection
-from substrates_rl.evaluation.background import Backgrounds
-from substrates_rl.evaluation.entrant import enter, load_source
-from substrates_rl.evaluation.episode import Episode
-from substrates_rl.evaluation.global_streams import seeded_globals
-from substrates_rl.evaluation.match import Match, episode_seed
-from substrates_rl.settings import Count, Settings, Whole, setting
-from substrates_rl.trust import Trust
+from substrates_rl.players import bot_files, selection
+from substrates_rl.players.background import Backgrounds
+from substrates_rl.players.episode import Episode
+from substrates_rl.players.global_streams import seeded_globals
+from substrates_rl.players.match import Match, episode_seed
+from substrates_rl.players.sources import load_players, player_source
+from substrates_rl.plugins.trust import Trust
 
 DEFAULT_STEPS = 500
 _FRAMES_PER_SECOND = 12.5  # A GIF counts in hundredths of a second.
@@ -53,21 +53,21 @@ def watch(
     limits, path = _Limits(max_steps=max_steps, seed=seed), Path(out).expanduser()
     if path.suffix.lower() not in (".gif", ".mp4"):
         raise InputError(f"cannot write {path.name!r}: the name must end in .gif or .mp4.")
-    source = load_source(population, trust)
+    source = load_players(population, trust)
     substrate = substrate or getattr(source, "substrate", None)
     substrate = substrate and load_substrate(substrate).name
     chosen = selection.find_scenario(scenario, substrate, selection.trained_roles(source))
-    entrant = enter(source, load_substrate(chosen.substrate))
-    match = Match(chosen, entrant, Backgrounds(assets.bots_folder(bots), trust))
+    agents = player_source(source, load_substrate(chosen.substrate))
+    match = Match(chosen, agents, Backgrounds(bot_files.bots_folder(bots), trust))
     seat = chosen.focal_seats[0] if seat is None else seat
     if seat not in chosen.focal_seats:
         raise InputError(
             f"seat {seat} is not focal in {chosen.name}; use one of {chosen.focal_seats}."
         )
-    adapter = entrant.adapter
+    adapter = agents.adapter
     if adapter is None or "RGB" not in adapter.keys:
         adapter = Adapter(match.substrate, AdapterSpec())
-    title = f"{chosen.name}{' (privileged, unofficial)' * entrant.privileged}"
+    title = f"{chosen.name}{' (privileged, unofficial)' * agents.privileged}"
     first_seed = episode_seed(limits.seed, chosen, 0)
     files.make_folder(path.parent)
 

@@ -9,12 +9,12 @@ from collections.abc import Generator, Sequence
 from concurrent import futures
 from pathlib import Path
 
-from substrates_rl import files
-from substrates_rl.agents.checkpoint import checkpoint_paths
+from substrates_rl._util import archives
 from substrates_rl.errors import InputError, RunError
-from substrates_rl.rollout.cluster import Cluster, Task
-from substrates_rl.rollout.cores import usable_cores
-from substrates_rl.rollout.isolation import Isolated
+from substrates_rl.runs.checkpoint import checkpoint_paths
+from substrates_rl.runtime.cluster import Cluster, Task
+from substrates_rl.runtime.isolation import Isolated
+from substrates_rl.runtime.resources import usable_cores
 from substrates_rl.sweeps.trial import Assignment, work, work_elsewhere
 
 Outcomes = Generator[tuple[Assignment, BaseException | None], None, None]
@@ -83,7 +83,7 @@ def run_on_cluster(
     for assignment in assignments:
         config, folder = assignment.trial.config, home / assignment.trial.name
         cores = 1 if config.workers == "auto" else config.workers
-        so_far = files.packed(folder) if checkpoint_paths(folder) else None
+        so_far = archives.packed(folder) if checkpoint_paths(folder) else None
         call = functools.partial(work_elsewhere, assignment, so_far, cores)
         tasks.append(Task(call, cores, gpus=int(config.device.lower() != "cpu")))
     with Cluster(scheduler) as cluster:
@@ -100,7 +100,7 @@ def run_on_cluster(
 def _put_in_place(archive: bytes, folder: Path) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".partial-") as scratch:
-        files.unpack_bytes(archive, Path(scratch, "new"))
+        archives.unpack(archive, Path(scratch, "new"))
         if folder.exists():
             shutil.move(folder, Path(scratch, "old"))
         Path(scratch, "new").rename(folder)

@@ -11,12 +11,13 @@ from typing import Any
 
 import pydantic
 
-from substrates_rl import plugins
+from substrates_rl._util.nesting import flattened, nested
+from substrates_rl._util.text_files import read_toml
+from substrates_rl.config.relative_paths import with_files_beside
+from substrates_rl.config.schema import Config, own_path, tables_with
+from substrates_rl.config.settings import Count, Settings, Whole, setting
 from substrates_rl.errors import InputError, unknown_name
-from substrates_rl.nesting import flattened, nested
-from substrates_rl.settings import Count, Settings, Whole, setting
-from substrates_rl.text_files import read_toml, with_files_beside
-from substrates_rl.training.config import Config, own_path, tables_with
+from substrates_rl.plugins.references import as_text, without_folder
 
 MOST_TRIALS = 20_000
 
@@ -108,18 +109,6 @@ def expand(base: dict[str, Any], settings: SweepSettings) -> list[Trial]:
                 f"the trials ({twin.label}) and ({trial.label}) are the same; drop one."
             )
     return list(trials.values())
-
-
-def as_text(value: Any) -> str:
-    value = without_folder(value)
-    return "+".join(map(as_text, value)) if isinstance(value, list) else str(value)
-
-
-def without_folder(value: Any) -> Any:
-    """A user's file is the same file wherever it lies."""
-    if isinstance(value, list):
-        return list(map(without_folder, value))
-    return Path(value).name if isinstance(value, str) and plugins.is_reference(value) else value
 
 
 def _routed(values: dict[str, Any], algorithm: Any) -> dict[str, Any]:

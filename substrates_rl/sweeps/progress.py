@@ -7,8 +7,8 @@ from pathlib import Path
 
 from rich.progress import Progress, TaskID
 
+from substrates_rl.runs.metrics_log import last_metrics
 from substrates_rl.sweeps.grid import Trial
-from substrates_rl.training.log import last_metrics
 
 _MOST_BARS, _LABEL_WIDTH = 16, 36
 

@@ -10,19 +10,20 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from substrates_rl._util.nesting import flattened
+from substrates_rl._util.signals import handling_interrupts
+from substrates_rl._util.terminal import progress_bar
+from substrates_rl.config.schema import Config
 from substrates_rl.errors import InputError
-from substrates_rl.nesting import flattened
-from substrates_rl.signals import handling_interrupts
-from substrates_rl.sweeps import executors, records
+from substrates_rl.plugins.trust import Trust
+from substrates_rl.runs import sweep_records
+from substrates_rl.runs.folder import lock_folder
+from substrates_rl.sweeps import executors
 from substrates_rl.sweeps.grid import Trial, read_sweep
-from substrates_rl.sweeps.plan import Plan, plan, refuse_unused_scenarios
+from substrates_rl.sweeps.preflight import Plan, plan, refuse_unused_scenarios
 from substrates_rl.sweeps.progress import trial_bars
 from substrates_rl.sweeps.trial import Assignment, describe
-from substrates_rl.terminal import progress_bar
-from substrates_rl.training.config import Config
 from substrates_rl.training.resume import first_conflict
-from substrates_rl.training.run import claim
-from substrates_rl.trust import Trust
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Sweep:
 
     @property
     def failed(self) -> list[dict[str, Any]]:
-        return [trial for trial in self.trials if trial["status"] == records.FAILED]
+        return [trial for trial in self.trials if trial["status"] == sweep_records.FAILED]
 
 
 def sweep(
@@ -57,7 +58,7 @@ def sweep(
     path = Path(file).expanduser()
     settings, trials = read_sweep(path)
     folder = Path(out or trials[0].config.out or Path("runs", path.stem)).expanduser()
-    home = folder / records.TRIALS_FOLDER
+    home = folder / sweep_records.TRIALS_FOLDER
     if trial is not None and not 0 <= trial < len(trials):
         raise InputError(f"--trial must be from 0 to {len(trials) - 1}, not {trial}.")
     chosen = trials if trial is None else [trials[trial]]
@@ -69,10 +70,10 @@ def sweep(
         {"number": t.number, "name": t.name, "label": t.label, "variant": t.variant} for t in trials
     ]
     # A job array's trials run side by side, and each guards only its own folder.
-    with claim(folder) if trial is None and not dry_run else contextlib.nullcontext():
+    with lock_folder(folder) if trial is None and not dry_run else contextlib.nullcontext():
         to_do = [own for own in planned.assignments if _needs_work(own, home)]
         if not dry_run:
-            records.write_record(folder / records.SWEEP_FILE, {"trials": listing})
+            sweep_records.write_record(folder / sweep_records.SWEEP_FILE, {"trials": listing})
             with _sigterm_interrupts():
                 _run(
                     dataclasses.replace(planned, assignments=to_do),
@@ -81,12 +82,14 @@ def sweep(
                     scheduler,
                     progress,
                 )
-    return Sweep(folder, records.trial_states(folder, [listing[own.number] for own in chosen]))
+    return Sweep(
+        folder, sweep_records.trial_states(folder, [listing[own.number] for own in chosen])
+    )
 
 
 def _needs_work(assignment: Assignment, home: Path) -> bool:
     trial = assignment.trial
-    record = records.read_record(home / trial.name / records.TRIAL_FILE)
+    record = sweep_records.read_record(home / trial.name / sweep_records.TRIAL_FILE)
     has_trained = (home / trial.name / "config.toml").exists()
     if record and has_trained and (key := first_conflict(Config(**record["config"]), trial.config)):
         was, now = (flattened(c).get(key) for c in (record["config"], trial.config.as_dict()))
@@ -94,7 +97,7 @@ def _needs_work(assignment: Assignment, home: Path) -> bool:
             f"trial {trial.number} ({trial.label}) in {home.parent} has {key} = {was!r}, and the "
             f"file now says {now!r}. Put it back, or start a new sweep with another --out."
         )
-    return record.get("status") != records.DONE or record["goal"] != assignment.goal
+    return record.get("status") != sweep_records.DONE or record["goal"] != assignment.goal
 
 
 def _run(
@@ -102,14 +105,14 @@ def _run(
 ) -> None:
     def record(assignment: Assignment, status: str, **more: str) -> None:
         fixed = {"config": assignment.trial.config.as_dict(), "goal": assignment.goal}
-        path = home / assignment.trial.name / records.TRIAL_FILE
-        records.write_record(path, {"status": status, **more, **fixed})
+        path = home / assignment.trial.name / sweep_records.TRIAL_FILE
+        sweep_records.write_record(path, {"status": status, **more, **fixed})
 
     to_do, failures = planned.assignments, 0
     if not to_do:
         return
     for assignment in to_do:
-        record(assignment, records.PENDING)
+        record(assignment, sweep_records.PENDING)
     running: set[str] = set()
     outcomes = (
         executors.run_on_cluster(to_do, home, planned.files, scheduler)
@@ -124,9 +127,11 @@ def _run(
                 if error:
                     failures += 1
                     details = "".join(traceback.format_exception(error))
-                    record(assignment, records.FAILED, error=describe(error), traceback=details)
+                    record(
+                        assignment, sweep_records.FAILED, error=describe(error), traceback=details
+                    )
                 else:
-                    record(assignment, records.DONE)
+                    record(assignment, sweep_records.DONE)
                 bar.update(task, advance=1, status=f"{failures} failed" if failures else "")
                 if progress:
                     outcome = f"failed: {describe(error)}" if error else "done"

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from scenarios.spec import Scenario
-from substrates_rl import files
-from substrates_rl.agents.checkpoint import checkpoint_paths
+from substrates_rl._util import archives, files
+from substrates_rl.api import train
 from substrates_rl.errors import InputError, RunError
 from substrates_rl.evaluation.evaluate import evaluate
+from substrates_rl.runs.checkpoint import checkpoint_paths
 from substrates_rl.sweeps.grid import Trial
-from substrates_rl.training.loop import train
 
 LOG_FILE = "log.txt"
 
@@ -68,14 +68,14 @@ def work_elsewhere(
     with tempfile.TemporaryDirectory() as scratch:
         folder, failure = Path(scratch, assignment.trial.name), None
         if so_far:
-            files.unpack_bytes(so_far, folder)
+            archives.unpack(so_far, folder)
         try:
             if not work(assignment, folder, workers):
                 raise RunError("it was stopped by a signal.")
         except Exception as error:
             failure = RunError(describe(error))
             failure.add_note("".join(traceback.format_exception(error)))
-        return files.packed(folder), failure
+        return archives.packed(folder), failure
 
 
 def describe(error: BaseException) -> str:

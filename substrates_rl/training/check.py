@@ -8,15 +8,15 @@ import torch
 import tree
 
 from substrates_rl import plugins
-from substrates_rl.agents.any_core import initial_leaves
-from substrates_rl.agents.network import Network
-from substrates_rl.agents.per_action import taken
-from substrates_rl.agents.ppo import minibatch_inputs
+from substrates_rl.algorithms.ppo import minibatch_inputs
+from substrates_rl.config.schema import LEARNING_TABLES, Config
 from substrates_rl.errors import InputError
-from substrates_rl.training.config import LEARNING_TABLES, Config
-from substrates_rl.training.job import Job
+from substrates_rl.networks.custom_core import initial_leaves
+from substrates_rl.networks.functional import taken
+from substrates_rl.networks.network import Network
+from substrates_rl.plugins.trust import Trust
+from substrates_rl.training.resolve import resolve
 from substrates_rl.training.trainer import Trainer
-from substrates_rl.trust import Trust
 
 _TOLERANCE = 1e-4
 _BATCH, _STEPS, _SEQUENCE = 3, 16, 8
@@ -32,19 +32,19 @@ def check(config: Config, trust: Trust = ()) -> list[str]:
         **{table: {} for table in LEARNING_TABLES if table != "ppo"},
         ppo=config.ppo.replace(sequence_length=_SEQUENCE, minibatches=2),
     )
-    job = Job(small, trust=trust)
-    network, settings = job.network, job.config.network
+    resolved = resolve(small, trust=trust)
+    network, settings = resolved.network, resolved.config.network
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(0)
         for encoder, view in zip(network.modules.encoders, network.views.values(), strict=True):
             frames = torch.randint(view.vocabulary or 256, (_BATCH, *view.shape[1:], view.channels))
             _check_function(str(settings.encoder), encoder, [view.as_input(frames)])
         _check_core(settings.core, network)
-    with Trainer(job) as trainer:
+    with Trainer(resolved) as trainer:
         weights = torch.from_numpy(trainer.parameters["weights"])
         # A fresh policy is so near uniform that any fault would go unseen.
         network.layout.views(weights)["policy.weight"].mul_(100)
-        before = weights[:: job.rows.shards].clone()
+        before = weights[:: resolved.dimensions.rows.shards].clone()
         trainer.update()
         gap = _log_probability_gap(trainer, before)
     if not gap <= _TOLERANCE:
@@ -79,7 +79,7 @@ def _check_core(name: str, network: Network) -> None:
 
 def _check_function(name: str, function: Callable[..., Any], inputs: list[torch.Tensor]) -> None:
     def run(rows: slice = slice(None)) -> list[torch.Tensor]:
-        with plugins.blamed(name, f"run on a batch of {len(inputs[0][rows])}"):
+        with plugins.plugin_errors(name, f"run on a batch of {len(inputs[0][rows])}"):
             return tree.flatten(function(*(x[rows].clone() for x in inputs)))
 
     whole = run()
@@ -103,7 +103,7 @@ def _same(first: list[torch.Tensor], second: list[torch.Tensor]) -> bool:
 
 @torch.no_grad()
 def _log_probability_gap(trainer: Trainer, weights: torch.Tensor) -> float:
-    network, agents = trainer.job.network, np.arange(len(weights))
+    network, agents = trainer.resolved.network, np.arange(len(weights))
     order = np.tile(np.arange(trainer.buffer.sequences), (len(agents), 1))
     batch = trainer.buffer.sequences_on().minibatch(agents, order)
     tiles = {key: torch.from_numpy(own) for key, own in trainer.tiles.items()}

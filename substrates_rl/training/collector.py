@@ -6,18 +6,25 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from substrates_rl.agents.actor import Actor, fresh_memory
-from substrates_rl.agents.behaviour import Behaviour
-from substrates_rl.agents.network import VECTOR
+from substrates_rl._util.seeds import derive_seed
 from substrates_rl.buffers.replay import FINAL
 from substrates_rl.buffers.rollout import RolloutBuffer
 from substrates_rl.engine.level import Outcome
-from substrates_rl.engine.seeds import derive_seed
-from substrates_rl.rollout.environments import Environments, FinishedEpisode, TimeLimit
-from substrates_rl.rollout.stopwatch import Stopwatch
-from substrates_rl.training.appraiser import Appraiser
-from substrates_rl.training.job import Job
-from substrates_rl.training.rewarder import Rewarder
+from substrates_rl.envs.vector import Environments, EnvironmentSpec, FinishedEpisode
+from substrates_rl.networks.actor import Actor, fresh_memory
+from substrates_rl.networks.behaviour import Behaviour
+from substrates_rl.networks.network import VECTOR, Network
+from substrates_rl.runtime.stopwatch import Stopwatch
+from substrates_rl.training.head_runner import HeadRunner
+from substrates_rl.training.reward_runner import RewardRunner, RewardSpec
+
+
+class CollectorSpec(NamedTuple):
+    environments: EnvironmentSpec
+    network: Network
+    reward: RewardSpec | None
+    is_shared: bool  # All agents have the same weights.
+    keeps_endings: bool  # A replay needs the last observation of each truncated episode.
 
 
 class Collected(NamedTuple):
@@ -28,40 +35,28 @@ class Collected(NamedTuple):
 
 
 class Collector:
-    def __init__(self, job: Job, envs: range, episodes_started: Sequence[int]) -> None:
-        self._job = job
-        self._envs = envs
-        rollout = job.config.rollout
-        self._environments = Environments(
-            job.adapter,
-            job.seating,
-            [job.level() for _ in envs],
-            job.config.seed,
-            envs,
-            [episodes_started[env] for env in envs],
-            as_tiles=job.config.network.fast_path,
-            read_events=job.config.count_events or bool(job.config.reward),
-            limit=TimeLimit(rollout.episode_steps, rollout.envs) if rollout.episode_steps else None,
-        )
-        self._rewarder = Rewarder(job.config, self._environments) if job.config.reward else None
-        self._memory = fresh_memory(job.network, len(job.roles), len(envs))
+    def __init__(self, spec: CollectorSpec, envs: range, episodes_started: Sequence[int]) -> None:
+        self._spec, self._envs = spec, envs
+        started = [episodes_started[env] for env in envs]
+        self._environments = Environments(spec.environments, envs, started)
+        self._reward_runner = RewardRunner(spec.reward, self._environments) if spec.reward else None
+        self._memory = fresh_memory(spec.network, *self._environments.seats.shape)
 
     def collect(
         self, buffer: RolloutBuffer, weights: torch.Tensor, update: int, behaviour: Behaviour
     ) -> Collected:
-        watch = Stopwatch()
+        stopwatch = Stopwatch()
         environments, observations = self._environments, self._environments.observations
         columns = slice(self._envs.start, self._envs.stop)
-        actor = Actor(self._job.network, weights, len(self._job.groups) == 1, behaviour)
+        network = self._spec.network
+        actor = Actor(network, weights, self._spec.is_shared, behaviour)
         draws = np.stack([self._draws(env, update, buffer.steps) for env in self._envs], -1)
-        appraiser = (
-            Appraiser(self._job.network, weights, environments) if self._job.config.heads else None
-        )
+        head_runner = HeadRunner(network, weights, environments) if network.head_choice else None
         finished, earned = [], np.zeros(environments.seats.shape)
-        watch.lap("acting")
+        stopwatch.lap("acting")
         observations.trim_dictionaries()
         environments.observe()
-        watch.lap("adapters")
+        stopwatch.lap("adapters")
 
         for time in range(buffer.steps):
             memory = self._memory
@@ -71,17 +66,17 @@ class Collector:
             seen = {"first": memory.first, "previous_action": memory.previous_action}
             seen |= {**observations.frames, VECTOR: observations.vector}
             chosen = {name: getattr(decision, name) for name in ("action", "log_prob", "value")}
-            seen |= appraiser.situation(decision) if appraiser else {}
+            seen |= head_runner.situation(decision) if head_runner else {}
             buffer.write(time, columns, seen | chosen | {"playing": environments.playing})
-            watch.lap("acting")
+            stopwatch.lap("acting")
 
             rewards, outcomes = environments.step(decision.action)
             earned += rewards
-            if self._rewarder:
-                rewards = self._rewarder()
-            watch.lap("engine")
+            if self._reward_runner:
+                rewards = self._reward_runner()
+            stopwatch.lap("engine")
             environments.observe()
-            watch.lap("adapters")
+            stopwatch.lap("adapters")
 
             ended = outcomes != Outcome.RUNNING
             needs_value = (ended | (time == buffer.steps - 1)) & (outcomes != Outcome.TERMINATED)
@@ -89,30 +84,34 @@ class Collector:
             if needs_value.any():
                 following = actor.act(observations, self._memory, draws[time])
                 bootstrap = (
-                    appraiser.value(following) if appraiser else following.value
+                    head_runner.value(following) if head_runner else following.value
                 ) * needs_value
             outcome = {"reward": rewards, "last": ended, "bootstrap": bootstrap}
-            outcome |= {"actions": appraiser.actions()} if appraiser else {}
+            outcome |= {"actions": head_runner.actions()} if head_runner else {}
             buffer.write(time, columns, outcome | self._ending(outcomes))
-            watch.lap("acting")
+            stopwatch.lap("acting")
 
             if ended.any():
                 episodes = environments.restart(outcomes)
-                finished += self._rewarder.restart(ended, episodes) if self._rewarder else episodes
+                finished += (
+                    self._reward_runner.restart(ended, episodes)
+                    if self._reward_runner
+                    else episodes
+                )
                 self._memory.first[:, ended] = True
-                watch.lap("engine")
+                stopwatch.lap("engine")
                 environments.observe()
-                watch.lap("adapters")
+                stopwatch.lap("adapters")
         sums = {
             "reward_per_step": earned.T.copy().sum(1),
-            **(appraiser.finish(buffer, columns) if appraiser else {}),
+            **(head_runner.finish(buffer, columns) if head_runner else {}),
         }
-        watch.lap("acting")
-        return Collected(observations.tiles(), finished, sums, dict(watch.seconds))
+        stopwatch.lap("acting")
+        return Collected(observations.tiles(), finished, sums, dict(stopwatch.seconds))
 
     def _ending(self, outcomes: np.ndarray) -> dict[str, np.ndarray]:
         """A replay values an episode's last observation anew each time, so it needs it whole."""
-        if not self._job.off_policy:
+        if not self._spec.keeps_endings:
             return {}
         seen = self._environments.observations
         final = (
@@ -123,5 +122,6 @@ class Collector:
         }
 
     def _draws(self, env: int, update: int, steps: int) -> np.ndarray:
-        generator = np.random.default_rng(derive_seed(self._job.config.seed, "act", env, update))
-        return generator.random((steps, len(self._job.roles)))
+        spec = self._spec.environments
+        generator = np.random.default_rng(derive_seed(spec.seed, "act", env, update))
+        return generator.random((steps, spec.seating.agents))

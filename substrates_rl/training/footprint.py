@@ -8,9 +8,9 @@ import psutil
 import torch
 
 from substrates_rl.adapters.batch import ObservationBatch
-from substrates_rl.agents.network import VECTOR, Inputs
-from substrates_rl.rollout import allocator, processes
-from substrates_rl.training.job import Job
+from substrates_rl.networks.network import VECTOR, Inputs, Network
+from substrates_rl.runtime import allocator, processes
+from substrates_rl.training.resolve import ResolvedConfig
 
 MB = 10**6
 _TRIAL_LEVELS, _TRIAL_STEPS, _TRIAL_BATCH = 3, 32, 4
@@ -29,32 +29,37 @@ class Footprint:
     learned_step: int = 10 * MB
 
     @classmethod
-    def measured(cls, job: Job) -> "Footprint":
+    def measured(cls, resolved: ResolvedConfig) -> "Footprint":
         program = _resident()
-        level = job.level()
-        level.reset(0)
-        before, others = _resident(), [job.level() for _ in range(_TRIAL_LEVELS)]
-        for seed, other in enumerate(others):
-            other.reset(seed)
-        each = max(0, _resident() - before) // _TRIAL_LEVELS
+        adapter, match = resolved.network.adapter, resolved.environments.match
+        sizes = [adapter.engine_sprite_size]
+        [episode] = match.start([0], sizes).episodes
+        before = _resident()
+        others = [match.start([seed], sizes) for seed in range(_TRIAL_LEVELS)]
+        each = max(0, _resident() - before) // len(others)
 
-        seats = np.array(job.seating.own_seats[:1])
-        seen = ObservationBatch(job.adapter, (1, 1), job.config.network.fast_path)
-        seen.write_levels([level], seats[None])
-        saved = _saved_bytes(job, seen, 2 * _TRIAL_BATCH) - _saved_bytes(job, seen, _TRIAL_BATCH)
+        seats = np.array(resolved.seating.own_seats[:1])
+        seen = ObservationBatch(adapter, (1, 1), resolved.config.network.fast_path)
+        seen.write_levels([episode.levels[sizes[0]]], seats[None])
+        saved = _saved_bytes(resolved.network, seen, 2 * _TRIAL_BATCH) - _saved_bytes(
+            resolved.network, seen, _TRIAL_BATCH
+        )
         step = _GRADIENT_FACTOR * saved / (_TRIAL_BATCH * _TRIAL_STEPS)
         return cls(program, int(_LEVEL_GROWTH * each), int(step))
 
-    def parts(self, job: Job) -> dict[str, int]:
+    def parts(self, resolved: ResolvedConfig) -> dict[str, int]:
         """By name. Learning's share lies on the job's device, and the rest on the CPU."""
-        sequences, length = job.minibatch
-        is_forked = job.may_fork and processes.can_fork()
+        sequences, length = resolved.dimensions.minibatch
+        is_forked = resolved.may_fork and processes.can_fork()
         worker = _FORKED_WORKER if is_forked else _SPAWNED_WORKER
-        gradients = 2 * len(job.rows) * job.network.layout.size * 4
+        gradients = 2 * len(resolved.dimensions.rows) * resolved.network.layout.size * 4
         return {
-            "program": self.program + _KERNELS + worker * job.workers * (job.workers > 1),
-            "environments": self.level * job.config.rollout.envs,
-            "learning": self.learned_step * len(job.roles) * sequences * length + gradients,
+            "program": self.program
+            + _KERNELS
+            + worker * resolved.dimensions.workers * (resolved.dimensions.workers > 1),
+            "environments": self.level * resolved.config.rollout.envs,
+            "learning": self.learned_step * resolved.seating.agents * sequences * length
+            + gradients,
         }
 
 
@@ -64,9 +69,9 @@ def _resident() -> int:
     return psutil.Process().memory_info().rss
 
 
-def _saved_bytes(job: Job, seen: ObservationBatch, batch: int) -> int:
+def _saved_bytes(network: Network, seen: ObservationBatch, batch: int) -> int:
     """What autograd keeps of one agent's forward pass over so many sequences."""
-    network, steps = job.network, (1, _TRIAL_STEPS, batch)
+    steps = 1, _TRIAL_STEPS, batch
     arrays = {**seen.frames, VECTOR: seen.vector}
     observations = {
         key: torch.from_numpy(np.broadcast_to(x[0, 0], steps + x.shape[2:]).copy())

@@ -4,8 +4,6 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from substrates_rl.training.job import Job
-
 _STEPS_WITHOUT_REWARD = 50_000
 _COLLAPSED = 0.05  # Of the entropy of uniform play.
 _UPDATES_COLLAPSED = 3
@@ -16,9 +14,11 @@ _FRESH_VALUES = 10  # What an untrained critic may say.
 class Health:
     """Each concern is raised once."""
 
-    def __init__(self, job: Job, earlier: Iterable[Mapping[str, Any]] = ()) -> None:
-        self._uniform = math.log(job.network.actions)
-        self._horizon = 1 / max(1 - job.config.learning.gamma, 1 / _LONGEST_HORIZON)
+    def __init__(
+        self, actions: int, gamma: float, earlier: Iterable[Mapping[str, Any]] = ()
+    ) -> None:
+        self._uniform = math.log(actions)
+        self._horizon = 1 / max(1 - gamma, 1 / _LONGEST_HORIZON)
         self._largest_reward, self._episodes, self._collapsed = 0.0, 0, 0
         self._raised: set[str] = set()
         for line in earlier:

@@ -1,4 +1,4 @@
-"""`train`: from a config to a finished run's folder."""
+"""The training loop: from a config to a finished run's folder."""
 
 import contextlib
 import os
@@ -8,23 +8,23 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from substrates_rl import files, plugins
-from substrates_rl.agents.checkpoint import checkpoint_paths, save_checkpoint
+from substrates_rl import plugins
+from substrates_rl._util import files
+from substrates_rl._util.signals import deferred_interrupts
+from substrates_rl.config.schema import BOTS_MARK, PRIVILEGED_MARK, Config
 from substrates_rl.errors import InputError, RunError, TrainingWarning, describe_os_error
-from substrates_rl.rollout.threads import one_thread
-from substrates_rl.signals import deferred_interrupts
-from substrates_rl.training.config import BOTS_MARK, PRIVILEGED_MARK, Config
+from substrates_rl.plugins.trust import Trust
+from substrates_rl.runs.checkpoint import checkpoint_paths, save_checkpoint
+from substrates_rl.runs.folder import CONFIG_FILE, Run, lock_folder, refuse_existing_run
+from substrates_rl.runs.metrics_log import MetricsLog, read_metrics
+from substrates_rl.runtime.threads import one_thread
 from substrates_rl.training.health import Health
-from substrates_rl.training.job import Job
-from substrates_rl.training.keeper import Keeper
-from substrates_rl.training.log import MetricsLog, read_metrics
-from substrates_rl.training.plan import refuse_misfit
+from substrates_rl.training.plan import check_memory
 from substrates_rl.training.progress import TrainingProgress
-from substrates_rl.training.resume import checkpoint_to_resume, resumed_job, tidy_up
-from substrates_rl.training.run import CONFIG_FILE, Run, claim, refuse_existing_run
-from substrates_rl.training.starting_point import starting_point
+from substrates_rl.training.resolve import resolve
+from substrates_rl.training.resume import checkpoint_to_resume, clean_folder, resolve_resumed
+from substrates_rl.training.snapshotter import Scorer, Snapshotter
 from substrates_rl.training.trainer import Trainer
-from substrates_rl.trust import Trust
 
 Callback = Callable[[Mapping[str, Any]], object]
 
@@ -33,22 +33,17 @@ class StopTraining(Exception):
     """A callback raises this to end the run early. It is saved, and `train` returns it."""
 
 
-def train(
+def run_training(
     config: Config,
-    out: str | os.PathLike[str] | None = None,
+    out: str | os.PathLike[str] | None,
     *,
-    resume: bool = False,
-    trust: Trust = (),
-    progress: bool = False,
-    callbacks: Sequence[Callback] = (),
+    resume: bool,
+    trust: Trust,
+    progress: bool,
+    callbacks: Sequence[Callback],
+    score: Scorer,
 ) -> Run:
-    """Trains until `config.steps` or `config.seconds`, whichever comes first.
-
-    `out` overrides `config.out`. With `resume`, the run there goes on from its newest checkpoint:
-    fields left out of `config` keep their stored values, and the budget is the run's total.
-    Each callback gets every update's metrics; whatever it raises, the run is saved first. Ctrl-C
-    and SIGTERM save, and then raise KeyboardInterrupt.
-    """
+    """Does the work of `substrates_rl.train`. `score` runs the periodic evaluations."""
     if not isinstance(config, Config):
         raise InputError(f"train takes a Config(...) or Config.load(FILE), not {config!r}.")
     if callable(callbacks) or not all(map(callable, callbacks := list(callbacks))):
@@ -59,30 +54,46 @@ def train(
         if resume:
             if folder is None or not folder.is_dir():
                 raise InputError(f"--resume needs --out to name a run's folder, not {folder}.")
-            stack.enter_context(claim(folder))
+            stack.enter_context(lock_folder(folder))
             checkpoint = checkpoint_to_resume(folder, config)
-        job = resumed_job(checkpoint, config, trust) if checkpoint else Job(config, trust=trust)
-        origin = None if checkpoint else starting_point(job)
-        refuse_misfit(job)
-        stem = plugins.substrate_label(job.substrate.name).replace("/", "_")
+        resolved = (
+            resolve_resumed(checkpoint, config, trust)
+            if checkpoint
+            else resolve(config, trust=trust)
+        )
+        origin = None if checkpoint else resolved.origin()
+        check_memory(resolved)
+        stem = plugins.substrate_label(resolved.config.substrate).replace("/", "_")
         folder = folder or files.new_folder(Path("runs"), f"{stem}-")
         if not resume:
-            stack.enter_context(claim(folder))
+            stack.enter_context(lock_folder(folder))
         if not checkpoint:
             refuse_existing_run(folder)
-        tidy_up(folder, checkpoint)
-        for text in job.warnings():
+        clean_folder(folder, checkpoint)
+        for text in resolved.warnings():
             warnings.warn(text, stacklevel=2)
         stack.enter_context(_saying_how_to_go_on(folder))
-        trainer = stack.enter_context(Trainer(job, checkpoint, origin))
+        trainer = stack.enter_context(Trainer(resolved, checkpoint, origin))
         if progress:
-            callbacks = [stack.enter_context(TrainingProgress(job, folder)), *callbacks]
-        _run_updates(trainer, folder, callbacks)
-    return Run(folder, job.config)
+            callbacks = [
+                stack.enter_context(
+                    TrainingProgress(
+                        resolved.config,
+                        resolved.dimensions,
+                        resolved.network.layout.parameters,
+                        folder,
+                    )
+                ),
+                *callbacks,
+            ]
+        _run_updates(trainer, folder, callbacks, score)
+    return Run(folder, resolved.config)
 
 
-def _run_updates(trainer: Trainer, folder: Path, callbacks: Sequence[Callback]) -> None:
-    config = trainer.job.config
+def _run_updates(
+    trainer: Trainer, folder: Path, callbacks: Sequence[Callback], score: Scorer
+) -> None:
+    config = trainer.resolved.config
 
     def save() -> float:
         save_checkpoint(folder, trainer.checkpoint(), config.keep_checkpoints)
@@ -100,12 +111,14 @@ def _run_updates(trainer: Trainer, folder: Path, callbacks: Sequence[Callback]) 
         }
         text = "".join(mark for mark, applies in marks.items() if applies) + config.as_toml()
         files.write_atomically(folder / CONFIG_FILE, text.encode())
-        keeper, failure = Keeper(trainer, folder), None
+        snapshotter, failure = Snapshotter(trainer, folder, score), None
         with MetricsLog(folder, trainer.agent_steps) as log:
-            health = Health(trainer.job, read_metrics(folder))
+            health = Health(
+                trainer.resolved.network.actions, config.learning.gamma, read_metrics(folder)
+            )
             while not (finished() or failure or interrupted.is_set()):
                 line = trainer.update()
-                line |= keeper.after_update(finished())
+                line |= snapshotter.after_update(finished())
                 log.write(line)
                 try:
                     for concern in health.concerns(line, finished()):

@@ -1,4 +1,4 @@
-"""`plan`: the arithmetic of a job, and the memory that it needs, before any work."""
+"""`plan`: the arithmetic of a resolved, and the memory that it needs, before any work."""
 
 import dataclasses
 import math
@@ -8,20 +8,20 @@ from typing import Any, NamedTuple
 
 import torch
 
-from substrates_rl.agents.checkpoint import load_checkpoint
+from substrates_rl._util.nesting import flattened, merge, nested
+from substrates_rl._util.terminal import as_size
 from substrates_rl.buffers.rollout import rollout_specs
-from substrates_rl.buffers.shared import array_bytes
+from substrates_rl.config.schema import Config
 from substrates_rl.errors import InputError
-from substrates_rl.nesting import flattened, merge, nested
-from substrates_rl.rollout.cores import usable_memory
-from substrates_rl.rollout.threads import one_thread
-from substrates_rl.terminal import as_size
-from substrates_rl.training.config import Config
+from substrates_rl.plugins.trust import Trust
+from substrates_rl.runs.checkpoint import load_checkpoint
+from substrates_rl.runtime.resources import usable_memory
+from substrates_rl.runtime.threads import one_thread
+from substrates_rl.specs import array_bytes
+from substrates_rl.training.dimensions import dimensions_of
 from substrates_rl.training.footprint import Footprint
-from substrates_rl.training.job import Job
-from substrates_rl.training.resume import resumed_job
-from substrates_rl.training.starting_point import starting_point
-from substrates_rl.trust import Trust
+from substrates_rl.training.resolve import ResolvedConfig, resolve
+from substrates_rl.training.resume import resolve_resumed
 
 CPU = "cpu"
 # What a job that is too large can give up.
@@ -68,85 +68,92 @@ def plan(config: Config, *, resume: bool = False, trust: Trust = ()) -> Plan:
     if resume and config.out is None:
         raise InputError("--resume needs --out to name a run's folder.")
     if resume and config.out:
-        job = resumed_job(load_checkpoint(config.out.expanduser()), config, trust)
+        resolved = resolve_resumed(load_checkpoint(config.out.expanduser()), config, trust)
     else:
-        starting_point(job := Job(config, trust=trust))
-    for text in job.warnings():
+        resolved = resolve(config, trust=trust)
+        resolved.origin()
+    for text in resolved.warnings():
         warnings.warn(text, stacklevel=2)
-    return plan_of(job)
+    return plan_of(resolved)
 
 
 @one_thread()
-def plan_of(job: Job) -> Plan:
-    config, footprint = job.config, Footprint.measured(job)
-    usable = _usable(job)
+def plan_of(resolved: ResolvedConfig) -> Plan:
+    config, footprint = resolved.config, Footprint.measured(resolved)
+    usable = _usable(resolved)
     return Plan(
         config=config,
-        agents=len(job.roles),
-        networks=len(job.groups),
-        workers=job.workers,
-        parameters=job.network.layout.parameters,
-        agent_steps_per_env_step=len(job.seating.own_seats),
-        agent_steps_per_update=job.steps_per_update,
-        updates=config.steps and math.ceil(config.steps / job.steps_per_update),
-        sequences_per_minibatch=job.minibatch[0],
-        sequence_length=job.minibatch[1],
-        gradient_steps_per_update=job.gradient_steps_per_update,
-        buffers=_buffers(job),
-        estimates=footprint.parts(job),
-        total_bytes=_totals(job, footprint),
+        agents=resolved.seating.agents,
+        networks=len(resolved.dimensions.rows.agent_groups),
+        workers=resolved.dimensions.workers,
+        parameters=resolved.network.layout.parameters,
+        agent_steps_per_env_step=len(resolved.seating.own_seats),
+        agent_steps_per_update=resolved.dimensions.steps_per_update,
+        updates=config.steps and math.ceil(config.steps / resolved.dimensions.steps_per_update),
+        sequences_per_minibatch=resolved.dimensions.minibatch[0],
+        sequence_length=resolved.dimensions.minibatch[1],
+        gradient_steps_per_update=resolved.dimensions.gradient_steps_per_update,
+        buffers=_buffers(resolved),
+        estimates=footprint.parts(resolved),
+        total_bytes=_totals(resolved, footprint),
         usable_bytes=usable,
-        misfit=_misfit(job, footprint, usable),
+        misfit=_misfit(resolved, footprint, usable),
     )
 
 
-def refuse_misfit(job: Job) -> None:
+def check_memory(resolved: ResolvedConfig) -> None:
     """Most jobs fit even by a rough bound, and are spared the trials."""
-    if not _fits(job, Footprint(), _usable(job)) and (misfit := plan_of(job).misfit):
+    if not _fits(resolved, Footprint(), _usable(resolved)) and (misfit := plan_of(resolved).misfit):
         raise InputError(misfit)
 
 
-def _buffers(job: Job) -> list[Buffer]:
-    rollout = {f"rollout.{name}": s for name, s in rollout_specs(*job.rollout_shape()).items()}
-    replay = job.replay_shape().specs() if job.off_policy else {}
-    specs = rollout | {f"replay.{name}": s for name, s in replay.items()} | job.parameter_specs()
+def _buffers(resolved: ResolvedConfig) -> list[Buffer]:
+    rollout = {
+        f"rollout.{name}": s for name, s in rollout_specs(*resolved.dimensions.rollout).items()
+    }
+    replay = resolved.dimensions.replay.specs() if resolved.dimensions.replay else {}
+    specs = (
+        rollout
+        | {f"replay.{name}": s for name, s in replay.items()}
+        | resolved.dimensions.parameters
+    )
     buffers = [
         Buffer(name, s.shape, s.dtype.name, array_bytes(s), CPU) for name, s in specs.items()
     ]
-    if (device := job.config.device) != CPU:
-        copied = {*job.parameter_specs(), *(() if replay else rollout)} - {"gradients"}
+    if (device := resolved.config.device) != CPU:
+        copied = {*resolved.dimensions.parameters, *(() if replay else rollout)} - {"gradients"}
         buffers += [own._replace(device=device) for own in buffers if own.name in copied]
     return buffers
 
 
-def _totals(job: Job, footprint: Footprint) -> dict[str, int]:
-    totals = dict.fromkeys([CPU, job.config.device], 0)
-    for buffer in _buffers(job):
+def _totals(resolved: ResolvedConfig, footprint: Footprint) -> dict[str, int]:
+    totals = dict.fromkeys([CPU, resolved.config.device], 0)
+    for buffer in _buffers(resolved):
         totals[buffer.device] += buffer.bytes
-    for name, size in footprint.parts(job).items():
-        totals[job.config.device if name == "learning" else CPU] += size
+    for name, size in footprint.parts(resolved).items():
+        totals[resolved.config.device if name == "learning" else CPU] += size
     return totals
 
 
-def _usable(job: Job) -> dict[str, int]:
+def _usable(resolved: ResolvedConfig) -> dict[str, int]:
     usable = {CPU: usable_memory()}
-    if (device := job.config.device) != CPU:
+    if (device := resolved.config.device) != CPU:
         usable[device] = torch.cuda.get_device_properties(device).total_memory
     return usable
 
 
-def _fits(job: Job, footprint: Footprint, usable: dict[str, int]) -> bool:
-    return all(size <= usable[device] for device, size in _totals(job, footprint).items())
+def _fits(resolved: ResolvedConfig, footprint: Footprint, usable: dict[str, int]) -> bool:
+    return all(size <= usable[device] for device, size in _totals(resolved, footprint).items())
 
 
-def _misfit(job: Job, footprint: Footprint, usable: dict[str, int]) -> str | None:
-    totals = _totals(job, footprint)
+def _misfit(resolved: ResolvedConfig, footprint: Footprint, usable: dict[str, int]) -> str | None:
+    totals = _totals(resolved, footprint)
     device = max(totals, key=lambda name: totals[name] / usable[name])
     if totals[device] <= usable[device]:
         return None
-    given = flattened(job.config.as_dict()) | {"workers": job.workers}
+    given = flattened(resolved.config.as_dict()) | {"workers": resolved.dimensions.workers}
     nearest = {
-        key: _largest(job, key, given[key], lambda own: _fits(own, footprint, usable))
+        key: _largest(resolved, key, given[key], lambda own: _fits(own, footprint, usable))
         for key in _SIZES
         if key in given
     }
@@ -159,17 +166,19 @@ def _misfit(job: Job, footprint: Footprint, usable: dict[str, int]) -> str | Non
     )
 
 
-def _largest(job: Job, key: str, given: int, fits: Callable[[Job], bool]) -> int | None:
+def _largest(
+    resolved: ResolvedConfig, key: str, given: int, fits: Callable[[ResolvedConfig], bool]
+) -> int | None:
     """The largest value of `key` below `given` that divides as it must, and fits."""
 
-    def valid_up_to(limit: int) -> tuple[int, Job] | None:
+    def valid_up_to(limit: int) -> tuple[int, ResolvedConfig] | None:
         for value in range(limit, max(0, limit - _NEIGHBOURS), -1):
             try:
-                return value, job.resized(
-                    Config(**merge(job.config.as_dict(), nested({key: value})))
-                )
+                config = Config(**merge(resolved.config.as_dict(), nested({key: value})))
+                dimensions = dimensions_of(config, resolved.seating, resolved.network)
             except InputError:
                 continue
+            return value, dataclasses.replace(resolved, config=config, dimensions=dimensions)
         return None
 
     low, high, best = 1, given - 1, None

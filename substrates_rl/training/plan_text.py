@@ -1,6 +1,6 @@
 """A `Plan` in words."""
 
-from substrates_rl.terminal import as_size
+from substrates_rl._util.terminal import as_size
 from substrates_rl.training.plan import Plan
 
 _ESTIMATES = {

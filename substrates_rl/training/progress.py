@@ -6,23 +6,27 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from substrates_rl.terminal import progress_bar
-from substrates_rl.training.job import Job
+from substrates_rl._util.terminal import progress_bar
+from substrates_rl.config.schema import Config
+from substrates_rl.training.dimensions import Dimensions
 
 _SECONDS_BETWEEN_LINES = 15
 
 
 class TrainingProgress:
-    def __init__(self, job: Job, folder: Path) -> None:
-        self._config = config = job.config
+    def __init__(
+        self, config: Config, dimensions: Dimensions, parameters: int, folder: Path
+    ) -> None:
+        self._config = config
         self._bar = progress_bar()
         self._task = self._bar.add_task("Training", total=1, status="")
         self._returns: collections.deque[float] = collections.deque(maxlen=8)
         self._next_line = 0.0
         self._bar.console.print(
-            f"{config.substrate}: {len(job.roles)} agents, {len(job.groups)} networks of "
-            f"{job.network.layout.parameters:,} weights ({config.network.encoder}, "
-            f"{config.network.core}), {job.workers} workers"
+            f"{config.substrate}: {dimensions.rollout.agents} agents, "
+            f"{len(dimensions.rows.agent_groups)} networks of "
+            f"{parameters:,} weights ({config.network.encoder}, "
+            f"{config.network.core}), {dimensions.workers} workers"
             + (", PRIVILEGED" if config.observation.privileged else "")
             + f"\nWriting to {folder}",
             soft_wrap=True,

@@ -4,13 +4,14 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from substrates_rl import files, plugins
-from substrates_rl.agents.checkpoint import FOLDER, Checkpoint, checkpoint_paths, load_checkpoint
+from substrates_rl import plugins
+from substrates_rl._util import files
+from substrates_rl._util.nesting import flattened, merge, nested
+from substrates_rl.config.schema import Config
 from substrates_rl.errors import InputError
-from substrates_rl.nesting import flattened, merge, nested
-from substrates_rl.training.config import Config
-from substrates_rl.training.job import Job
-from substrates_rl.trust import Trust, trusted
+from substrates_rl.plugins.trust import Trust, trusted
+from substrates_rl.runs.checkpoint import FOLDER, Checkpoint, checkpoint_paths, load_checkpoint
+from substrates_rl.training.resolve import ResolvedConfig, resolve
 
 _BUDGET = ("steps", "seconds")
 _MAY_CHANGE = {
@@ -28,13 +29,13 @@ def checkpoint_to_resume(folder: Path, config: Config) -> Checkpoint | None:
     return load_checkpoint(folder)
 
 
-def resumed_job(checkpoint: Checkpoint, config: Config, trust: Trust) -> Job:
-    job = Job(_resumed_config(checkpoint, config, trust), trust=trust)
-    _refuse_conflicts(checkpoint, job.config)
-    return job
+def resolve_resumed(checkpoint: Checkpoint, config: Config, trust: Trust) -> ResolvedConfig:
+    resolved = resolve(_resumed_config(checkpoint, config, trust), trust=trust)
+    _refuse_conflicts(checkpoint, resolved.config)
+    return resolved
 
 
-def tidy_up(folder: Path, resumed: Checkpoint | None) -> None:
+def clean_folder(folder: Path, resumed: Checkpoint | None) -> None:
     """Damaged checkpoints are set aside, or they would count among the newest that are kept."""
     files.remove_partial_files(folder)
     for path in checkpoint_paths(folder):

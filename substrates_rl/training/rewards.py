@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from substrates_rl._util.nesting import flattened
 from substrates_rl.engine.events import Event
 from substrates_rl.errors import InputError
-from substrates_rl.nesting import flattened
 
 PerAgent = float | Sequence[float]
 

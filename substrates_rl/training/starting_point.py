@@ -1,25 +1,26 @@
 """The weights that a new run starts with: fresh ones, or those of `init_from`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 
 from substrates_rl import plugins
-from substrates_rl.agents.checkpoint import Checkpoint, load_checkpoint
-from substrates_rl.agents.network import TRAINING_ONLY
-from substrates_rl.engine.seeds import derive_seed
+from substrates_rl._util.seeds import derive_seed
 from substrates_rl.errors import InputError
-from substrates_rl.training.job import Job
+from substrates_rl.networks.network import TRAINING_ONLY, Network
+from substrates_rl.networks.rows import Groups, network_of
+from substrates_rl.runs.checkpoint import Checkpoint, load_checkpoint
 
 
-def starting_point(job: Job) -> Checkpoint | None:
+def starting_point(name: str | None, network: Network, roles: Sequence[str]) -> Checkpoint | None:
     """The checkpoint that `init_from` names, if it fits. No file of that run's is imported."""
-    if (name := job.config.init_from) is None:
+    if name is None:
         return None
-    origin, layout = load_checkpoint(Path(name).expanduser()), job.network.layout
+    origin, layout = load_checkpoint(Path(name).expanduser()), network.layout
     wanted = {
-        "observation.observe": list(job.adapter.keys),
-        "observation.sprite_size": job.adapter.spec.sprite_size,
+        "observation.observe": list(network.adapter.keys),
+        "observation.sprite_size": network.adapter.spec.sprite_size,
     }
     for key, value in wanted.items():
         if (found := origin.config["observation"][key.partition(".")[2]]) != value:
@@ -29,33 +30,35 @@ def starting_point(job: Job) -> Checkpoint | None:
     }
     ours = {key: shape for key, shape in layout.shapes.items() if not key.startswith(TRAINING_ONLY)}
     if differing := sorted(key for key, _ in set(theirs.items()) ^ set(ours.items())):
-        network = {
+        settings = {
             k: plugins.short_name(v) if isinstance(v, str) else v
             for k, v in origin.config["network"].items()
         }
         raise InputError(
             f"cannot start from {name}: its weights do not fit at {differing[0]!r}. It was trained "
-            f"on {origin.config['substrate']}, with [network] {network}."
+            f"on {origin.config['substrate']}, with [network] {settings}."
         )
-    if missing := set(job.roles) - set(origin.agent_roles):
+    if missing := set(roles) - set(origin.agent_roles):
         raise InputError(
             f"cannot start from {name}: it has no agent with the role {min(missing)!r}."
         )
     return origin
 
 
-def initial_weights(job: Job, origin: Checkpoint | None) -> torch.Tensor:
+def initial_weights(
+    network: Network, roles: Sequence[str], groups: Groups, seed: int, origin: Checkpoint | None
+) -> torch.Tensor:
     """[network, size]. Agents of a role take after the origin's agents of that role, in turn."""
-    seeds = (derive_seed(job.config.seed, "weights", index) for index in range(len(job.groups)))
-    weights = torch.stack([job.network.initial_weights(seed) for seed in seeds])
+    seeds = (derive_seed(seed, "weights", index) for index in range(len(groups)))
+    weights = torch.stack([network.initial_weights(own) for own in seeds])
     if origin is None:
         return weights
-    network_of = {agent: index for index, group in enumerate(origin.groups) for agent in group}
-    for row, (agent, *_) in zip(weights, job.groups, strict=True):
-        role = job.roles[agent]
+    networks = network_of(origin.groups)
+    for row, (agent, *_) in zip(weights, groups, strict=True):
+        role = roles[agent]
         models = [a for a, own in enumerate(origin.agent_roles) if own == role]
-        source = network_of[models[job.roles[:agent].count(role) % len(models)]]
-        for name, view in job.network.layout.views(row).items():
+        source = networks[models[roles[:agent].count(role) % len(models)]]
+        for name, view in network.layout.views(row).items():
             if name in origin.weights and origin.weights[name].shape[1:] == view.shape:
                 view.copy_(origin.weights[name][source])
     return weights

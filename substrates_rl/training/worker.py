@@ -2,22 +2,21 @@
 
 import time
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from substrates_rl.agents.behaviour import SAMPLING, Behaviour
-from substrates_rl.agents.optimiser import StackedAdam
-from substrates_rl.buffers.rollout import RolloutBuffer
+from substrates_rl.algorithms.base import Algorithm, Tiles, UpdateSpec
+from substrates_rl.algorithms.optim.stacked import StackedOptimiser
 from substrates_rl.buffers.shared import SharedArrays
-from substrates_rl.rollout.allocator import keep_freed_memory
-from substrates_rl.rollout.cores import share
-from substrates_rl.rollout.pulse import expecting_beats, resting
-from substrates_rl.rollout.worker import Place
-from substrates_rl.training.collector import Collected, Collector
-from substrates_rl.training.job import Job
-from substrates_rl.training.regime import MakeLearner, Renumbering, Tiles
+from substrates_rl.networks.behaviour import SAMPLING, Behaviour
+from substrates_rl.runtime.allocator import keep_freed_memory
+from substrates_rl.runtime.heartbeat import expecting_beats, paused
+from substrates_rl.runtime.resources import share
+from substrates_rl.runtime.serve import WorkerContext
+from substrates_rl.training.collector import Collected, Collector, CollectorSpec
+from substrates_rl.training.shared_tiles import Renumbering
 
 _SECONDS_FOR_AN_AGENT_STEP = 0.001  # A gradient step on a large rollout goes long without a beat.
 
@@ -30,35 +29,36 @@ class Learned(NamedTuple):
 class TrainingWorker:
     def __init__(
         self,
-        job: Job,
-        buffer: RolloutBuffer,
+        collector: CollectorSpec,
+        algorithm: Algorithm,
         parameters: SharedArrays,
-        make_learner: MakeLearner,
+        learners: int,
         episodes_started: Sequence[int],
-        place: Place,
+        context: WorkerContext,
     ) -> None:
-        config = job.config
+        """Of all the workers, only the first `learners` train rows."""
         keep_freed_memory()
-        self._buffer = buffer
-        self._weights = torch.from_numpy(parameters["weights"])[:: job.rows.shards]
-        self._place = place
+        spec, (worker, workers, _) = algorithm.spec, context
+        self._buffer = algorithm.buffer
+        self._weights = torch.from_numpy(parameters["weights"])[:: spec.rows.shards]
+        self._context = context
         self._waited = 0.0
-        self._envs = envs = share(config.rollout.envs, place.workers, place.worker)
-        self._allowance = _SECONDS_FOR_AN_AGENT_STEP * job.steps_per_update / place.workers
-        self._collector = Collector(job, envs, episodes_started) if envs else None
+        self._envs = envs = share(self._buffer.envs, workers, worker)
+        self._allowance = _SECONDS_FOR_AN_AGENT_STEP * spec.steps_per_update / workers
+        self._collector = Collector(collector, envs, episodes_started) if envs else None
         self._learner = None
-        if place.worker < job.learners:
-            rows = share(len(job.rows), min(place.workers, job.learners), place.worker)
-            optimiser = StackedAdam(
-                job.network,
+        if worker < learners:
+            rows = share(len(spec.rows), min(workers, learners), worker)
+            optimiser = StackedOptimiser(
+                spec.network,
                 parameters,
-                job.rows.groups,
+                spec.rows.groups,
                 rows,
                 self._barrier,
-                config.device,
-                muon=config.ppo.optimiser == "muon",
+                spec.device,
+                algorithm.uses_muon,
             )
-            self._learner = make_learner(optimiser, rows)
+            self._learner = algorithm.learner(optimiser, rows)
 
     def collect(self, update: int, behaviour: Behaviour = SAMPLING) -> Collected | None:
         if self._collector is None:
@@ -66,21 +66,21 @@ class TrainingWorker:
         with expecting_beats(self._allowance):
             return self._collector.collect(self._buffer, self._weights, update, behaviour)
 
-    def learn(self, tiles: Tiles, lesson: Any, renumbering: Renumbering) -> Learned | None:
+    def learn(self, tiles: Tiles, update: UpdateSpec, renumbering: Renumbering) -> Learned | None:
         start, self._waited = time.perf_counter(), 0.0
-        if self._envs and self._place.worker:  # The first collector's ids are the common ones.
+        if self._envs and self._context.worker:  # The first collector's ids are the common ones.
             for key, by_collector in renumbering.items():
                 own = self._buffer[key][:, :, self._envs.start : self._envs.stop]
-                own[:] = by_collector[self._place.worker].take(own)
+                own[:] = by_collector[self._context.worker].take(own)
         if self._learner is None:
             return None
         self._barrier()
         with torch.enable_grad(), expecting_beats(self._allowance):
-            statistics = self._learner(tiles, lesson)
+            statistics = self._learner.learn(tiles, update)
         return Learned(statistics, {"learning": time.perf_counter() - start - self._waited})
 
     def _barrier(self) -> None:
         start = time.perf_counter()
-        with resting():
-            self._place.barrier()
+        with paused():
+            self._context.barrier()
         self._waited += time.perf_counter() - start

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import substrates_rl as srl
-from substrates_rl.agents.checkpoint import checkpoint_paths
+from substrates_rl.runs.checkpoint import checkpoint_paths
 from tests.helpers import ARENA, KITCHEN, tiny_config
 
 PRIVILEGED = ["LAYER", "layer", "WORLD.RGB", "POSITION", "INTERACTION_INVENTORIES"]

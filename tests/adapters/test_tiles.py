@@ -6,12 +6,15 @@ from hypothesis import strategies as st
 
 import substrates_rl as srl
 from encoders.stacked import TileFrames
+from scenarios.spec import Scenario
 from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.adapters.batch import ObservationBatch
 from substrates_rl.adapters.tiles import TileDictionary
 from substrates_rl.engine.catalogue import load_substrate
-from substrates_rl.rollout.environments import Environments
-from substrates_rl.rollout.seating import Seating
+from substrates_rl.envs.vector import Environments, EnvironmentSpec
+from substrates_rl.players.background import Backgrounds
+from substrates_rl.players.match import Match
+from substrates_rl.players.seating import Seating
 from tests.helpers import random_actions
 
 UINT8 = np.dtype(np.uint8)
@@ -73,19 +76,16 @@ def test_a_full_dictionary_says_so():
 def test_views_that_are_not_drawn_have_the_tiles_of_the_drawn_ones(name, spec):
     substrate = load_substrate(name)
     adapter, roles = Adapter(substrate, srl.AdapterSpec(**spec)), substrate.default_roles
-    environments = Environments(
-        adapter,
-        Seating(roles, tuple(range(len(roles))), len(roles)),
-        [adapter.level(roles)],
-        0,
-        [0],
-        [0],
-    )
-    batch, [level] = environments.observations, environments.levels
+    scenario = Scenario("self_play", name, roles, (True,) * len(roles))
+    match = Match(scenario, None, Backgrounds(), scenario.focal_seats)
+    seating = Seating(roles, tuple(scenario.focal_seats), len(roles))
+    environments = Environments(EnvironmentSpec(adapter, seating, match, 0), [0], [0])
+    batch = environments.observations
     for step, actions in enumerate(random_actions(substrate, 240)):
         _, outcomes = environments.step(actions[:, None])
         environments.restart(outcomes + (step % 80 == 79))
         environments.observe()
+        [level] = environments.levels
         assert level.sprites() is not None
         for agent, seat in enumerate(environments.seats[:, 0]):
             seen = adapter.observe(level, seat)

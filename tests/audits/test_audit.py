@@ -6,9 +6,10 @@ import pytest
 from PIL import Image
 
 import substrates_rl as srl
+from substrates_rl.adapters.unsafe_sizes import known
 from substrates_rl.audits.confusions import Tiles
-from substrates_rl.audits.known import known, summary
 from substrates_rl.audits.survey import Cell, Survey
+from substrates_rl.audits.text import summary
 from substrates_rl.engine.catalogue import melting_pot_names
 from tests.helpers import tiny_config
 

@@ -10,7 +10,21 @@ from tests.rings import AGENTS, ENVS, all_windows, rings
 def test_windows_hold_each_recent_step_once_with_what_followed_it(ring):
     replay, histories = ring
     windows, shape = all_windows(replay), replay.shape
-    fields = {name: field[:, shape.burn_in :] for name, field in windows.fields.items()}
+    fields = {
+        name: field[:, shape.burn_in :]
+        for name, field in (windows._asdict() | windows.observations).items()
+        if name
+        in (
+            *replay.shape.observations,
+            "playing",
+            "first",
+            "previous_action",
+            "action",
+            "log_prob",
+            "reward",
+            "terminal",
+        )
+    }
     for agent in range(AGENTS):
         steps = {step.seen + agent: step for past in histories for step in past}
         met = []
@@ -24,9 +38,10 @@ def test_windows_hold_each_recent_step_once_with_what_followed_it(ring):
                 assert not fields["first"][following]
             if step.ending == "truncated":
                 assert fields["previous_action"][following] == step.action
-            if windows.fields["playing"][agent, 0, sequence]:
+            if windows.playing[agent, 0, sequence]:
                 assert (
-                    windows.state[0][agent, sequence] == -windows.fields["seen"][agent, 0, sequence]
+                    windows.state[0][agent, sequence]
+                    == -windows.observations["seen"][agent, 0, sequence]
                 )
         seen = [step.seen for step in met]
         assert len(seen) == len(set(seen))

@@ -2,7 +2,7 @@ import numpy as np
 import torch
 
 from substrates_rl.buffers.rollout import RolloutBuffer
-from substrates_rl.engine.level import ArraySpec
+from substrates_rl.specs import ArraySpec
 
 
 def test_any_state_is_kept_at_sequence_starts_only_and_comes_back_with_its_sequence():

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import substrates_rl as srl
-from substrates_rl.training.config import Config
+from substrates_rl.config.schema import Config
 from tests.helpers import KITCHEN, REPOSITORY, TINY_FLAGS, python
 
 

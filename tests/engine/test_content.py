@@ -6,7 +6,7 @@ import tarfile
 import pytest
 
 import substrates_rl as srl
-from substrates_rl import files
+from substrates_rl._util import archives, files
 from substrates_rl.engine import content
 from substrates_rl.errors import InputError, RunError
 from tests.helpers import python
@@ -81,8 +81,8 @@ def test_unpacking_stays_inside_its_folder(tmp_path, name, kind):
         member = tarfile.TarInfo(name)
         member.type, member.linkname = kind, ".."
         tar.addfile(member, io.BytesIO())
-    with pytest.raises(InputError, match="outside the archive"):
-        files.unpack(tmp_path / "bad.tar", tmp_path / "inside")
+    with pytest.raises(InputError, match="unsafe to unpack"):
+        archives.unpack(tmp_path / "bad.tar", tmp_path / "inside")
     assert [path.name for path in tmp_path.iterdir()] == ["bad.tar"]
 
 

@@ -4,6 +4,7 @@ import json
 import numpy as np
 import pytest
 
+from substrates_rl._util.seeds import derive_seed
 from substrates_rl.engine.catalogue import (
     LAB2D_PLAYERS,
     load_substrate,
@@ -11,7 +12,6 @@ from substrates_rl.engine.catalogue import (
     substrate_names,
 )
 from substrates_rl.engine.level import Outcome
-from substrates_rl.engine.seeds import derive_seed
 from substrates_rl.errors import InputError
 from tests.helpers import ARENA, KITCHEN, python, random_actions
 

@@ -13,11 +13,11 @@ from scenarios.spec import NOOP
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.content import content_root
 from substrates_rl.engine.upstream import import_upstream
-from substrates_rl.evaluation.background import Backgrounds
-from substrates_rl.evaluation.entrant import enter
-from substrates_rl.evaluation.match import Match
-from substrates_rl.evaluation.selection import all_official, find_scenario
-from substrates_rl.rollout import processes
+from substrates_rl.players.background import Backgrounds
+from substrates_rl.players.match import Match
+from substrates_rl.players.selection import all_official, find_scenario
+from substrates_rl.players.sources import player_source
+from substrates_rl.runtime import processes
 from tests.helpers import ARENA, EXAMPLES, KITCHEN, tiny_config
 
 
@@ -133,7 +133,7 @@ def test_an_agents_play_does_not_depend_on_the_episodes_beside_it():
     population.weights += 0.2 * (population.weights != 0) * population.weights.sign()
     match = Match(
         find_scenario("self_play", "coins"),
-        enter(population, load_substrate("coins")),
+        player_source(population, load_substrate("coins")),
         Backgrounds(),
     )
     together = match.play([2, 3, 4])
@@ -144,7 +144,7 @@ def test_an_agents_play_does_not_depend_on_the_episodes_beside_it():
 
 def test_a_small_sprite_agent_beside_bots_gets_the_pixels_it_would_have_had_in_training(bots):
     substrate, recorder = load_substrate(KITCHEN), Recorder()
-    entrant = enter(
+    entrant = player_source(
         srl.PolicyPopulation({"r": recorder}, observation={"sprite_size": 1}), substrate
     )
     scenario = find_scenario(f"{KITCHEN}_0", None)

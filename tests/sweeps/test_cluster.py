@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 import substrates_rl as srl
-from substrates_rl.training.log import read_metrics
+from substrates_rl.runs.metrics_log import read_metrics
 from tests.helpers import EXAMPLES, KITCHEN
 from tests.sweeps.files import sweep_file
 
@@ -104,7 +104,7 @@ def test_a_sweep_survives_a_killed_worker_and_evaluation_spreads_too(cluster, tm
 
 
 def test_a_scheduler_that_is_not_there(cli, monkeypatch):
-    monkeypatch.setattr("substrates_rl.rollout.cluster._CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("substrates_rl.runtime.cluster._CONNECT_SECONDS", 0.2)
     with socket.socket() as unused:  # Ours, and not listening.
         unused.bind(("127.0.0.1", 0))
         address = "tcp://{}:{}".format(*unused.getsockname())

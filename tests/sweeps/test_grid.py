@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 import substrates_rl as srl
+from substrates_rl.sweeps import preflight
 from substrates_rl.sweeps.grid import read_sweep
-from substrates_rl.training.job import Job
 from tests.helpers import EXAMPLES
 from tests.sweeps.files import sweep_file
 
@@ -80,8 +80,10 @@ def test_train_points_a_sweep_file_to_sweep(cli):
 
 
 def test_a_thousand_trials_are_checked_with_one_job_for_each_network(monkeypatch):
-    built, build = [], Job.__init__
-    monkeypatch.setattr(Job, "__init__", lambda *args, **more: built.append(build(*args, **more)))
+    built, build = [], preflight.resolve
+    monkeypatch.setattr(
+        preflight, "resolve", lambda *args, **more: built.append(0) or build(*args, **more)
+    )
     file = sweep_file(LINKED.replace("[0, 1]", str(list(range(250)))))
     assert (len(srl.sweep(file, dry_run=True).trials), len(built)) == (1000, 2)
     assert not Path("runs").exists()

@@ -8,11 +8,11 @@ from pathlib import Path
 import psutil
 
 import substrates_rl as srl
-from substrates_rl.agents.checkpoint import load_checkpoint
+from substrates_rl.runs.checkpoint import load_checkpoint
+from substrates_rl.runs.metrics_log import read_metrics
 from substrates_rl.sweeps.executors import cores_for
 from substrates_rl.sweeps.grid import Trial
 from substrates_rl.sweeps.trial import Assignment
-from substrates_rl.training.log import read_metrics
 from tests.helpers import tiny_config, without_timings
 from tests.sweeps.files import sweep_file
 

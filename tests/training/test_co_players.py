@@ -5,10 +5,10 @@ import pytest
 import torch
 
 import substrates_rl as srl
-from substrates_rl.agents.checkpoint import load_checkpoint
-from substrates_rl.rollout.seating import Seating
-from substrates_rl.training.curve import draw_learning_curve
-from substrates_rl.training.job import Job
+from substrates_rl.analysis.learning_curve import draw_learning_curve
+from substrates_rl.players.seating import Seating
+from substrates_rl.runs.checkpoint import load_checkpoint
+from substrates_rl.training.resolve import resolve
 from substrates_rl.training.trainer import Trainer
 from tests import probes
 from tests.helpers import KITCHEN, tiny_config, without_timings
@@ -33,7 +33,7 @@ def test_steps_that_an_agent_sat_out_teach_it_nothing():
             assert (buffer["playing"].sum(0) == 2).all()
             for name in ("vector", "reward", "value", "log_prob"):
                 buffer[name][absent] += junk
-            results.append(train_on_own_rollout(trainer, tiles, range(5), trainer.job.groups))
+            results.append(train_on_own_rollout(trainer, tiles, range(5)))
     np.testing.assert_allclose(*results, atol=1e-6)
 
 
@@ -75,7 +75,7 @@ class Watch(srl.Reward):
 def test_a_policy_fills_a_training_seat_with_a_view_of_its_own():
     co_players = {"seats": [0], "policies": Fixed()}
     config = tiny_config(co_players=co_players, reward=Watch, observation={"sprite_size": 1})
-    with Trainer(Job(config)) as trainer:
+    with Trainer(resolve(config)) as trainer:
         assert trainer.update()["agent_steps"] == 16
         assert trainer.buffer["reward"].tolist() == [[[3, 3]] * 8]
 
@@ -111,7 +111,7 @@ def test_init_from_copies_weights_and_nothing_else(kitchen_run):
     config = tiny_config(
         init_from=kitchen_run, observation={"sprite_size": 1}, agents=3, heads="mappo"
     )
-    with Trainer(Job(config)) as trainer:
+    with Trainer(resolve(config)) as trainer:
         start, origin = trainer.checkpoint(), load_checkpoint(kitchen_run.path)
     assert start.agent_steps == 0
     assert all(torch.equal(start.weights[name], w[[0, 1, 0]]) for name, w in origin.weights.items())

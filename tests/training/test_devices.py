@@ -3,8 +3,8 @@ import pytest
 import torch
 
 import substrates_rl as srl
-from substrates_rl.agents.ppo import minibatch_inputs
-from substrates_rl.training.job import Job
+from substrates_rl.algorithms.ppo import minibatch_inputs
+from substrates_rl.training.resolve import resolve
 from substrates_rl.training.trainer import Trainer
 from tests.helpers import ARENA, EXAMPLES, tiny_config
 from tests.training.test_learning import collect, every_sequence
@@ -21,8 +21,8 @@ VARIANTS = [
 
 @pytest.mark.parametrize("changes", VARIANTS)
 def test_the_gpus_operations_equal_the_kernels_and_stay_on_their_device(changes):
-    with Trainer(Job(tiny_config(ARENA, **changes))) as trainer:
-        tiles, network = collect(trainer), trainer.job.network
+    with Trainer(resolve(tiny_config(ARENA, **changes))) as trainer:
+        tiles, network = collect(trainer), trainer.resolved.network
         batch, flat = every_sequence(trainer), torch.from_numpy(trainer.parameters["weights"])
     inputs, weights = minibatch_inputs(network, batch, tiles), network.layout.views(flat)
     results = [network.bind(weights, kernels=k)(inputs, batch.state) for k in (True, False)]
@@ -42,7 +42,7 @@ def test_the_gpus_operations_equal_the_kernels_and_stay_on_their_device(changes)
 def test_an_update_on_the_gpu_equals_the_cpus(changes):
     steps = []
     for device in ("cpu", "cuda"):
-        with Trainer(Job(tiny_config(ARENA, device=device, workers=2, **changes))) as trainer:
+        with Trainer(resolve(tiny_config(ARENA, device=device, workers=2, **changes))) as trainer:
             before = trainer.parameters["weights"].copy()
             trainer.update()
             steps.append(trainer.parameters["weights"] - before)
@@ -57,4 +57,4 @@ def test_a_run_from_the_gpu_resumes_on_the_cpu():
 
 def test_a_missing_gpu_is_refused_before_any_work():
     with pytest.raises(srl.InputError, match="--device cpu"):
-        Job(tiny_config(device="cuda:99"))
+        resolve(tiny_config(device="cuda:99"))

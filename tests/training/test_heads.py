@@ -7,9 +7,9 @@ import torch
 from torch import nn
 
 import substrates_rl as srl
-from substrates_rl.agents.checkpoint import load_checkpoint
-from substrates_rl.agents.ppo import minibatch_inputs
-from substrates_rl.training.job import Job
+from substrates_rl.algorithms.ppo import minibatch_inputs
+from substrates_rl.runs.checkpoint import load_checkpoint
+from substrates_rl.training.resolve import resolve
 from substrates_rl.training.trainer import Trainer
 from tests import probes
 from tests.helpers import EXAMPLES, python, tiny_config, without_timings
@@ -96,8 +96,8 @@ class Spy(srl.Reward):
 def test_privileged_data_of_rewards_and_heads_cannot_reach_the_policy():
     rollouts = []
     for plugins in ({}, {"reward": Spy, "heads": ["mappo", f"{INFLUENCE}:Influence"]}):
-        with Trainer(Job(tiny_config("coins", **plugins))) as trainer:
-            tiles, network = collect(trainer), trainer.job.network
+        with Trainer(resolve(tiny_config("coins", **plugins))) as trainer:
+            tiles, network = collect(trainer), trainer.resolved.network
             batch, flat = every_sequence(trainer), torch.from_numpy(trainer.parameters["weights"])
         rollouts.append(
             {name: batch.fields[name] for name in ("RGB", "vector", "action", "log_prob")}
@@ -174,13 +174,13 @@ def test_influence_is_the_information_that_an_action_gives_about_the_next_ones()
 )
 def test_a_head_that_breaks_the_contract_is_told_how(members, message):
     with pytest.raises(srl.InputError, match=message):
-        Job(tiny_config(heads=[type("Mine", (srl.Head,), members)]))
+        resolve(tiny_config(heads=[type("Mine", (srl.Head,), members)]))
 
 
 def test_classes_from_a_script_reach_fresh_workers_and_are_trusted_as_classes(tmp_path):
     define = (
         "import threading, substrates_rl as srl; from tests.helpers import tiny_config\n"
-        "from substrates_rl.agents.cores import GRU\n"
+        "from substrates_rl.networks.cores import GRU\n"
         "class Mine(GRU): pass\n"
     )
     code = (

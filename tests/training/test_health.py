@@ -10,7 +10,7 @@ from tests.helpers import tiny_config
 
 def concerns(kind, updates, **changes):
     with probes.probe_trainer(kind, **changes) as trainer:
-        health = Health(trainer.job)
+        health = Health(trainer.resolved.network.actions, trainer.resolved.config.ppo.gamma)
         return [text for _ in range(updates) for text in health.concerns(trainer.update())]
 
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from substrates_rl.agents.optimiser import StackedAdam
-from substrates_rl.agents.ppo import PPOLearner, Targets, minibatch_inputs
+from substrates_rl.algorithms.optim.stacked import StackedOptimiser
+from substrates_rl.algorithms.ppo import minibatch_inputs
 from substrates_rl.engine.catalogue import load_substrate
-from substrates_rl.training.job import Job
+from substrates_rl.training.resolve import resolve
 from substrates_rl.training.trainer import Trainer
 from tests import probes
 from tests.helpers import ARENA, EXAMPLES, tiny_config
@@ -19,7 +19,7 @@ LEARNING = {
 
 
 def every_sequence(trainer):
-    agents, buffer = len(trainer.job.roles), trainer.buffer
+    agents, buffer = len(trainer.resolved.seating.agent_roles), trainer.buffer
     order = np.random.default_rng(0).permutation(buffer.sequences)
     return buffer.sequences_on().minibatch(np.arange(agents), np.tile(order, (agents, 1)))
 
@@ -92,12 +92,12 @@ def test_recomputed_log_probabilities_equal_the_collected_ones_across_episode_en
     substrate = load_substrate("running_with_scissors_in_the_matrix__repeated")
     short = type(substrate)(substrate.name, substrate._root)
     short.settings(short.default_roles, 0)["maxEpisodeLengthFrames"] = "13"
-    with Trainer(Job(tiny_config(rollout={"steps": 16}, **changes), short)) as trainer:
+    with Trainer(resolve(tiny_config(rollout={"steps": 16}, **changes), short)) as trainer:
         weights = torch.from_numpy(trainer.parameters["weights"])
         weights += 0.1 * torch.randn(weights.shape, generator=torch.Generator().manual_seed(0))
         collect(trainer)
         tiles = collect(trainer, update=1)
-        batch, network = every_sequence(trainer), trainer.job.network
+        batch, network = every_sequence(trainer), trainer.resolved.network
     forward = network.bind(network.layout.views(weights))
     outputs = forward(minibatch_inputs(network, batch, tiles), batch.state)
     log_prob = outputs.logits.log_softmax(-1).gather(-1, batch.fields["action"][..., None])[..., 0]
@@ -144,28 +144,25 @@ def test_delayed_recall_needs_a_recurrent_core(core, optimiser, low, high):
     assert low <= np.mean(returns[-10:]) <= high
 
 
-def train_on_own_rollout(trainer, tiles, agents, groups):
-    job = trainer.job
-    Targets(job.config.ppo, groups, job.config.rollout.envs).fill(trainer.buffer)
-    optimiser = StackedAdam(job.network, trainer.parameters, groups, agents, barrier=None)
-    learner = PPOLearner(job.config.ppo, job.network, optimiser, agents, seed=0)
-    learner.learn(trainer.buffer, {key: value.numpy() for key, value in tiles.items()}, update=0)
+def train_on_own_rollout(trainer, tiles, agents):
+    update, spec = trainer.algorithm.prepare(0, 0), trainer.algorithm.spec
+    optimiser = StackedOptimiser(spec.network, trainer.parameters, spec.rows.groups, agents, None)
+    learner = trainer.algorithm.learner(optimiser, agents)
+    learner.learn({key: value.numpy() for key, value in tiles.items()}, update)
     return trainer.parameters["weights"][agents].copy()
 
 
 def test_stacked_training_equals_training_each_agent_alone():
-    job, results = Job(tiny_config(ARENA)), []
+    resolved, results = resolve(tiny_config(ARENA)), []
     for agents in (range(8), range(3, 4)):
-        with Trainer(job) as trainer:
+        with Trainer(resolved) as trainer:
             before, tiles = trainer.parameters["weights"][3].copy(), collect(trainer)
             rewards = trainer.buffer["reward"]
             rewards[:] = np.random.default_rng(0).normal(size=rewards.shape)
             if len(agents) > 1:  # A shared norm or statistic would carry this to agent 3.
                 rewards[np.arange(8) != 3] *= 1000
                 trainer.buffer["value"][np.arange(8) != 3] += 50
-            results.append(
-                train_on_own_rollout(trainer, tiles, agents, job.groups)[agents.index(3)]
-            )
+            results.append(train_on_own_rollout(trainer, tiles, agents)[agents.index(3)])
     np.testing.assert_array_equal(*results)
     assert not np.array_equal(results[0], before)
 
@@ -183,8 +180,14 @@ def test_sharing_ties_exactly_the_agents_that_it_names(sharing, networks):
 
 def test_a_shared_network_steps_along_the_mean_of_its_agents_gradients():
     with probes.probe_trainer(probes.Counter, "aa", {"sharing": "all"}) as trainer:
-        job = trainer.job
-        optimiser = StackedAdam(job.network, trainer.parameters, job.groups, range(2), barrier=None)
+        resolved = trainer.resolved
+        optimiser = StackedOptimiser(
+            resolved.network,
+            trainer.parameters,
+            resolved.dimensions.rows.agent_groups,
+            range(2),
+            barrier=None,
+        )
         weights = optimiser.weights()
         weights["value.bias"].grad = torch.tensor([[1.0], [-5.0]])
         assert optimiser.step(weights, rate=0.1, max_norm=10, number=1).tolist() == [2, 2]
@@ -198,7 +201,7 @@ def test_the_fast_path_learns_what_the_plain_path_learns(sprite_size):
         config = tiny_config(
             ARENA, network={"fast_path": fast}, observation={"sprite_size": sprite_size}
         )
-        with Trainer(Job(config)) as trainer:
+        with Trainer(resolve(config)) as trainer:
             before = trainer.parameters["weights"].copy()
             trainer.update()
             changes.append(trainer.parameters["weights"] - before)
@@ -206,8 +209,8 @@ def test_the_fast_path_learns_what_the_plain_path_learns(sprite_size):
 
 
 def test_the_other_observations_reach_the_policy():
-    with Trainer(Job(tiny_config(ARENA))) as trainer:
-        tiles, network = collect(trainer), trainer.job.network
+    with Trainer(resolve(tiny_config(ARENA))) as trainer:
+        tiles, network = collect(trainer), trainer.resolved.network
         batch = every_sequence(trainer)
         forward = network.bind(
             network.layout.views(torch.from_numpy(trainer.parameters["weights"]))
@@ -223,9 +226,12 @@ def test_shards_of_a_minibatch_take_the_step_of_the_whole(monkeypatch):
     config = {"rollout": {"envs": 8, "steps": 32}, "ppo": {"sequence_length": 8, "epochs": 1}}
     steps = {}
     for least in (16, 1000):
-        monkeypatch.setattr("substrates_rl.agents.rows._LEAST_STEPS", least)
+        monkeypatch.setattr("substrates_rl.networks.rows._LEAST_STEPS", least)
         with probes.probe_trainer(probes.Counter, "aba", {"sharing": "role"}, **config) as trainer:
-            before, shards = trainer.parameters["weights"].copy(), trainer.job.rows.shards
+            before, shards = (
+                trainer.parameters["weights"].copy(),
+                trainer.resolved.dimensions.rows.shards,
+            )
             trainer.update()
             steps[shards] = (trainer.parameters["weights"] - before)[::shards]
     assert np.linalg.norm(steps[8] - steps[1]) < 1e-3 * np.linalg.norm(steps[1])

@@ -9,10 +9,10 @@ import pytest
 import torch
 
 import substrates_rl as srl
-from substrates_rl.agents.checkpoint import load_checkpoint
-from substrates_rl.rollout import processes
+from substrates_rl.runs.checkpoint import load_checkpoint
+from substrates_rl.runtime import processes
 from substrates_rl.sweeps.grid import read_sweep
-from substrates_rl.training.job import Job
+from substrates_rl.training.resolve import resolve
 from substrates_rl.training.trainer import Trainer
 from tests import probes
 from tests.helpers import ARENA, EXAMPLES, KITCHEN, tiny_config
@@ -67,7 +67,7 @@ def test_the_warm_up_is_random_and_then_epsilon_falls():
     }
     with probes.probe_trainer(probes.Counter, algorithm="dqn", **changes) as trainer:
         lines = [trainer.update() for _ in range(7)]
-        odds = np.exp(trainer.regime.replay["log_prob"][:, :56])
+        odds = np.exp(trainer.algorithm.replay["log_prob"][:, :56])
     assert [line["epsilon"] for line in lines] == pytest.approx([1, 1, 1, 1, 0.6, 0.2, 0.2])
     assert [line["gradient_steps"] for line in lines] == [0, 0, 2, 4, 6, 8, 10]
     assert odds[:, :32] == pytest.approx(0.5)
@@ -107,26 +107,26 @@ def test_any_number_of_workers_gives_the_same_bits(changes, monkeypatch):
 
 
 def test_stored_ids_keep_their_pixels_as_tiles_are_forgotten(monkeypatch):
-    monkeypatch.setattr("substrates_rl.agents.replay_learner._FEW_TILES", 0)
+    monkeypatch.setattr("substrates_rl.algorithms.off_policy.learner._FEW_TILES", 0)
     results = []
     for forgets in (False, True):
         config = tiny_config(ARENA, algorithm="dqn", replay={"capacity": 160})
-        with Trainer(Job(config)) as trainer:
+        with Trainer(resolve(config)) as trainer:
             for _ in range(8):
                 trainer.update()
                 if forgets:
-                    trainer.regime._forget_unused_tiles("RGB")
-            tiles, ids = trainer.tiles["RGB"], trainer.regime.replay["RGB"]
+                    trainer._shared_tiles._forget_unused_tiles("RGB", trainer.algorithm.replay)
+            tiles, ids = trainer.tiles["RGB"], trainer.algorithm.replay["RGB"]
             results.append((len(tiles), tiles[ids], trainer.parameters["weights"].copy()))
     assert results[1][0] < results[0][0]
     np.testing.assert_equal(results[0][1:], results[1][1:])
 
 
 def test_the_fast_path_learns_what_the_plain_path_learns(monkeypatch):
-    monkeypatch.setattr("substrates_rl.agents.replay_learner._FEW_TILES", 0)
+    monkeypatch.setattr("substrates_rl.algorithms.off_policy.learner._FEW_TILES", 0)
     changes = []
     for fast in (True, False):
-        with Trainer(Job(tiny_config(algorithm="sac", network={"fast_path": fast}))) as trainer:
+        with Trainer(resolve(tiny_config(algorithm="sac", network={"fast_path": fast}))) as trainer:
             before = trainer.parameters["weights"].copy()
             trainer.update()
             changes.append(trainer.parameters["weights"] - before)
@@ -146,7 +146,8 @@ def test_a_run_resumes_with_a_new_replay_and_is_evaluated(algorithm, cli, short_
     )
     lines = srl.train(srl.Config(steps=192), "run", resume=True, trust=trust[1:]).metrics
     assert [line["gradient_steps"] for line in lines] == [0, 2, 4, 4, 4, 6]
-    assert [line["replay_steps"] for line in lines] == [32, 64, 96, 32, 32, 64]
+    # An episode that is cut off adds a row for its last observation.
+    assert [line["replay_steps"] for line in lines] == [32, 68, 104, 32, 32, 68]
     assert lines[-2]["epsilon"] < 1
     flags = ["--scenario", "self_play", "--episodes", 1, "--workers", 1, "--json", *trust]
     assert json.loads(cli("evaluate", "run", *flags)[1])["scenarios"][0]["episodes"] == 1
@@ -161,8 +162,8 @@ def test_a_saved_dqn_agent_is_greedy():
 
 def test_plan_gives_the_replays_bytes(cli):
     plan = srl.plan(config := tiny_config(algorithm="sac"))
-    with Trainer(Job(config)) as trainer:
-        memory, line = trainer.regime.replay.memory, trainer.update()
+    with Trainer(resolve(config)) as trainer:
+        memory, line = trainer.algorithm.replay.memory, trainer.update()
     planned = {b.name: b.bytes for b in plan.buffers if b.name.startswith("replay.")}
     assert planned == {f"replay.{name}": memory[name].nbytes for name in memory.specs}
     assert plan.gradient_steps_per_update == line["gradient_steps"]

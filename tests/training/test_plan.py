@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 
 import substrates_rl as srl
-from substrates_rl.nesting import merge, nested
-from substrates_rl.rollout.cores import memory_limits
+from substrates_rl._util.nesting import merge, nested
+from substrates_rl.runtime.resources import memory_limits
 from substrates_rl.training import plan as planning
 from substrates_rl.training.footprint import Footprint
-from substrates_rl.training.job import Job
+from substrates_rl.training.resolve import resolve
 from substrates_rl.training.trainer import Trainer
 from tests.helpers import ARENA, EXAMPLES, KITCHEN, tiny_config
 
@@ -38,7 +38,7 @@ def test_the_arithmetic_of_the_default_job(cli, tmp_path):
 )
 def test_the_buffers_bytes_are_those_that_training_allocates(changes):
     plan = srl.plan(config := tiny_config(**changes))
-    with Trainer(Job(config)) as trainer:
+    with Trainer(resolve(config)) as trainer:
         line, memory = trainer.update(), trainer.buffer.memory
         arrays = {f"rollout.{name}": memory[name] for name in memory.specs}
         arrays |= {name: trainer.parameters[name] for name in trainer.parameters.specs}

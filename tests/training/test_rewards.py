@@ -4,7 +4,7 @@ import pytest
 import substrates_rl as srl
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.events import Event
-from substrates_rl.training.job import Job
+from substrates_rl.training.resolve import resolve
 from substrates_rl.training.rewards import EventBonus, InequityAversion, Prosocial
 from substrates_rl.training.trainer import Trainer
 from tests import probes
@@ -84,7 +84,7 @@ def test_the_example_fines_the_zaps_that_the_metrics_count():
     config = tiny_config(
         reward=f"{source}:ZapFine", reward_options={"fine": 2}, rollout={"steps": 64}
     )
-    with Trainer(Job(config, short)) as trainer:
+    with Trainer(resolve(config, short)) as trainer:
         line, fined = trainer.update(), trainer.buffer["reward"] < 0
     assert line["events"]["zap.source"] == pytest.approx(fined.sum() / 14)
     assert line["events"]["zap.source"] > 0

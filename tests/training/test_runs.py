@@ -12,10 +12,10 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import substrates_rl as srl
-from substrates_rl.agents.checkpoint import checkpoint_paths, load_checkpoint
-from substrates_rl.rollout import processes
-from substrates_rl.training.log import read_metrics
-from substrates_rl.training.run import claim
+from substrates_rl.runs.checkpoint import checkpoint_paths, load_checkpoint
+from substrates_rl.runs.folder import lock_folder
+from substrates_rl.runs.metrics_log import read_metrics
+from substrates_rl.runtime import processes
 from tests.helpers import ARENA, KITCHEN, TINY_FLAGS, python, tiny_config, without_timings
 
 
@@ -83,7 +83,7 @@ def test_an_existing_run_is_never_overwritten(kitchen_run):
 
 
 def test_two_runs_cannot_write_one_folder():
-    with claim(Path("run")):
+    with lock_folder(Path("run")):
         result = python("import substrates_rl as s; s.train(s.Config(substrate='coins'), 'run')")
     assert "another run is writing" in result.stderr
 

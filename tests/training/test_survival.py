@@ -8,8 +8,8 @@ import pytest
 import torch
 
 import substrates_rl as srl
-from substrates_rl.agents.checkpoint import checkpoint_paths, load_checkpoint
-from substrates_rl.training.log import read_metrics
+from substrates_rl.runs.checkpoint import checkpoint_paths, load_checkpoint
+from substrates_rl.runs.metrics_log import read_metrics
 from tests.helpers import KITCHEN, python, tiny_config
 
 RUN = Path("run")
@@ -19,8 +19,9 @@ import json, os, random, time
 from pathlib import Path
 import psutil, torch
 import substrates_rl as srl
-from substrates_rl.agents.checkpoint import checkpoint_paths, load_checkpoint
-from substrates_rl.training.log import read_metrics
+from substrates_rl.runs.checkpoint import checkpoint_paths
+from substrates_rl.runs.checkpoint import load_checkpoint
+from substrates_rl.runs.metrics_log import read_metrics
 from tests.helpers import tiny_config
 
 config = tiny_config(steps=10**7, checkpoint_seconds=0.03, network={"core_size": 32})

@@ -1,0 +1,1 @@
+"""Helpers that know nothing of RL: files, signals, the terminal, nested tables and seeds."""

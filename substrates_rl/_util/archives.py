@@ -1,0 +1,39 @@
+"""Packs a folder into a tar archive, and unpacks archives safely."""
+
+import io
+import tarfile
+import zlib
+from pathlib import Path
+
+from substrates_rl.errors import InputError
+
+
+def packed(folder: Path) -> bytes:
+    """Returns a tar archive of the folder's files."""
+    contents = io.BytesIO()
+    with tarfile.open(fileobj=contents, mode="w") as tar:
+        tar.add(folder, ".")
+    return contents.getvalue()
+
+
+def unpack(archive: Path | bytes, folder: Path) -> None:
+    """Unpacks a tar archive into `folder`.
+
+    Raises:
+        InputError: If the archive is damaged, or holds a path or a link that leads outside it.
+    """
+    name = archive if isinstance(archive, Path) else "the archive"
+    try:
+        with (
+            archive.open("rb") if isinstance(archive, Path) else io.BytesIO(archive) as file,
+            tarfile.open(fileobj=file) as tar,
+        ):
+            tar.extractall(folder, filter="data")
+    except tarfile.FilterError as error:
+        raise InputError(
+            f"{name} is unsafe to unpack: {error}. Use the official archive."
+        ) from error
+    except (tarfile.TarError, EOFError, zlib.error) as error:
+        raise InputError(
+            f"{name} is not a whole tar archive; download or copy it again."
+        ) from error

@@ -1,0 +1,116 @@
+"""The cache folder, atomic writes, and the copies of files that a cluster task carries."""
+
+import contextlib
+import hashlib
+import itertools
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import filelock
+import platformdirs
+
+from substrates_rl.errors import InputError
+
+MIRROR_VARIABLE = "SUBSTRATES_RL_SHIPPED_FILES"
+
+
+def cache_folder() -> Path:
+    folder = os.environ.get("SUBSTRATES_RL_CACHE") or platformdirs.user_cache_dir("substrates-rl")
+    return Path(folder).expanduser().absolute()
+
+
+@contextlib.contextmanager
+def cache_workspace(entry: Path) -> Iterator[Path]:
+    """Locks a cache entry, and yields a scratch folder from which it can be renamed into place."""
+    try:
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(dir=entry.parent, prefix=".partial-")
+    except OSError as error:
+        raise InputError(
+            f"cannot write to the cache at {entry.parent} ({error.strerror}); "
+            "set SUBSTRATES_RL_CACHE to a folder that you can write to."
+        ) from error
+    with scratch, filelock.FileLock(f"{entry}.lock"):
+        yield Path(scratch.name)
+
+
+def shipped(path: Path) -> Path:
+    """On a cluster's worker, the copy of a user's file that came with the task; else `path`."""
+    if root := os.environ.get(MIRROR_VARIABLE):
+        copy = mirrored(path, Path(root))
+        return copy if copy.exists() else path
+    return path
+
+
+def mirrored(path: Path, root: Path) -> Path:
+    """A relative path stays one, so that it means the same whatever a worker's folder is."""
+    parts = [".parent" if part == ".." else part for part in path.parts[path.is_absolute() :]]
+    return root.joinpath("absolute" if path.is_absolute() else "relative", *parts)
+
+
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}.") from error
+
+
+def nameless_file() -> int:
+    """A descriptor of memory that is freed with the last process that holds it."""
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create("substrates-rl")
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Readers see the old file or the new one, whenever the process or the machine dies."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with writing(path):
+            with partial.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Those that a killed `write_atomically` left. Nothing else may be writing there."""
+    for partial in (*folder.glob(".*.partial"), *folder.glob("*/.*.partial")):
+        partial.unlink()
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Gives a failed write the file's name, which the system's error lacks."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = str(path)
+        raise
+
+
+def new_folder(parent: Path, stem: str = "") -> Path:
+    """Makes a folder named after the time, that no other process has been given."""
+    name = f"{stem}{time.strftime('%Y%m%d-%H%M%S')}"
+    for attempt in itertools.count(1):
+        folder = parent / (name if attempt == 1 else f"{name}-{attempt}")
+        try:
+            folder.mkdir(parents=True)
+        except FileExistsError:
+            if folder.exists():
+                continue
+            raise
+        return folder
+    raise AssertionError

@@ -1,0 +1,52 @@
+"""TOML as users' editors save it, and CSV as their spreadsheets read it."""
+
+import csv
+import io
+import json
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from substrates_rl.errors import InputError
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """Reads a TOML file in UTF-8 or UTF-16, with or without a byte order mark.
+
+    Raises:
+        InputError: If the file is missing, empty, in another encoding, or not valid TOML.
+    """
+    try:
+        data = path.expanduser().read_bytes()
+        text = data.decode(json.detect_encoding(data))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        line = data[: error.start].count(b"\n") + 1
+        raise InputError(f"{path} is not UTF-8 text (line {line}); save it as UTF-8.") from error
+    if not text.strip():
+        raise InputError(f"{path} is empty; was it saved?")
+    try:
+        return tomllib.loads(io.StringIO(text, newline=None).read())
+    except tomllib.TOMLDecodeError as error:
+        fix = 'Text needs straight quotes, as in steps = "2M".'
+        if "\N{NO-BREAK SPACE}" in text:
+            fix += " It also has no-break spaces, as pasted text may; retype them."
+        raise InputError(f"{path} is not valid TOML: {error}. {fix}") from error
+
+
+def as_csv(rows: Sequence[Mapping[str, Any]], missing: object = "") -> bytes:
+    """Columns come in the order in which they first appear."""
+    text = io.StringIO()
+    columns = dict.fromkeys(key for row in rows for key in row)
+    writer = csv.writer(text)
+    for cells in (columns, *([row.get(key, missing) for key in columns] for row in rows)):
+        writer.writerow(map(_as_cell, cells))
+    return text.getvalue().encode()
+
+
+def _as_cell(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula."""
+    is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{value}" if is_formula else value

@@ -1,0 +1,119 @@
+"""The interfaces between a learning rule, its update loop and the trainer.
+
+A `LearningRule` is the mathematics: pure functions from experience to targets, and from network
+outputs to a loss. An `Algorithm` applies a rule to a run, and holds what lasts between updates.
+"""
+
+import abc
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+import numpy as np
+from torch import Tensor
+
+from substrates_rl.algorithms.optim.stacked import StackedOptimiser
+from substrates_rl.algorithms.reward_scale import RewardScale
+from substrates_rl.buffers.replay import Replay, ReplayShape
+from substrates_rl.buffers.rollout import RolloutBuffer
+from substrates_rl.networks.behaviour import SAMPLING, Behaviour
+from substrates_rl.networks.network import Network
+from substrates_rl.networks.rows import Rows
+
+Tiles = Mapping[str, np.ndarray]  # For each grid observation, the tiles that its ids stand for.
+Statistics = dict[str, np.ndarray]  # Each [row].
+
+
+class LossContext(NamedTuple):
+    """How far training has come, for a loss that follows a schedule."""
+
+    agent_steps: int  # Before the newest rollout.
+    gradient_step: int  # Counted from 1, over the whole run.
+
+
+class Loss(NamedTuple):
+    """A loss and its statistics for each step, all [agent, time, sequence]."""
+
+    total: Tensor
+    statistics: dict[str, Tensor]
+
+
+class UpdateSpec(NamedTuple):
+    """The learning that the workers do in one update."""
+
+    update: int  # Counted from 0.
+    agent_steps: int  # Before the newest rollout.
+    gradient_steps: range  # Counted from 1, over the whole run.
+    reward_spreads: np.ndarray | None = None  # [agent]: divisors for rewards drawn from a replay.
+
+
+class LearnerSpec(NamedTuple):
+    """What an algorithm needs to know of its run."""
+
+    network: Network
+    rows: Rows
+    seed: int
+    device: str
+    steps_per_update: int  # In agent steps.
+    gradient_steps_per_update: int
+    replay: ReplayShape | None = None
+
+
+class Learner(Protocol):
+    """Trains some rows of the weights, in one worker."""
+
+    def learn(self, tiles: Tiles, update: UpdateSpec) -> Statistics:
+        """Takes the update's gradient steps, and returns the means of their statistics."""
+
+
+class LearningRule:
+    """The mathematics of an algorithm. It holds settings, and no state."""
+
+    has_critics: ClassVar[bool] = False  # Whether the network needs twin action-value critics.
+
+    @property
+    def play(self) -> Behaviour:
+        """How a saved agent chooses its actions."""
+        return SAMPLING
+
+
+class Algorithm(abc.ABC):
+    """Applies a learning rule to one run.
+
+    The trainer calls `behaviour`, `prepare` and `metrics` once in each update. Each worker calls
+    `learner` once, on its own copy.
+    """
+
+    replay: Replay | None = None
+    uses_muon = False
+
+    def __init__(self, spec: LearnerSpec, buffer: RolloutBuffer, gamma: float) -> None:
+        self.spec, self.buffer = spec, buffer
+        self.reward_scale = RewardScale(gamma, spec.rows.agent_groups, buffer.envs)
+
+    def behaviour(self, agent_steps: int) -> Behaviour:
+        """Returns how agents act in the rollout that follows `agent_steps`."""
+        return SAMPLING
+
+    @abc.abstractmethod
+    def prepare(self, update: int, agent_steps: int) -> UpdateSpec | None:
+        """Takes in the rollout in `buffer`. Returns None if there is nothing to learn yet."""
+
+    @abc.abstractmethod
+    def learner(self, optimiser: StackedOptimiser, rows: range) -> Learner:
+        """Builds the learner for one worker's rows."""
+
+    @abc.abstractmethod
+    def metrics(self, statistics: Statistics) -> dict[str, Any]:
+        """Returns the algorithm's part of a line of metrics, from all rows' statistics."""
+
+    def state(self) -> dict[str, Any]:
+        """Returns what a checkpoint must keep, as plain data."""
+        return {"return_sums": self.reward_scale.return_sums.tolist()}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self.reward_scale.return_sums[:] = state["return_sums"]
+
+
+def weighted_mean(term: Tensor, weight: Tensor) -> Tensor:
+    """Reduces [agent, time, sequence] to [agent]. Each agent's `weight` has mean 1, or is all 0."""
+    return (term * weight).flatten(1).mean(1)

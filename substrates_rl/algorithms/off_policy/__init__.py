@@ -1,0 +1,1 @@
+"""DQN, SAC and TD3, which learn from a replay."""

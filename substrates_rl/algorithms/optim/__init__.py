@@ -1,0 +1,1 @@
+"""Adam and Muon, for a stack of networks."""

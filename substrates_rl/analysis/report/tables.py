@@ -1,0 +1,104 @@
+"""A report's figures as rows, which the page and the CSV files share."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from substrates_rl.analysis import statistics
+from substrates_rl.analysis.report.variants import Measures, Variant
+
+Row = dict[str, Any]
+_MOST_FOR_ALL_PAIRS = 5
+
+
+def score_rows(measures: Measures) -> list[Row]:
+    rows = []
+    for measure, by_variant in measures.items():
+        for label, by_seed in by_variant.items():
+            values = np.array(list(by_seed.values()))
+            interval = statistics.bootstrap_interval(values, statistics.interquartile_mean)
+            iqm = float(statistics.interquartile_mean(values))
+            ends = _ends("", interval)
+            rows.append(
+                {"measure": measure, "variant": label, "iqm": iqm, **ends, "seeds": by_seed}
+            )
+    return rows
+
+
+def difference_rows(measures: Measures) -> list[Row]:
+    """Of all pairs; where variants are many, of each against the first."""
+    rows = []
+    for measure, by_variant in measures.items():
+        pairs = list(itertools.combinations(by_variant, 2))
+        if len(by_variant) > _MOST_FOR_ALL_PAIRS:
+            pairs = pairs[: len(by_variant) - 1]
+        for against, label in pairs:
+            found = statistics.difference(by_variant[label], by_variant[against])
+            verdicts = {None: "too few seeds to tell", 0: "no detectable difference"}
+            rows.append(
+                {
+                    "measure": measure,
+                    "variant": label,
+                    "against": against,
+                    "difference": float(found.mean),
+                    **_ends("bootstrap_", found.bootstrap),
+                    **_ends("student_", found.student),
+                    "verdict": {**verdicts, 1: "higher", -1: "lower"}[found.sign],
+                    "seeds": found.paired,
+                }
+            )
+    return rows
+
+
+def run_rows(variants: list[Variant]) -> list[Row]:
+    return [
+        {
+            "variant": variant.label,
+            "seed": run.config.seed,
+            "privileged": variant.privileged,
+            "finished": run.finished,
+            "agent_steps": run.metrics[-1]["agent_steps"],
+            "seconds": run.metrics[-1]["seconds"],
+            "final_return": run.final(),
+            "steps_per_second": run.speed,
+            "peak_megabytes": max(line["memory_bytes"] for line in run.metrics) / 1e6,
+            "workers": run.config.workers,
+            "folder": str(run.path),
+        }
+        for variant in variants
+        for run in variant.runs
+    ]
+
+
+def cost_rows(runs: list[Row]) -> list[Row]:
+    rows = []
+    for label, group in itertools.groupby(runs, key=lambda row: row["variant"]):
+        own = list(group)
+        speeds = {row["seed"]: row["steps_per_second"] for row in own}
+        rows.append(
+            {
+                "variant": label,
+                "steps_per_second": float(np.median(list(speeds.values()))),
+                "peak_megabytes": max(row["peak_megabytes"] for row in own),
+                "workers": ", ".join(sorted({str(row["workers"]) for row in own})),
+                "seeds": speeds,
+            }
+        )
+    return rows
+
+
+def curve_rows(variants: list[Variant]) -> list[Row]:
+    keys = ("agent_steps", "seconds", "episodes", "per_capita_return")
+    return [
+        {"variant": variant.label, "seed": run.config.seed, **{key: line[key] for key in keys}}
+        for variant in variants
+        for run in variant.runs
+        for line in run.metrics
+        if line["episodes"]
+    ]
+
+
+def _ends(prefix: str, interval: statistics.Interval | None) -> Row:
+    low, high = map(float, interval) if interval else (None, None)
+    return {f"{prefix}low": low, f"{prefix}high": high}

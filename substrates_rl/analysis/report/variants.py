@@ -1,0 +1,120 @@
+"""Groups runs that differ only in their seeds, and names each group by what sets it apart."""
+
+import collections
+import dataclasses
+import json
+from typing import Any
+
+from substrates_rl._util.nesting import flattened
+from substrates_rl.analysis.report.run_data import RunData
+from substrates_rl.config.schema import LEARNING_TABLES
+from substrates_rl.plugins.references import as_text, substrate_label, without_folder
+
+# These change how a run is carried out, and not what it learns.
+_INCIDENTAL = {"seed", "workers", "device", "checkpoint_seconds", "keep_checkpoints"}
+_INCIDENTAL |= {"snapshot_steps", "evaluate_steps", "evaluate_episodes", "count_events"}
+Measures = dict[str, dict[str, dict[int, float]]]  # By measure, variant and seed.
+FINAL_RETURN = "Final training return"
+
+
+@dataclasses.dataclass
+class Variant:
+    name: str
+    settings: dict[str, Any]  # Those in which the variants of its substrate differ.
+    runs: list[RunData]  # One for each seed.
+
+    @property
+    def privileged(self) -> bool:
+        return self.runs[0].config.observation.privileged
+
+    @property
+    def label(self) -> str:
+        with_bots = any(run.trained_with_bots for run in self.runs)
+        return self.name + " (privileged)" * self.privileged + " (trained with bots)" * with_bots
+
+
+def group_runs(runs: list[RunData], notes: list[str]) -> dict[str, list[Variant]]:
+    """By substrate. A repeated seed is no new evidence, so only its longest run is kept."""
+    groups: dict[str, dict[str, dict[int, RunData]]] = {}
+    for run in runs:
+        key = json.dumps(_settings(run), sort_keys=True)
+        by_seed = groups.setdefault(substrate_label(run.config.substrate), {}).setdefault(key, {})
+        if twin := by_seed.get(run.config.seed):
+            dropped, run = sorted((run, twin), key=lambda own: len(own.metrics))
+            notes.append(f"{dropped.path} repeats the config and seed of {run.path}: left out.")
+        by_seed[run.config.seed] = run
+    return {
+        substrate: _named([[seeds[seed] for seed in sorted(seeds)] for seeds in own.values()])
+        for substrate, own in groups.items()
+    }
+
+
+def measures(variants: list[Variant], notes: list[str]) -> Measures:
+    """Of finished runs. A scenario counts only at the seed and length that most runs were given."""
+    finished = [(v.label, run) for v in variants for run in v.runs if run.finished]
+    found: Measures = collections.defaultdict(lambda: collections.defaultdict(dict))
+
+    def add(measure: str, label: str, run: RunData, value: float | None) -> None:
+        if value is not None:
+            found[measure][label][run.config.seed] = value
+
+    for label, run in finished:
+        add(FINAL_RETURN, label, run, run.final())
+        add("Final training equality", label, run, run.final("equality"))
+    events = [run.final_events() for _, run in finished]
+    for name in sorted({name for own in events for name in own}):
+        for (label, run), counts in zip(finished, events, strict=True):
+            if run.config.count_events and run.final() is not None:
+                add(f"Final count of {name}", label, run, counts.get(name, 0))
+    protocols = collections.Counter(
+        key
+        for _, run in finished
+        for key in {(s.scenario, s.seed, s.episodes): 0 for s in run.scores}
+    )
+    for scenario in dict.fromkeys(name for name, _, _ in protocols):
+        _, seed, episodes = max(
+            (key for key in protocols if key[0] == scenario),
+            key=lambda key: (protocols[key], key[2]),
+        )
+        for label, run in finished:
+            own = {(s.seed, s.episodes): s for s in run.scores if s.scenario == scenario}
+            if score := own.get((seed, episodes)):
+                add(f"{scenario}: focal return", label, run, score.focal_return)
+                add(f"{scenario}: normalised score", label, run, score.normalised)
+            elif own:
+                notes.append(
+                    f"{run.path} played other episodes of {scenario} than the rest, so that score "
+                    f"is left out. Evaluate it with --seed {seed} --episodes {episodes}."
+                )
+    return found
+
+
+def _settings(run: RunData) -> dict[str, Any]:
+    flat = flattened(run.config.as_dict())
+    return {key: without_folder(value) for key, value in flat.items() if key not in _INCIDENTAL}
+
+
+def _named(groups: list[list[RunData]]) -> list[Variant]:
+    settings = [_settings(runs[0]) for runs in groups]
+    differing = _differing(settings)
+    variants = []
+    for runs, own in zip(groups, settings, strict=True):
+        given = runs[0].variant
+        namesakes = [s for r, s in zip(groups, settings, strict=True) if r[0].variant == given]
+        keys = _differing(namesakes) if given else differing
+        keys = [key for key in keys if key in own or key.partition(".")[0] not in LEARNING_TABLES]
+        parts = [f"{key.rpartition('.')[2]}={as_text(own.get(key))}" for key in keys]
+        name = ", ".join([given, *parts] if given else parts) or own.get("network.encoder", "run")
+        variants.append(Variant(name, {key: own.get(key) for key in differing}, runs))
+    return variants
+
+
+def _differing(settings: list[dict[str, Any]]) -> list[str]:
+    """That an algorithm lacks another's settings goes without saying."""
+
+    def differs(key: str) -> bool:
+        is_an_algorithms = key.partition(".")[0] in LEARNING_TABLES
+        values = [own.get(key) for own in settings if key in own or not is_an_algorithms]
+        return any(value != values[0] for value in values)
+
+    return list(filter(differs, dict.fromkeys(key for own in settings for key in own)))

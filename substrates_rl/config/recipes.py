@@ -1,0 +1,70 @@
+"""The recipes that ship with the package: settings found to learn well on a substrate."""
+
+import fnmatch
+import functools
+import tomllib
+from importlib import resources
+from typing import Any, NamedTuple
+
+from substrates_rl._util.nesting import merge
+from substrates_rl.config.settings import Settings
+from substrates_rl.errors import unknown_name
+
+AUTO = "auto"
+
+
+class Recipe(NamedTuple):
+    name: str
+    description: str
+    suits: list[str]  # Patterns of the substrates for which `auto` takes it.
+    values: dict[str, Any]  # As in a config file.
+
+
+@functools.cache
+def recipes() -> dict[str, Recipe]:
+    tables = tomllib.loads(resources.files(__package__).joinpath("recipes.toml").read_text("utf-8"))
+    found: dict[str, Recipe] = {}
+    for name, values in tables.items():
+        description, suits = values.pop("description"), values.pop("suits", [])
+        base = found[values.pop("extends")].values if "extends" in values else {}
+        found[name] = Recipe(name, description, suits, merge(base, values))
+    return found
+
+
+def find_recipe(name: str, substrate: Any) -> Recipe:
+    """`auto` takes the last that suits the substrate, as the general ones come first."""
+    key, known = _plain(name), recipes()
+    if key == AUTO:
+        return next(
+            recipe
+            for recipe in reversed(known.values())
+            if any(fnmatch.fnmatchcase(_plain(substrate), pattern) for pattern in recipe.suits)
+        )
+    if key not in known:
+        raise unknown_name(
+            "recipe", name, [*known, AUTO], "`substrates-rl list recipes` shows them all."
+        )
+    return known[key]
+
+
+def over_recipe(values: dict[str, Any], default_substrate: str) -> dict[str, Any]:
+    """A config's values, laid over those of the recipe that they name.
+
+    The name is not kept, so a stored config means the same after the recipes have changed.
+    """
+    given: dict[str, Any] = {
+        key: value.model_dump(exclude_unset=True) if isinstance(value, Settings) else value
+        for key, value in values.items()
+    }
+    base = dict(find_recipe(given.pop("recipe"), given.get("substrate", default_substrate)).values)
+    if _plain(given.get("algorithm", "ppo")) != "ppo":
+        base.pop("ppo", None)
+    if "reward" in given and _plain(given["reward"]) != base.get("reward"):
+        base.pop("reward_options", None)
+    if given.get("steps") or given.get("seconds"):
+        base.pop("steps", None)
+    return merge(base, given)
+
+
+def _plain(name: Any) -> str:
+    return str(name).strip().lower()

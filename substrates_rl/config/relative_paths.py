@@ -1,0 +1,32 @@
+"""Resolves the paths in a TOML file against that file's folder."""
+
+from pathlib import Path
+from typing import Any
+
+from substrates_rl import plugins
+from substrates_rl.plugins.references import RUN_PREFIX
+
+
+def with_files_beside(value: Any, folder: Path, key: str = "") -> Any:
+    """A FILE.py or a run that a file names is looked for beside that file first."""
+    if isinstance(value, dict):
+        return {key: with_files_beside(item, folder, key) for key, item in value.items()}
+    if isinstance(value, list):
+        return [with_files_beside(item, folder, key) for item in value]
+    if isinstance(value, str) and key == "init_from":
+        return _run_beside(value, folder)
+    if isinstance(value, str) and value.startswith(RUN_PREFIX):
+        return RUN_PREFIX + _run_beside(value.removeprefix(RUN_PREFIX).strip(), folder)
+    if isinstance(value, str) and plugins.is_reference(value):
+        value = plugins.substrate_reference(value) if key == "substrate" else value
+        beside = str(folder / value)
+        is_there = plugins.split_reference(beside)[0].is_file()
+        return plugins.absolute_reference(beside if is_there else value)
+    return value
+
+
+def _run_beside(run: str, folder: Path) -> str:
+    path = Path(run).expanduser()
+    without_step = path.with_name(path.name.rpartition("@")[0] or path.name) if path.name else path
+    is_there = (folder / path).exists() or (folder / without_step).exists()
+    return str(folder / path if is_there else path)

@@ -1,0 +1,261 @@
+"""Everything that defines a training run, and its TOML form."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+import tomli_w
+
+from substrates_rl import plugins
+from substrates_rl._util.text_files import read_toml
+from substrates_rl.config.observation import AdapterSpec
+from substrates_rl.config.recipes import over_recipe
+from substrates_rl.config.relative_paths import with_files_beside
+from substrates_rl.config.settings import (
+    Count,
+    Options,
+    Plugin,
+    Plugins,
+    Settings,
+    SubstrateName,
+    Whole,
+    Workers,
+    setting,
+)
+from substrates_rl.config.tables import (
+    DQNSettings,
+    NetworkSettings,
+    OffPolicySettings,
+    PPOSettings,
+    ReplaySettings,
+    SACSettings,
+    TD3Settings,
+)
+from substrates_rl.errors import InputError, unknown_name
+
+DEFAULT_STEPS = 1_000_000
+# At the top of a run's config.toml.
+PRIVILEGED_MARK = "# PRIVILEGED: this run's scores are not official.\n"
+BOTS_MARK = "# TRAINED BESIDE OFFICIAL BOTS: this run's scores are not official.\n"
+ALGORITHM_TABLES = {"ppo": ("ppo",), **{name: (name, "replay") for name in ("dqn", "sac", "td3")}}
+LEARNING_TABLES = ("ppo", "replay", "dqn", "sac", "td3")
+
+
+def _as_text(path: Any) -> Any:
+    return os.fspath(path) if isinstance(path, os.PathLike) else path
+
+
+class RolloutSettings(Settings):
+    table = "rollout"
+
+    envs: Count = setting(8, "environments that run side by side", le=4096)
+    steps: Count = setting(128, "steps of each environment between updates", le=100_000)
+    episode_steps: Count | None = setting(
+        None, "cuts training episodes off; left out, they run whole"
+    )
+
+
+class CoPlayerSettings(Settings):
+    table = "co_players"
+
+    seats: tuple[pydantic.NonNegativeInt, ...] = setting((), "seats, from 0, that do not learn")
+    policies: Plugins = setting(
+        ("random",), "what they draw from: random, noop, run:FOLDER, a bot, or FILE.py:factory"
+    )
+    bots: str | None = setting(None, "the official bots' folder, if not the fetched ones")
+
+    @pydantic.model_validator(mode="after")
+    def _check_use(self) -> Self:
+        if not self.seats and self.policies != ("random",):
+            raise InputError("co_players.policies needs co_players.seats, such as [6, 7].")
+        if self.seats and not self.policies:
+            raise InputError("co_players.policies is empty; name a policy, or leave it out.")
+        return self
+
+
+class Config(Settings):
+    """Tables may be given as dicts: `Config(substrate="coins", rollout={"envs": 4})`."""
+
+    substrate: SubstrateName = setting(
+        "prisoners_dilemma_in_the_matrix__arena", "what to train on: a name, or FILE.py"
+    )
+    recipe: str | None = setting(None, "settings to start from: a recipe's name, or auto")
+    roles: tuple[str, ...] | None = setting(None, "each player's role; left out, the default ones")
+    algorithm: Literal["ppo", "dqn", "sac", "td3"] = setting("ppo", "the learning rule")
+    seed: Whole = setting(0, "fixes the whole run", ge=0, lt=2**63)
+    steps: Count | None = setting(
+        None, "agent steps in all; 1M if seconds is left out too", le=10**11
+    )
+    seconds: float | None = setting(None, "seconds of training in all", gt=0)
+    workers: Workers = setting("auto", "processes; auto is one for each core")
+    device: str = setting("cpu", "where networks learn: cpu, cuda or cuda:N")
+    checkpoint_seconds: float = setting(60.0, "seconds between checkpoints", ge=0)
+    keep_checkpoints: Count = setting(2, "how many of the newest checkpoints to keep")
+    snapshot_steps: Count | None = setting(None, "agent steps between checkpoints that are kept")
+    evaluate_steps: Count | None = setting(None, "agent steps between self-play evaluations")
+    evaluate_episodes: Count = setting(4, "in each of those", le=10_000)
+    init_from: Annotated[str, pydantic.BeforeValidator(_as_text)] | None = setting(
+        None, "a run, or RUN@STEP, whose weights to start from"
+    )
+    agents: Count | None = setting(
+        None, "the population's size; left out, one for each seat", le=1024
+    )
+    reward: Plugin | None = setting(
+        None,
+        "prosocial, event_bonus, inequity_aversion or FILE.py:Class; left out, the substrate's",
+    )
+    reward_options: Options = setting({}, "keyword arguments for the reward")
+    heads: Plugins = setting((), "mappo or FILE.py:Class: more losses, learned rewards, a critic")
+    head_options: dict[str, Options] = setting({}, "keyword arguments, under each head's name")
+    count_events: bool = setting(True, "count the substrate's events in the metrics")
+    out: Path | None = setting(None, "the run's folder; left out, a new one under runs/")
+
+    observation: AdapterSpec = AdapterSpec()
+    network: NetworkSettings = NetworkSettings()
+    rollout: RolloutSettings = RolloutSettings()
+    ppo: PPOSettings = PPOSettings()
+    replay: ReplaySettings = ReplaySettings()
+    dqn: DQNSettings = DQNSettings()
+    sac: SACSettings = SACSettings()
+    td3: TD3Settings = TD3Settings()
+    co_players: CoPlayerSettings = CoPlayerSettings()
+
+    def __init__(self, **values: Any) -> None:
+        """The fields' types are those after reading: "2M" and dicts are taken too."""
+        if isinstance(values.get("recipe"), str):
+            values = over_recipe(values, Config.model_fields["substrate"].default)
+        super().__init__(**values)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        return cls(**read_config_file(Path(path)))
+
+    def replace(self, **changes: Any) -> Any:
+        if changes.get("recipe"):
+            raise InputError(
+                "a recipe cannot replace a config's values; start from it, as in "
+                f"Config(recipe={changes['recipe']!r})."
+            )
+        return super().replace(**changes)
+
+    def as_dict(self) -> dict[str, Any]:
+        """Plain data. The folder is left out, so that a stored config can start a new run."""
+        return self.model_dump(
+            mode="json", exclude_none=True, exclude={"out", *self.foreign_tables}
+        )
+
+    def as_toml(self) -> str:
+        return tomli_w.dumps(self.as_dict())
+
+    @property
+    def learning(self) -> PPOSettings | OffPolicySettings:
+        """The algorithm's own table."""
+        return getattr(self, self.algorithm)
+
+    @property
+    def foreign_tables(self) -> list[str]:
+        return [name for name in LEARNING_TABLES if name not in ALGORITHM_TABLES[self.algorithm]]
+
+    @property
+    def step_budget(self) -> int | None:
+        return self.steps or (None if self.seconds else DEFAULT_STEPS)
+
+    def share_done(self, line: Mapping[str, Any]) -> float:
+        """Of the budget, by a line of metrics. A run is finished at 1 or more."""
+        limits = {"agent_steps": self.step_budget, "seconds": self.seconds}
+        return max(line[key] / limit for key, limit in limits.items() if limit)
+
+    @pydantic.model_validator(mode="after")
+    def _check_options(self) -> Self:
+        if self.reward_options and not self.reward:
+            raise InputError("reward_options needs a reward, such as --reward prosocial.")
+        heads = [plugins.short_name(name) if ":" in name else name.lower() for name in self.heads]
+        for name in set(self.head_options) - set(heads):
+            raise unknown_name("head in head_options:", name, heads, "Name it in `heads` too.")
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _check_owners(self) -> Self:
+        for table in self.foreign_tables:
+            if key := min(getattr(self, table).model_fields_set, default=None):
+                owners = " or ".join(name for name, own in ALGORITHM_TABLES.items() if table in own)
+                path = own_path(key, self.algorithm)
+                fix = "Leave it out" if path.split(".")[0] in self.foreign_tables else f"Set {path}"
+                raise InputError(
+                    f"{table}.{key} belongs to {owners}, and the algorithm is {self.algorithm}. "
+                    f"{fix}, or use --algorithm {owners}."
+                )
+        if self.heads and self.algorithm != "ppo":
+            raise InputError(f"heads belong to ppo; leave them out for {self.algorithm}.")
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _check_replay(self) -> Self:
+        replay, steps = self.replay, self.rollout.envs * self.rollout.steps
+        if self.algorithm != "ppo" and steps % replay.learn_every:
+            raise InputError(
+                f"replay.learn_every = {replay.learn_every} must divide each agent's {steps} steps "
+                "in an update (rollout.envs × rollout.steps); the nearest that work: "
+                f"{_nearest_divisors(steps, replay.learn_every)}."
+            )
+        if replay.estimator == "n_step" and replay.n_steps > replay.sequence_length:
+            raise InputError(
+                f"replay.n_steps = {replay.n_steps} cannot exceed replay.sequence_length = "
+                f"{replay.sequence_length}, where a target ends. Lower the one or raise the other."
+            )
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _check_division(self) -> Self:
+        if self.algorithm != "ppo":
+            return self
+        steps, length = self.rollout.steps, self.ppo.sequence_length
+        if steps % length:
+            raise InputError(
+                f"ppo.sequence_length = {length} must divide rollout.steps = {steps}; "
+                f"the nearest that work: {_nearest_divisors(steps, length)}, or rollout.steps = "
+                f"{_nearest_multiples(length, steps)}."
+            )
+        sequences, minibatches = steps // length * self.rollout.envs, self.ppo.minibatches
+        if sequences % minibatches:
+            raise InputError(
+                f"ppo.minibatches = {minibatches} must divide each agent's {sequences} sequences "
+                "(rollout.envs × rollout.steps / ppo.sequence_length); the nearest that work: "
+                f"{_nearest_divisors(sequences, minibatches)}."
+            )
+        return self
+
+
+_TABLES = Config.tables()
+
+
+def tables_with(key: str) -> list[str]:
+    """Among the tables that depend on the algorithm."""
+    return [name for name in LEARNING_TABLES if key in _TABLES[name].model_fields]
+
+
+def own_path(key: str, algorithm: Any) -> str:
+    """`learning_rate` stands for `dqn.learning_rate` under DQN. Other keys are left as they are."""
+    own, tables = ALGORITHM_TABLES.get(str(algorithm).strip().lower(), ()), tables_with(key)
+    return next((f"{name}.{key}" for name in (*own, *tables) if name in tables), key)
+
+
+def read_config_file(path: Path) -> dict[str, Any]:
+    values = read_toml(path)
+    if "sweep" in values:
+        raise InputError(f"{path} has a [sweep] table; run it with `substrates-rl sweep`.")
+    return with_files_beside(values, path.parent)
+
+
+def _nearest_divisors(total: int, wanted: int) -> str:
+    low = [n for n in range(1, int(total**0.5) + 1) if total % n == 0]
+    divisors = sorted({*low, *(total // n for n in low)})
+    nearest = [n for n in divisors if n < wanted][-1:] + [n for n in divisors if n > wanted][:1]
+    return " or ".join(map(str, nearest))
+
+
+def _nearest_multiples(unit: int, wanted: int) -> str:
+    below = wanted // unit * unit
+    return " or ".join(str(n) for n in (below, below + unit) if n)

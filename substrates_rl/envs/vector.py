@@ -1,0 +1,140 @@
+"""A batch of training environments, addressed by agent rather than by seat."""
+
+import collections
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from substrates_rl._util.seeds import derive_seed
+from substrates_rl.adapters.adapter import Adapter
+from substrates_rl.adapters.batch import ObservationBatch
+from substrates_rl.engine.level import Level, Outcome
+from substrates_rl.players.episode import Episode, Players
+from substrates_rl.players.match import Match
+from substrates_rl.players.seating import NO_AGENT, NO_SEAT, Seating
+from substrates_rl.runtime.heartbeat import beat
+
+
+class FinishedEpisode(NamedTuple):
+    env: int
+    steps: int
+    returns: np.ndarray  # [agent], in the substrate's rewards; NaN for an agent that sat out.
+    events: dict[str, float]  # For each of the population's seats; those of the world, in all.
+    training_returns: np.ndarray  # As `returns`, in the rewards that were learned from.
+
+
+class TimeLimit(NamedTuple):
+    """Truncates training episodes."""
+
+    steps: int
+    envs: int
+
+    def first(self, env: int) -> int:
+        """First episodes are staggered, so that every rollout shows all phases of an episode."""
+        return math.ceil(self.steps * (env + 1) / self.envs)
+
+
+class EnvironmentSpec(NamedTuple):
+    """What all of a run's training environments have in common."""
+
+    adapter: Adapter
+    seating: Seating
+    match: Match  # Fills the co-players' seats. The population's seats are open.
+    seed: int
+    as_tiles: bool = True
+    read_events: bool = True
+    limit: TimeLimit | None = None
+
+
+class Environments:
+    """Steps several episodes together. Each depends only on (seed, environment, episode count).
+
+    An agent that sits an episode out is shown another seat's view, and its action is dropped.
+
+    Attributes:
+        seats: [agent, env]. Each agent's seat, or NO_SEAT.
+        actions: [env, seat], of the last step, with the co-players' too.
+        observations: [agent, env], filled by `observe`.
+    """
+
+    def __init__(
+        self, spec: EnvironmentSpec, envs: Sequence[int], episodes_started: Sequence[int]
+    ) -> None:
+        """Starts an episode in each of `envs`, which have played `episodes_started` before."""
+        self._spec, self._envs = spec, envs
+        self._episodes_started = list(episodes_started)
+        seating = spec.seating
+        self._actions = np.zeros((len(envs), len(seating.roles) + 1), int)  # The last is NO_SEAT's.
+        self.actions = self._actions[:, :-1]
+        self.seats = np.zeros((seating.agents, len(envs)), int)
+        self.observations = ObservationBatch(spec.adapter, self.seats.shape, spec.as_tiles)
+        self._co_players: dict[int, Players] = {}
+        self.episodes: list[Episode] = []
+        for column, env in enumerate(envs):
+            self._begin(column, spec.limit.first(env) if spec.limit else math.inf)
+
+    @property
+    def levels(self) -> list[Level]:
+        """Each environment's level, at the sprite size that the agents see."""
+        return [episode.levels[self._spec.adapter.engine_sprite_size] for episode in self.episodes]
+
+    @property
+    def playing(self) -> np.ndarray:
+        return self.seats != NO_SEAT
+
+    def agents_by_seat(self, column: int) -> np.ndarray:
+        """Returns the agent in each seat of one environment, or NO_AGENT for a co-player."""
+        agents = np.full(self._actions.shape[1], NO_AGENT)
+        agents[self.seats[:, column]] = np.arange(len(self.seats))
+        return agents[:-1]
+
+    def by_agent(self, by_seat: Sequence[np.ndarray]) -> np.ndarray:
+        """Maps [env, seat] to [agent, env], with 0 for agents that sit out."""
+        return np.array(by_seat)[np.arange(len(self.episodes)), self.seats] * self.playing
+
+    def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Takes actions [agent, env], and returns rewards [agent, env] and each `Outcome` [env]."""
+        self._actions[np.arange(len(self.episodes)), self.seats] = actions
+        for column, episode in enumerate(self.episodes):
+            self._co_players[column]()
+            episode.step()
+        rewards = self.by_agent([episode.rewards for episode in self.episodes])
+        return rewards, np.array([episode.outcome for episode in self.episodes])
+
+    def observe(self) -> None:
+        """Fills `observations`. An episode that has ended shows its last frame until `restart`."""
+        self.observations.write_levels(self.levels, self.seats)
+
+    def restart(self, outcomes: np.ndarray) -> list[FinishedEpisode]:
+        """Replaces the episodes whose outcome is not RUNNING, and returns their results."""
+        finished, limit = [], self._spec.limit
+        for column in np.flatnonzero(outcomes != Outcome.RUNNING).tolist():
+            finished.append(self._result(column))
+            # The old level is freed before the new one is built, to keep the peak memory down.
+            self.observations.forget_level(self.levels[column])
+            del self.episodes[column], self._co_players[column]
+            self._begin(column, limit.steps if limit else math.inf)
+        return finished
+
+    def _result(self, column: int) -> FinishedEpisode:
+        episode, own = self.episodes[column], self._spec.seating.own_seats
+        returns = np.where(self.playing[:, column], episode.returns[self.seats[:, column]], np.nan)
+        events: dict[str, float] = collections.defaultdict(float)
+        for (name, seat), count in episode.event_counts.items():
+            if seat is None or seat in own:
+                events[name] += count if seat is None else count / len(own)
+        return FinishedEpisode(self._envs[column], episode.steps, returns, dict(events), returns)
+
+    def _begin(self, column: int, max_steps: float) -> None:
+        spec = self._spec
+        seed = derive_seed(spec.seed, "train", self._envs[column], self._episodes_started[column])
+        self._episodes_started[column] += 1
+        beat()
+        sizes = [spec.adapter.engine_sprite_size]
+        [episode], _, self._co_players[column] = spec.match.start([seed], sizes, spec.read_events)
+        self.actions[column] = 0
+        episode.actions, episode.max_steps = self.actions[column], max_steps
+        self.episodes.insert(column, episode)
+        self.seats[:, column] = spec.seating.draw(seed)

@@ -1,0 +1,45 @@
+"""Finds the results that were published with Melting Pot, and fetches them into the cache."""
+
+import os
+import shutil
+from pathlib import Path
+
+from scenarios.baselines import Baselines
+from substrates_rl._util import files
+from substrates_rl._util.sources import Source, local_copy
+from substrates_rl.errors import InputError
+
+BASELINES_URL = "https://storage.googleapis.com/dm-meltingpot/meltingpot-results-2.3.0.feather"
+
+
+def load_baselines(given: Source = None) -> Baselines | None:
+    """From the file given, SUBSTRATES_RL_BASELINES, or the cache."""
+    if named := given or os.environ.get("SUBSTRATES_RL_BASELINES"):
+        return Baselines(files.shipped(Path(named).expanduser().absolute()))
+    cached = next(_cached_baselines().glob("*.feather"), None)
+    return Baselines(cached) if cached else None
+
+
+def fetch_baselines(source: Source = None) -> Path:
+    """Replaces the cache's results file, but only with one that can be read."""
+    entry = _cached_baselines()
+    with files.cache_workspace(entry) as scratch:
+        origin = local_copy(source or BASELINES_URL, scratch)
+        if origin.is_dir():
+            found = sorted(origin.glob("*.feather"))
+            if len(found) != 1:
+                raise InputError(
+                    f"{origin} holds {len(found)} .feather files; name the one to use."
+                )
+            [origin] = found
+        Baselines(origin)
+        (scratch / "new").mkdir()
+        name = origin.with_suffix(".feather").name  # The name says which release it is.
+        shutil.copyfile(origin, scratch / "new" / name)
+        shutil.rmtree(entry, ignore_errors=True)
+        (scratch / "new").rename(entry)
+    return entry / name
+
+
+def _cached_baselines() -> Path:
+    return files.cache_folder() / "baselines"

@@ -1,0 +1,1 @@
+"""Cores, heads, stacked weights, acting, and their kernels."""

@@ -1,0 +1,80 @@
+"""Chooses actions for a stack of agents. Training and evaluation both act through this."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from substrates_rl.adapters.batch import ObservationBatch
+from substrates_rl.networks.behaviour import Behaviour
+from substrates_rl.networks.kernels.acting import sample
+from substrates_rl.networks.network import VECTOR, Network
+from substrates_rl.networks.step import bind_step
+
+
+class Memory(NamedTuple):
+    """What each seat carries from one step to the next, all [agent, batch, ...]."""
+
+    state: list[np.ndarray]
+    previous_action: np.ndarray
+    first: np.ndarray
+
+
+class Decision(NamedTuple):
+    action: np.ndarray  # [agent, batch], as are the next two.
+    log_prob: np.ndarray
+    value: np.ndarray
+    memory: Memory
+    logits: np.ndarray  # [agent, batch, action], normalised
+    features: np.ndarray  # The core's outputs, [agent, batch, feature]
+
+
+def fresh_memory(network: Network, agents: int, batch: int) -> Memory:
+    shape = (agents, batch)
+    state = [leaf.numpy() for leaf in network.initial_state(*shape)]
+    return Memory(state, np.zeros(shape, np.int64), np.ones(shape, bool))
+
+
+class Actor:
+    """Valid while `weights` [agent, size] stand still and the batch's dictionaries only grow."""
+
+    def __init__(
+        self,
+        network: Network,
+        weights: torch.Tensor,
+        all_equal: bool = False,
+        behaviour: Behaviour | None = None,
+    ) -> None:
+        """If the rows are `all_equal`, every seat joins one batch, and one row is read."""
+        self._behaviour = behaviour or network.behaviour
+        self._stack = 1 if all_equal else len(weights)
+        with torch.no_grad():
+            self._step = bind_step(network, network.layout.views(weights[: self._stack]))
+
+    def act(self, observations: ObservationBatch, memory: Memory, draws: np.ndarray) -> Decision:
+        """`draws` [agent, batch] are uniform in 0..1, so that each seat can have its own stream."""
+        seats, stacked = draws.shape, (self._stack, draws.size // self._stack)
+        arrays = {**observations.frames, VECTOR: observations.vector}
+        with torch.inference_mode():
+            logits, value, state, features = self._step(
+                {key: _regrouped(array, stacked) for key, array in arrays.items()},
+                observations.tiles(),
+                _regrouped(memory.previous_action, stacked),
+                _regrouped(memory.first, stacked),
+                [_regrouped(leaf, stacked) for leaf in memory.state],
+            )
+            log_probs = self._behaviour.log_probs(logits).numpy().reshape(draws.size, -1)
+        action, log_prob = (column.reshape(seats) for column in sample(log_probs, draws.ravel()))
+        memory = Memory([_regrouped(leaf, seats) for leaf in state], action, np.zeros(seats, bool))
+        return Decision(
+            action,
+            log_prob,
+            value.reshape(seats),
+            memory,
+            log_probs.reshape(*seats, -1),
+            _regrouped(features, seats),
+        )
+
+
+def _regrouped(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return array.reshape(shape + array.shape[2:])

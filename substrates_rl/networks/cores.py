@@ -1,0 +1,114 @@
+"""Recurrent cores: the contract, and the built-in ones."""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+from encoders.kernels.affine import affine, affine_reference
+from encoders.stacked import Weights
+from substrates_rl.networks.dense import Dense
+from substrates_rl.networks.kernels.lstm import lstm_sequence, lstm_sequence_reference
+
+State = list[torch.Tensor]  # The leaves of a core's state, each [agent, batch, ...].
+
+
+class Core(nn.Module):
+    """Built as `Core(inputs, size, **options)`, where `size` is `network.core_size`."""
+
+    def __init__(self, inputs: int, size: int) -> None:
+        super().__init__()
+
+    def initial_state(self) -> Any:
+        """One seat's state as an episode starts: any tree of tensors, with no batch axis."""
+        raise NotImplementedError
+
+    def forward(self, x: torch.Tensor, state: Any) -> tuple[torch.Tensor, Any]:
+        """One step: x [batch, inputs] to [batch, any size]. The state's leaves are [batch, ...]."""
+        raise NotImplementedError
+
+
+class StackedCore(Core):
+    """Also runs whole sequences for a stack of agents in one call, which is faster."""
+
+    def unroll(
+        self, weights: Weights, x: torch.Tensor, first: torch.Tensor, state: State, kernels: bool
+    ) -> tuple[torch.Tensor, State]:
+        """Maps x [agent, time, batch, input] to outputs [agent, time, batch, output].
+
+        The state starts anew before each step where `first` [agent, time, batch] is set.
+        `kernels` says whether the compiled CPU kernels may be used.
+        """
+        raise NotImplementedError
+
+    def forward(self, x: torch.Tensor, state: Any) -> tuple[torch.Tensor, Any]:
+        weights = {name: weight[None] for name, weight in self.named_parameters()}
+        never = x.new_zeros(1, 1, len(x), dtype=torch.bool)
+        outputs, state = self.unroll(weights, x[None, None], never, [s[None] for s in state], False)
+        return outputs[0, 0], [leaf[0] for leaf in state]
+
+
+class NoCore(StackedCore):
+    def initial_state(self) -> list[torch.Tensor]:
+        return []
+
+    def unroll(
+        self, weights: Weights, x: torch.Tensor, first: torch.Tensor, state: State, kernels: bool
+    ) -> tuple[torch.Tensor, State]:
+        return x, state
+
+
+class LSTM(StackedCore):
+    def __init__(self, inputs: int, size: int) -> None:
+        super().__init__(inputs, size)
+        self.output_size = size
+        self.input = Dense(inputs, size, gates=4)
+        self.recurrent = Dense(size, size, gates=4).weight
+
+    def initial_state(self) -> list[torch.Tensor]:
+        return [torch.zeros(self.output_size), torch.zeros(self.output_size)]
+
+    def unroll(
+        self, weights: Weights, x: torch.Tensor, first: torch.Tensor, state: State, kernels: bool
+    ) -> tuple[torch.Tensor, State]:
+        sequence = lstm_sequence if kernels else lstm_sequence_reference
+        gates = _project_inputs(weights, x, kernels)
+        outputs, cell = sequence(gates, weights["recurrent"], first, state[0], state[1])
+        return outputs, [outputs[:, -1], cell]
+
+
+class GRU(StackedCore):
+    def __init__(self, inputs: int, size: int) -> None:
+        super().__init__(inputs, size)
+        self.output_size = size
+        self.input = Dense(inputs, size, gates=3)
+        self.recurrent = Dense(size, size, gates=3)
+
+    def initial_state(self) -> list[torch.Tensor]:
+        return [torch.zeros(self.output_size)]
+
+    def unroll(
+        self, weights: Weights, x: torch.Tensor, first: torch.Tensor, state: State, kernels: bool
+    ) -> tuple[torch.Tensor, State]:
+        linear = affine if kernels else affine_reference
+        [hidden], outputs, size = state, [], self.output_size
+        steps = zip(_project_inputs(weights, x, kernels).unbind(1), first.unbind(1), strict=True)
+        for from_input, is_first in steps:
+            hidden = hidden.masked_fill(is_first[..., None], 0)
+            from_state = linear(hidden, weights["recurrent.weight"], weights["recurrent.bias"])
+            gates = (from_input[..., : 2 * size] + from_state[..., : 2 * size]).sigmoid()
+            reset, update = gates.chunk(2, -1)
+            candidate = (from_input[..., 2 * size :] + reset * from_state[..., 2 * size :]).tanh()
+            hidden = candidate + update * (hidden - candidate)
+            outputs.append(hidden)
+        return torch.stack(outputs, 1), [hidden]
+
+
+CORES: dict[str, type[StackedCore]] = {"lstm": LSTM, "gru": GRU, "none": NoCore}
+
+
+def _project_inputs(weights: Weights, x: torch.Tensor, kernels: bool) -> torch.Tensor:
+    """The inputs' share of the gates, for all steps in one product."""
+    linear = affine if kernels else affine_reference
+    gates = linear(x.flatten(1, 2), weights["input.weight"], weights["input.bias"])
+    return gates.view(*x.shape[:3], -1)

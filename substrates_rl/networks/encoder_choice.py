@@ -1,0 +1,59 @@
+"""Decides which encoder reads which observation, and builds it."""
+
+from torch import nn
+
+import encoders
+from encoders.contract import EncoderError, View, feature_size
+from encoders.convolutions import default_encoder
+from substrates_rl import plugins
+from substrates_rl.adapters.adapter import LAYER, PIXEL_KEYS, Adapter
+from substrates_rl.config.tables import NetworkSettings
+from substrates_rl.errors import InputError
+
+
+def views_of(adapter: Adapter) -> dict[str, View]:
+    """What an encoder is built from, for each observation that is a grid."""
+    views = {}
+    for key, size in adapter.cell_sizes.items():
+        height, width, channels = adapter.specs[key].shape
+        vocabulary = len(adapter.layers.sprite_names) if adapter.layers and key == LAYER else 0
+        views[key] = View(height // size, width // size, size, channels, vocabulary)
+    return views
+
+
+def chosen_name(name: str | None, adapter: Adapter) -> str | None:
+    """The encoder for a config's choice; None where there is no grid to encode."""
+    has_pixels = any(key in PIXEL_KEYS for key in adapter.keys)
+    if name is None:
+        if has_pixels:
+            return default_encoder(adapter.spec.sprite_size)
+        return "layers" if adapter.layers else None
+    if name == "layers" and not adapter.layers:
+        raise InputError(
+            "encoder 'layers' reads LAYER, which is not observed. Add it with --observe LAYER "
+            f"--allow-privileged, or use --encoder {default_encoder(adapter.spec.sprite_size)}."
+        )
+    if name != "layers" and not has_pixels and not (plugins.is_reference(name) and adapter.layers):
+        other = "use --encoder layers" if adapter.layers else "leave the encoder out"
+        raise InputError(f"encoder {name!r} reads RGB, which is not observed. Add RGB, or {other}.")
+    return name
+
+
+def build_encoder(
+    settings: NetworkSettings, key: str, views: dict[str, View]
+) -> tuple[nn.Module, int]:
+    """An encoder and its width. The named one reads pixels; other grids get the one that fits."""
+    view, name, options = views[key], settings.encoder, settings.encoder_options
+    if key == LAYER and len(views) > 1:
+        name, options = "layers", {}
+    elif name is None or (name == "layers" and key != LAYER):
+        name, options = default_encoder(view.sprite_size), {}
+    encoder = plugins.build(name, encoders.BUILT_IN, nn.Module, {"view": view}, options)
+    try:
+        return encoder, feature_size(encoder, view)
+    except EncoderError as error:
+        raise EncoderError(f"{name}: {error}") from error
+
+
+def is_built_in(encoder: nn.Module) -> bool:
+    return type(encoder) in encoders.BUILT_IN.values()

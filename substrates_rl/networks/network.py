@@ -1,0 +1,222 @@
+"""The paper's network (encoder, MLP, core, policy and value heads), run for a stack of agents.
+
+A `Network` holds no weights that train. It describes one agent, and is called with the weights of
+any number of agents, so that one batched call serves them all.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import torch
+from torch import nn
+
+from encoders.convolutions import CellEncoder
+from encoders.kernels.affine import affine, affine_reference
+from encoders.lookup import FrozenLookup, convolve_tiles, look_up
+from encoders.stacked import TileFrames, Weights, encode_pixels, split_agents, under
+from substrates_rl import plugins
+from substrates_rl.adapters.adapter import Adapter
+from substrates_rl.config.tables import NetworkSettings
+from substrates_rl.networks import custom_core, encoder_choice
+from substrates_rl.networks.behaviour import SAMPLING, Behaviour
+from substrates_rl.networks.cores import CORES, State
+from substrates_rl.networks.critics import Critics
+from substrates_rl.networks.dense import Dense
+from substrates_rl.networks.functional import symlog
+from substrates_rl.networks.head_stack import HeadChoice, HeadStack
+from substrates_rl.networks.layout import Layout
+from substrates_rl.runtime.threads import one_thread
+from substrates_rl.specs import ArraySpec
+
+VECTOR = "vector"
+TRAINING_ONLY = ("heads.", "critics.")  # How the names of weights begin that playing does not need.
+# Views are mostly dark. With ReLU's usual gain, what an agent sees would reach the core a tenth as
+# strong as its previous action does, and it would take far longer to learn to use its eyes.
+_LAST_MLP_GAIN = 7.0
+
+
+class Inputs(NamedTuple):
+    """Steps of sequences. Every tensor but a dictionary's tiles is [agent, time, batch, ...]."""
+
+    observations: Mapping[str, torch.Tensor]  # Each grid observation's frames, and VECTOR.
+    tiles: Mapping[str, torch.Tensor]  # The dictionaries, where frames are tile ids.
+    previous_action: torch.Tensor
+    first: torch.Tensor
+
+    def at(self, times: slice) -> "Inputs":
+        observations = {key: own[:, times] for key, own in self.observations.items()}
+        return Inputs(
+            observations, self.tiles, self.previous_action[:, times], self.first[:, times]
+        )
+
+
+class Outputs(NamedTuple):
+    logits: torch.Tensor  # [agent, time, batch, action]
+    value: torch.Tensor  # [agent, time, batch]
+    state: State
+    features: torch.Tensor  # The core's outputs, [agent, time, batch, feature]
+
+
+Forward = Callable[[Inputs, State], Outputs]
+
+
+class AgentModules(nn.Module):
+    """One agent's modules, freshly initialised."""
+
+    def __init__(self, network: "Network") -> None:
+        super().__init__()
+        adapter, settings, views = network.adapter, network.settings, network.views
+        built = [encoder_choice.build_encoder(settings, key, views) for key in views]
+        self.encoders = nn.ModuleList(encoder for encoder, _ in built)
+        features = sum(width for _, width in built)
+        widths = [features or adapter.vector_size, *settings.mlp]
+        gains = [nn.init.calculate_gain("relu")] * (len(settings.mlp) - 1) + [_LAST_MLP_GAIN]
+        layers = zip(itertools.pairwise(widths), gains, strict=False)
+        self.mlp = nn.ModuleList(Dense(*sizes, gain) for sizes, gain in layers)
+        actions = len(adapter.substrate.action_set)
+        self.core_inputs = core_inputs = widths[-1] + adapter.vector_size + actions
+        sizes = {"inputs": core_inputs, "size": settings.core_size}
+        self.core = plugins.build(settings.core, CORES, nn.Module, sizes, settings.core_options)
+        core_outputs = custom_core.output_size(settings.core, self.core, core_inputs)
+        self.policy = Dense(core_outputs, actions, gain=0.01)
+        self.value = Dense(core_outputs, 1)
+        self.heads = HeadStack(network.head_choice, core_outputs, actions)
+        self.critics = Critics(core_outputs, actions) if network.has_critics else None
+
+
+class Network:
+    def __init__(
+        self,
+        adapter: Adapter,
+        settings: NetworkSettings,
+        heads: HeadChoice | None = None,
+        has_critics: bool = False,
+        behaviour: Behaviour = SAMPLING,
+    ) -> None:
+        """Heads and critics serve training only. `behaviour` is how the agent plays outside it."""
+        self._arguments = adapter, settings, heads, has_critics, behaviour
+        self.head_choice, self.has_critics, self.behaviour = heads, has_critics, behaviour
+        self.adapter = adapter
+        self.views = encoder_choice.views_of(adapter)
+        self.settings = settings
+        self.actions = len(adapter.substrate.action_set)
+        self.modules = self._new_modules(seed=0)
+        self.layout = Layout(self.modules)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return plugins.reduced(Network, self._arguments, [dict(self.settings), self.head_choice])
+
+    def on(self, device: str) -> "Network":
+        """A copy for weights on `device`: an encoder may hold constants that must move too."""
+        if device == "cpu":
+            return self
+        moved = Network(*self._arguments)
+        moved.modules.to(device)
+        return moved
+
+    def initial_weights(self, seed: int) -> torch.Tensor:
+        """One agent's weights, flat."""
+        return self.layout.flatten(self._new_modules(seed).state_dict())
+
+    def initial_state(self, agents: int, batch: int) -> State:
+        leaves = custom_core.initial_leaves(self.modules.core)
+        return [leaf.expand(agents, batch, *leaf.shape).clone() for leaf in leaves]
+
+    def state_specs(self) -> list[ArraySpec]:
+        leaves = (leaf.numpy() for leaf in custom_core.initial_leaves(self.modules.core))
+        return [ArraySpec(leaf.shape, leaf.dtype) for leaf in leaves]
+
+    def bind(self, weights: Weights, frozen: bool = False, kernels: bool | None = None) -> Forward:
+        """The forward pass with these weights, each [agent, ...].
+
+        `frozen` promises that no gradient is needed and that dictionaries only grow, so tables can
+        be kept between calls. `kernels` defaults to whether the weights are on the CPU.
+        """
+        if not self.settings.fast_path:
+            stacks = ({name: w[None] for name, w in own.items()} for own in split_agents(weights))
+            passes = [StackedPass(self, stack, frozen, kernels=False) for stack in stacks]
+            return functools.partial(_one_after_another, passes)
+        on_cpu = weights["value.bias"].device.type == "cpu"
+        return StackedPass(self, weights, frozen, on_cpu if kernels is None else kernels)
+
+    def _new_modules(self, seed: int) -> AgentModules:
+        with one_thread(), torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            return AgentModules(self).eval()
+
+
+class StackedPass:
+    def __init__(self, network: Network, weights: Weights, frozen: bool, kernels: bool) -> None:
+        modules = network.modules
+        self._kernels = kernels
+        self._linear = affine if kernels else affine_reference
+        self._encoders = {
+            key: _bind_encoder(
+                network, key, encoder, under(weights, f"encoders.{i}"), frozen, kernels
+            )
+            for i, (key, encoder) in enumerate(zip(network.views, modules.encoders, strict=True))
+        }
+        self.mlp = [
+            (weights[f"mlp.{i}.weight"], weights[f"mlp.{i}.bias"]) for i in range(len(modules.mlp))
+        ]
+        self._core, self.core_weights = modules.core, under(weights, "core")
+        self.readout = [
+            torch.cat([weights[f"policy.{part}"], weights[f"value.{part}"]], -1)
+            for part in ("weight", "bias")
+        ]
+        self._one_hot = torch.eye(network.actions, device=self.readout[0].device)
+
+    def __call__(self, inputs: Inputs, state: State) -> Outputs:
+        steps = inputs.first.shape  # [agent, time, batch]
+        observations = {key: value.flatten(1, 2) for key, value in inputs.observations.items()}
+        vector = symlog(observations[VECTOR])
+        x = self.encode(observations, inputs.tiles) if self._encoders else vector
+        for layer in self.mlp:
+            x = self._linear(x, *layer).relu_()
+        previous_action = self._one_hot[inputs.previous_action] * ~inputs.first[..., None]
+        x = torch.cat([x, vector, previous_action.flatten(1, 2)], -1).view(*steps, -1)
+        sequences = self.core_weights, x, inputs.first, state
+        if type(self._core) in CORES.values():  # A subclass may have changed `forward`.
+            x, state = self._core.unroll(*sequences, self._kernels)
+        else:
+            x, state = custom_core.unroll(self._core, *sequences)
+        heads = self._linear(x.flatten(1, 2), *self.readout).view(*steps, -1)
+        return Outputs(heads[..., :-1], heads[..., -1], state, x)
+
+    def encode(
+        self, observations: Mapping[str, torch.Tensor], tiles: Mapping[str, torch.Tensor]
+    ) -> torch.Tensor:
+        """Frames [agent, batch, ...] -> all encoders' features, joined."""
+        features = [
+            encode(TileFrames(observations[key], tiles[key]) if tiles else observations[key])
+            for key, encode in self._encoders.items()
+        ]
+        return features[0] if len(features) == 1 else torch.cat(features, -1)
+
+
+def _bind_encoder(
+    network: Network, key: str, encoder: nn.Module, weights: Weights, frozen: bool, kernels: bool
+) -> Callable[..., torch.Tensor]:
+    # A user's subclass may have changed `forward`, so only the built-in classes are looked up.
+    if not (network.settings.fast_path and encoder_choice.is_built_in(encoder)):
+        return functools.partial(encode_pixels, encoder, network.views[key], weights)
+    assert isinstance(encoder, CellEncoder)
+    if kernels and frozen:
+        return FrozenLookup(encoder, weights)
+    return functools.partial(look_up if kernels else convolve_tiles, encoder, weights)
+
+
+def _one_after_another(passes: list[StackedPass], inputs: Inputs, state: State) -> Outputs:
+    outputs = []
+    for agent, forward in enumerate(passes):
+        own = slice(agent, agent + 1)
+        observations = {key: value[own] for key, value in inputs.observations.items()}
+        own_inputs = Inputs(
+            observations, inputs.tiles, inputs.previous_action[own], inputs.first[own]
+        )
+        outputs.append(forward(own_inputs, [leaf[own] for leaf in state]))
+    logits, values, states, features = zip(*outputs, strict=True)
+    state = [torch.cat(leaves) for leaves in zip(*states, strict=True)]
+    return Outputs(torch.cat(logits), torch.cat(values), state, torch.cat(features))

@@ -1,0 +1,84 @@
+"""Finds the players that a scenario names for its background seats."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from scenarios.spec import NOOP, RANDOM, Scenario
+from substrates_rl import plugins
+from substrates_rl.engine.substrate import Substrate
+from substrates_rl.errors import InputError
+from substrates_rl.players.episode import Team
+from substrates_rl.players.sources import PlayerSource, load_players, player_source
+from substrates_rl.plugins.references import RUN_PREFIX
+from substrates_rl.plugins.trust import Trust, checked_trust
+
+if TYPE_CHECKING:
+    from substrates_rl.players.bot_team import BotLibrary
+
+
+class Backgrounds:
+    """Loads each bot and each run once."""
+
+    def __init__(self, bots: Path | None = None, trust: Trust = ()) -> None:
+        self._bots_folder = bots
+        self._trust = checked_trust(trust)
+        self._library: BotLibrary | None = None
+        self._runs: dict[str, Any] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Backgrounds, (self._bots_folder, self._trust)
+
+    def resolve(
+        self, scenario: Scenario, substrate: Substrate
+    ) -> tuple[dict[str, list[str]], dict[str, Team]]:
+        """The policies' names for each role, and the team of each name."""
+        names: dict[str, list[str]] = {}
+        teams: dict[str, Team] = {}
+        sources: dict[int | str, PlayerSource] = {}
+        for role in scenario.background_roles:
+            names[role] = []
+            for entry in scenario.background[role]:
+                key = entry if isinstance(entry, str) else id(entry)
+                if key not in sources:
+                    sources[key] = self._source(entry, substrate, len(sources))
+                source = sources[key]
+                if role not in source.names_by_role:
+                    raise InputError(
+                        f"{scenario.name} seats {source.label} in the role {role!r}, but it has "
+                        f"no agent for that role (only for {', '.join(source.names_by_role)})."
+                    )
+                names[role] += source.names_by_role[role]
+                teams |= dict.fromkeys(source.names_by_role[role], source.team)
+        return names, teams
+
+    def bots_used(self, scenarios: list[Scenario]) -> dict[str, Any] | None:
+        return self._library.describe(scenarios) if self._library else None
+
+    @property
+    def has_bots(self) -> bool:
+        return bool(self._library and self._library.files())
+
+    def files_read(self) -> list[Path]:
+        """The checkpoints and models loaded so far, which a cluster's workers need too."""
+        checkpoints = [population.checkpoint_path for population in self._runs.values()]
+        return [*checkpoints, *(self._library.files() if self._library else ())]
+
+    def _source(self, entry: Any, substrate: Substrate, position: int) -> PlayerSource:
+        if not isinstance(entry, str):
+            return player_source(
+                load_players(entry, self._trust), substrate, f"background_{position}/"
+            )
+        if entry in (NOOP, RANDOM):
+            return player_source(entry, substrate)
+        if plugins.is_reference(entry):
+            return player_source(load_players(entry), substrate, f"background_{position}/")
+        if entry.startswith(RUN_PREFIX):
+            folder = entry.removeprefix(RUN_PREFIX)
+            if folder not in self._runs:
+                self._runs[folder] = load_players(Path(folder), self._trust)
+            return player_source(self._runs[folder], substrate, f"{folder}/")
+        if self._library is None:
+            from substrates_rl.players.bot_team import BotLibrary  # It imports torch.
+
+            self._library = BotLibrary(self._bots_folder)
+        return self._library.player_source(entry, substrate)

@@ -1,0 +1,140 @@
+"""Official bots as teams: all seats that use one model, puppets too, step in one call."""
+
+import random
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from scenarios.bots.model import BotModel
+from scenarios.bots.saved_model import MODEL_FILE
+from scenarios.spec import NOOP, RANDOM, Scenario, ScenarioError
+from substrates_rl._util import files
+from substrates_rl.engine import upstream
+from substrates_rl.engine.content import content_root
+from substrates_rl.engine.level import FULL_SPRITE_SIZE
+from substrates_rl.engine.substrate import Substrate
+from substrates_rl.errors import InputError, unknown_name
+from substrates_rl.players.episode import Players, Seat
+from substrates_rl.players.sources import PlayerSource
+
+_MOST_MODELS = 32  # Kept loaded; a run over all scenarios would otherwise hold all 177.
+_HOW_TO_GET = "Get the official bots with `substrates-rl fetch bots`, or name them with --bots DIR."
+
+
+class BotLibrary:
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
+        self._configs = upstream.import_upstream(content_root(), "configs.bots").BOT_CONFIGS
+        self._teams: dict[str, BotTeam] = {}
+        self._hashes: dict[str, str] = {}
+
+    def player_source(self, name: str, substrate: Substrate) -> PlayerSource:
+        if name not in self._configs:
+            hint = "A background is random, noop, an official bot, or run:FOLDER."
+            raise unknown_name("bot", name, [*self._configs, RANDOM, NOOP], hint)
+        config = self._configs[name]
+        if config.substrate != substrate.name:
+            raise InputError(f"the bot {name} plays {config.substrate}, not {substrate.name}.")
+        model = _model_name(config)
+        team = self._teams.pop(model, None) or BotTeam(self._load(model), self._configs, substrate)
+        self._teams[model] = team
+        if len(self._teams) > _MOST_MODELS:
+            del self._teams[next(iter(self._teams))]
+        return PlayerSource(name, {role: [name] for role in sorted(config.roles)}, team)
+
+    def describe(self, scenarios: Sequence[Scenario]) -> dict[str, Any] | None:
+        """The folder, and the sha256 of each model that these scenarios use."""
+        entries = [e for s in scenarios for role in s.background_roles for e in s.background[role]]
+        bots = [entry for entry in entries if isinstance(entry, str) and entry in self._configs]
+        models = {
+            name: self._hashes[name]
+            for name in sorted({_model_name(self._configs[b]) for b in bots})
+        }
+        return {"folder": str(self._folder), "models": models} if models else None
+
+    def files(self) -> list[Path]:
+        return [self._folder / model / MODEL_FILE for model in self._hashes if self._folder]
+
+    def _load(self, model: str) -> BotModel:
+        if self._folder is None:
+            raise ScenarioError(f"the official bots are missing. {_HOW_TO_GET}")
+        folder = files.shipped(self._folder / model)
+        if not (folder / MODEL_FILE).is_file():
+            raise ScenarioError(f"the model {model} is missing from {self._folder}. {_HOW_TO_GET}")
+        loaded = BotModel(folder)
+        self._hashes[model] = loaded.sha256
+        return loaded
+
+
+def _model_name(config: Any) -> str:
+    return "/".join(Path(config.model_path).parts[-2:])
+
+
+class BotTeam:
+    sprite_size = FULL_SPRITE_SIZE
+
+    def __init__(self, model: BotModel, configs: Mapping[str, Any], substrate: Substrate) -> None:
+        self.model = model
+        self._configs = configs
+        # Puppeteers get what Melting Pot gives them, less the costly map, which none of them reads.
+        self._puppeteer_keys = sorted(substrate.published_observations - {"WORLD.RGB"})
+
+    def players(self, seats: Sequence[Seat]) -> Players:
+        builders = [self._configs[seat.policy].puppeteer_builder for seat in seats]
+        bots = [_Bot(s, b, self._puppeteer_keys) for s, b in zip(seats, builders, strict=True)]
+        return _BotPlayers(self.model, bots)
+
+
+class _Bot:
+    def __init__(self, seat: Seat, build_puppeteer: Any, puppeteer_keys: list[str]) -> None:
+        self.seat = seat
+        self._level = seat.episode.levels[FULL_SPRITE_SIZE]
+        self._keys = puppeteer_keys
+        self._stream = random.Random(seat.seed)  # Some puppeteers tremble or pick at random.
+        with upstream.drawing_from(self._stream):
+            self._puppeteer = build_puppeteer and build_puppeteer()
+            self._state = self._puppeteer and self._puppeteer.initial_state()
+        self.key_seed = self._stream.getrandbits(32)
+
+    def write(self, inputs: Mapping[str, np.ndarray], row: int) -> None:
+        """Steps the puppeteer, if there is one, and fills this seat's row of the model's inputs."""
+        number, observe = self.seat.number, self._level.observe
+        if self._puppeteer:
+            timestep = self.seat.timestep(
+                {key: np.asarray(observe(key, number)) for key in self._keys}
+            )
+            with upstream.drawing_from(self._stream):
+                timestep, self._state = self._puppeteer.step(timestep, self._state)
+        else:
+            timestep = self.seat.timestep({})
+        for key, array in inputs.items():
+            if key in timestep.observation:
+                array[row] = timestep.observation[key]
+            else:
+                array[row] = (
+                    getattr(timestep, key) if key in timestep._fields else observe(key, number)
+                )
+
+
+class _BotPlayers:
+    def __init__(self, model: BotModel, bots: list[_Bot]) -> None:
+        self._model = model
+        self._bots = bots
+        self._state = model.initial_state([bot.key_seed for bot in bots])
+        self._inputs = model.empty_inputs(len(bots))
+
+    def __call__(self) -> None:
+        running = [row for row, bot in enumerate(self._bots) if bot.seat.episode.running]
+        if not running:
+            return
+        if len(running) < len(self._bots):
+            self._bots = [self._bots[row] for row in running]
+            self._state = [leaf[running] for leaf in self._state]
+            self._inputs = self._model.empty_inputs(len(running))
+        for row, bot in enumerate(self._bots):
+            bot.write(self._inputs, row)
+        actions, self._state = self._model.step(self._inputs, self._state)
+        for bot, action in zip(self._bots, actions, strict=True):
+            bot.seat.episode.actions[bot.seat.number] = action

@@ -1,0 +1,78 @@
+"""Scenarios of the user's own, from Python or from a TOML file with the same keys."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import pydantic
+
+from scenarios.spec import NOOP, RANDOM, Scenario
+from substrates_rl._util.text_files import read_toml
+from substrates_rl.config.relative_paths import with_files_beside
+from substrates_rl.config.settings import Settings, SubstrateName, setting
+from substrates_rl.engine.catalogue import load_substrate
+from substrates_rl.errors import InputError, unknown_name
+
+
+class CustomScenario(Settings):
+    name: str = setting("custom", "its name in results; in a file, the file's name by default")
+    substrate: SubstrateName | None = setting(None, "left out, the population's")
+    roles: tuple[str, ...] | None = setting(None, "each seat's role; left out, the default ones")
+    focal: pydantic.StrictInt | tuple[pydantic.StrictInt, ...] = setting(
+        1, "how many of the first seats are focal, or a list of seats counted from 0"
+    )
+    background: Any = setting(
+        RANDOM,
+        "what the other seats draw from: random, noop, an official bot, run:FOLDER, and in Python "
+        "a population or a Policy. One of these, a list, or a table of lists by role",
+    )
+    description: str = setting("", "shown in results")
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Folders of runs are taken from the file's own folder, if they are there."""
+        path = Path(path)
+        values = {"name": path.stem, **read_toml(path)}
+        for key in {"background", "substrate"} & set(values):
+            values[key] = with_files_beside(values[key], path.parent, key)
+        try:
+            return cls(**values)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+
+    def resolve(self, default_substrate: str | None) -> Scenario:
+        if (name := self.substrate or default_substrate) is None:
+            raise InputError(f"scenario {self.name!r} names no substrate; add one, or --substrate.")
+        substrate = load_substrate(name)
+        roles = substrate.check_roles(self.roles)
+        focal = range(self.focal) if isinstance(self.focal, int) else self.focal
+        if not focal or any(not 0 <= seat < len(roles) for seat in focal):
+            raise InputError(
+                f"scenario {self.name!r} has {len(roles)} seats, so focal must be a count from 1 "
+                f"to {len(roles)} or list seats from 0 to {len(roles) - 1}, not {self.focal!r}."
+            )
+        given = self.background
+        by_role = given if isinstance(given, Mapping) else dict.fromkeys(roles, given)
+        for role in by_role:
+            if role not in substrate.valid_roles:
+                raise unknown_name("role under background:", role, substrate.valid_roles)
+        background = {role: background_entries(entries) for role, entries in by_role.items()}
+        is_focal = tuple(seat in focal for seat in range(len(roles)))
+        scenario = Scenario(
+            self.name, substrate.name, roles, is_focal, background, self.description
+        )
+        for role in scenario.background_roles:
+            if not background.get(role):
+                raise InputError(f"scenario {self.name!r} has no background for the role {role!r}.")
+        return scenario
+
+
+def background_entries(given: Any) -> list[Any]:
+    entries = list(given) if isinstance(given, list | tuple) else [given]
+    return [
+        entry.strip().lower()
+        if isinstance(entry, str) and entry.strip().lower() in (NOOP, RANDOM)
+        else entry
+        for entry in entries
+    ]

@@ -1,0 +1,111 @@
+"""One episode of a scenario, and the interface of whoever fills its seats."""
+
+import collections
+import math
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import dm_env
+import numpy as np
+
+from substrates_rl._util.seeds import derive_seed
+from substrates_rl.engine.events import Event, seat_events
+from substrates_rl.engine.level import Level, Outcome
+from substrates_rl.engine.substrate import Substrate
+from substrates_rl.errors import RunError
+from substrates_rl.runtime.heartbeat import beat
+
+
+class Episode:
+    """One running episode. Training, evaluation and the environment APIs all step this class.
+
+    It runs one level for each sprite size in lockstep, because the engine's small sprites cannot be
+    derived from its large ones. Levels with one seed and the same actions play the same episode.
+
+    Attributes:
+        actions: [seat]. Players write their next actions here before each step.
+        rewards: [seat], of the last step.
+        returns: [seat], the sum of the rewards so far.
+        last_events: The events of the last step.
+        event_counts: How often each event has happened so far.
+    """
+
+    def __init__(
+        self,
+        substrate: Substrate,
+        roles: Sequence[str],
+        sprite_sizes: Collection[int],
+        seed: int,
+        read_events: bool = True,
+    ) -> None:
+        self.seed = seed
+        self.levels: dict[int, Level] = {s: substrate.level(roles, s) for s in sorted(sprite_sizes)}
+        for level in self.levels.values():
+            level.reset(seed)
+        self._main, *self._others = self.levels.values()
+        self._read_events = read_events
+        self.max_steps = math.inf  # The episode is truncated here, if it has not ended.
+        self.actions = np.zeros(len(roles), int)
+        self.rewards = np.zeros(len(roles))
+        self.returns = np.zeros(len(roles))
+        self.last_events: list[Event] = []
+        self.event_counts: collections.Counter[Event] = collections.Counter()
+        self.steps = 0
+        self.outcome = Outcome.RUNNING
+
+    @property
+    def running(self) -> bool:
+        return self.outcome is Outcome.RUNNING
+
+    def step(self) -> None:
+        """Plays `actions`."""
+        beat()
+        main = self._main
+        outcome = main.step(self.actions)
+        for level in self._others:
+            if level.step(self.actions) != outcome or (level.rewards != main.rewards).any():
+                raise RunError("one episode played differently at two sprite sizes.")
+        self.steps += 1
+        is_cut = outcome is Outcome.RUNNING and self.steps >= self.max_steps
+        self.outcome = Outcome.TRUNCATED if is_cut else outcome
+        self.rewards = main.rewards
+        self.returns += self.rewards
+        raw = self._read_events and main.events()
+        self.last_events = list(seat_events(raw)) if raw else []
+        if raw:
+            self.event_counts.update(self.last_events)
+
+    def events_of(self, seat: int) -> dict[str, int]:
+        """Returns the counts of this seat's events, and of those that name no player."""
+        return {e.name: count for e, count in self.event_counts.items() if e.seat in (seat, None)}
+
+
+class Seat(NamedTuple):
+    episode: Episode
+    number: int
+    policy: str
+
+    @property
+    def seed(self) -> int:
+        """For this seat's own random stream."""
+        return derive_seed(self.episode.seed, "seat", self.number)
+
+    def timestep(self, observation: Any) -> dm_env.TimeStep:
+        """As Melting Pot gives it to a policy: reward and discount are 0 on the first step."""
+        first = self.episode.steps == 0
+        step_type = dm_env.StepType.FIRST if first else dm_env.StepType.MID
+        reward = self.episode.rewards[self.number]
+        return dm_env.TimeStep(step_type, reward, 0.0 if first else 1.0, observation)
+
+
+Players = Callable[[], None]  # Sets `episode.actions` for each of its seats that is still running.
+
+
+class Team(Protocol):
+    """Policies that are stepped together, in any number of seats of any number of episodes."""
+
+    @property
+    def sprite_size(self) -> int | None:
+        """Of the level that it looks at; None if it is blind."""
+
+    def players(self, seats: Sequence[Seat]) -> Players: ...

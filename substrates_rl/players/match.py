@@ -1,0 +1,130 @@
+"""A scenario with its seats' candidates at hand, ready to play episodes."""
+
+import dataclasses
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+from scenarios.seating import draw_policies
+from scenarios.spec import Scenario
+from substrates_rl import plugins
+from substrates_rl._util.seeds import derive_seed
+from substrates_rl.engine.catalogue import load_substrate
+from substrates_rl.engine.level import FULL_SPRITE_SIZE
+from substrates_rl.engine.substrate import Substrate
+from substrates_rl.errors import InputError
+from substrates_rl.players.background import Backgrounds
+from substrates_rl.players.episode import Episode, Players, Seat, Team
+from substrates_rl.players.sources import PlayerSource
+from substrates_rl.plugins.references import substrate_label
+from substrates_rl.runtime.heartbeat import expecting_beats
+
+
+class EpisodeRecord(NamedTuple):
+    seed: int
+    steps: int
+    policies: list[str]  # This and the next two have one item for each seat.
+    returns: list[float]
+    events: list[dict[str, int]]
+
+
+class EpisodeBatch(NamedTuple):
+    episodes: list[Episode]
+    policies: list[list[str]]  # [episode, seat]
+    act: Players
+
+
+def episode_seed(seed: int, scenario: Scenario, index: int) -> int:
+    return derive_seed(seed, "evaluate", substrate_label(scenario.substrate), scenario.name, index)
+
+
+class Match:
+    def __init__(
+        self,
+        scenario: Scenario,
+        focal: PlayerSource | None,
+        backgrounds: Backgrounds,
+        open_seats: Collection[int] = (),
+        substrate: Substrate | None = None,
+    ) -> None:
+        """Finds the players for every seat.
+
+        Args:
+            scenario: The roles, the focal seats and the background.
+            focal: Fills the focal seats that are not open.
+            backgrounds: Loads the background's players.
+            open_seats: The focal seats whose actions the caller gives.
+            substrate: Used in place of the one that the scenario names.
+
+        Raises:
+            InputError: If some seat has no player with its role.
+        """
+        self.substrate = substrate or load_substrate(scenario.substrate)
+        self._arguments = scenario, focal, backgrounds, open_seats, self.substrate
+        self.backgrounds = backgrounds
+        self._focal = focal
+        self._open_seats = open_seats
+        known = focal.names_by_role if focal else {}
+        for seat in scenario.focal_seats:
+            if seat not in open_seats and scenario.roles[seat] not in known:
+                raise InputError(
+                    f"{scenario.name} has a focal seat with the role {scenario.roles[seat]!r}, and "
+                    f"no agent has that role (they have: {', '.join(known) or 'none'}). Train "
+                    "with --roles that include it."
+                )
+        self._focal_names = {role: known.get(role, ["caller"]) for role in scenario.focal_roles}
+        if focal and focal.adapter:
+            focal.adapter.check_roles(scenario.roles)
+        names, self._teams = backgrounds.resolve(scenario, self.substrate)
+        self.scenario = dataclasses.replace(scenario, background=names)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return plugins.reduced(Match, self._arguments, self._arguments[0].background)
+
+    def start(
+        self, seeds: Sequence[int], also_sizes: Collection[int] = (), read_events: bool = True
+    ) -> EpisodeBatch:
+        """Begins one episode for each seed. `also_sizes` are sprite sizes that the caller reads."""
+        scenario = self.scenario
+        teams = [*self._teams.values(), *([self._focal.team] if self._focal else [])]
+        sizes = {*also_sizes, *(team.sprite_size for team in teams if team.sprite_size)}
+        sizes = sizes or {FULL_SPRITE_SIZE}
+        episodes = [
+            Episode(self.substrate, scenario.roles, sizes, seed, read_events) for seed in seeds
+        ]
+        policies = [draw_policies(scenario, self._focal_names, seed) for seed in seeds]
+        seats: dict[Team, list[Seat]] = {}
+        for episode, names in zip(episodes, policies, strict=True):
+            for number, name in enumerate(names):
+                if not scenario.is_focal[number]:
+                    seats.setdefault(self._teams[name], []).append(Seat(episode, number, name))
+                elif self._focal and number not in self._open_seats:
+                    seats.setdefault(self._focal.team, []).append(Seat(episode, number, name))
+        players = [team.players(own) for team, own in seats.items()]
+
+        def act() -> None:
+            for play in players:
+                play()
+
+        return EpisodeBatch(episodes, policies, act)
+
+    def play(self, seeds: Sequence[int]) -> list[EpisodeRecord]:
+        """Plays the episodes side by side, so that each network is called once a step."""
+        episodes, policies, act = self.start(seeds)
+        running = episodes
+        act()  # Unwatched, since a policy's first step may load or compile its model.
+        with expecting_beats():
+            while running:
+                for episode in running:
+                    episode.step()
+                if running := [episode for episode in running if episode.running]:
+                    act()
+        return [
+            EpisodeRecord(
+                e.seed,
+                e.steps,
+                names,
+                e.returns.tolist(),
+                list(map(e.events_of, range(len(names)))),
+            )
+            for e, names in zip(episodes, policies, strict=True)
+        ]

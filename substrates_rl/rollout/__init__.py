@@ -1,1 +1,0 @@
-"""Stepping many environments, and the worker processes that share the cores."""

@@ -1,0 +1,1 @@
+"""What training stores: a run's folder, checkpoints, metrics and populations."""

@@ -1,0 +1,124 @@
+"""Checkpoint files: tensors and plain data under a format version, read without running code."""
+
+import dataclasses
+import io
+import warnings
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from substrates_rl._util import files
+from substrates_rl.config.settings import parse_count
+from substrates_rl.errors import InputError
+
+FORMAT_VERSION = 1
+FOLDER, SNAPSHOTS, BEST = "checkpoints", "snapshots", "best.pt"
+
+
+@dataclasses.dataclass(frozen=True)
+class Checkpoint:
+    config: dict[str, Any]  # Fully resolved. Its `observation` table is the adapter spec.
+    privileged: bool
+    user_files: dict[str, str]  # The sha256 of each, by path.
+    groups: list[list[int]]  # For each network, its agents.
+    weights: dict[str, torch.Tensor]  # Each [network, ...].
+    learner: dict[str, Any]  # What only the algorithm needs, to go on.
+    updates: int
+    agent_steps: int
+    seconds: float
+    episodes_started: list[int]  # For each environment.
+    agent_roles: list[str]
+    trained_with_bots: bool
+    privileged_in_training: list[str]  # Seen by a reward or a head, and not by the policy.
+    self_play_return: float | None = None  # Only the best checkpoint has it.
+    path: Path = dataclasses.field(default=Path(), compare=False)  # Where it was read; not stored.
+
+    def covers(self, step: float) -> bool:
+        per_update = self.agent_steps / self.updates if self.updates else 1
+        return 0 <= self.agent_steps - step < per_update
+
+
+def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
+    contents = io.BytesIO()
+    stored = {key: value for key, value in vars(checkpoint).items() if key != "path"}
+    torch.save({"format_version": FORMAT_VERSION, **stored}, contents)
+    path.parent.mkdir(exist_ok=True)
+    files.write_atomically(path, contents.getvalue())
+
+
+def file_name(checkpoint: Checkpoint) -> str:
+    return f"step-{checkpoint.agent_steps:012d}.pt"
+
+
+def save_checkpoint(run: Path, checkpoint: Checkpoint, keep: int) -> None:
+    """Writes atomically, and only then removes all but the newest `keep`."""
+    write_checkpoint(path := run / FOLDER / file_name(checkpoint), checkpoint)
+    for old in [older for older in checkpoint_paths(run) if older <= path][:-keep]:
+        old.unlink()
+
+
+def checkpoint_paths(run: Path) -> list[Path]:
+    """Oldest first."""
+    return sorted((run / FOLDER).glob("step-*.pt"))
+
+
+def load_checkpoint(path: Path) -> Checkpoint:
+    """Reads a checkpoint file, the newest sound one of a run's folder, RUN@STEP or RUN@best."""
+    run, at, step = str(path).rpartition("@")
+    if not files.shipped(path).exists() and at and files.shipped(Path(run)).is_dir():
+        return _load_step(files.shipped(Path(run)), step)
+    if not (path := files.shipped(path)).exists():
+        raise InputError(f"there is no run at {path}.")
+    candidates = [path] if path.is_file() else checkpoint_paths(path)[::-1]
+    if not candidates:
+        raise InputError(f"{path} is not a run's folder: it has no {FOLDER}/step-*.pt.")
+    for candidate in candidates:
+        if (contents := _read(candidate)) is None:
+            continue
+        if candidate != candidates[0]:
+            warnings.warn(f"{candidates[0]} is damaged; using {candidate.name}.", stacklevel=2)
+        if (version := contents.pop("format_version")) != FORMAT_VERSION:
+            raise InputError(
+                f"{candidate} has checkpoint format {version}, and this release reads format "
+                f"{FORMAT_VERSION}; upgrade substrates-rl."
+            )
+        return Checkpoint(**contents, path=candidate)
+    raise InputError(f"{candidates[0]} is damaged, or is no substrates-rl checkpoint.")
+
+
+def _load_step(run: Path, step: str) -> Checkpoint:
+    """A step stands for the end of the update that it falls in."""
+    if step.lower() == "best":
+        if not (run / BEST).exists():
+            raise InputError(f"{run} has no best checkpoint; train with --evaluate-steps N.")
+        return load_checkpoint(run / BEST)
+    paths = [*checkpoint_paths(run), *(run / SNAPSHOTS).glob("step-*.pt")]
+    by_step = {int(path.stem.removeprefix("step-")): path for path in paths}
+    wanted = parse_count(step)
+    if not isinstance(wanted, str) or wanted.isdigit():
+        later = [stored for stored in by_step if stored >= float(wanted)]
+        if later and (found := load_checkpoint(by_step[min(later)])).covers(float(wanted)):
+            return found
+    kept = ", ".join(map(str, sorted(by_step)[-20:]))
+    raise InputError(
+        f"{run} has no checkpoint at step {step}, only at {kept}. --snapshot-steps N keeps more."
+    )
+
+
+def _read(path: Path) -> dict[str, Any] | None:
+    with path.open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                if archive.testzip():  # torch itself does not check the CRCs.
+                    return None
+            file.seek(0)
+            contents = torch.load(file, map_location="cpu", weights_only=True)
+        except Exception:  # Damage shows as any of many types.
+            return None
+    if not isinstance(contents, dict) or "format_version" not in contents:
+        return None
+    fields = {field.name for field in dataclasses.fields(Checkpoint)} ^ {"path", "format_version"}
+    is_whole = contents["format_version"] != FORMAT_VERSION or set(contents) == fields
+    return contents if is_whole else None

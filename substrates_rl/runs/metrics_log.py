@@ -1,0 +1,102 @@
+"""Writes a run's metrics, as JSON lines and as TensorBoard events."""
+
+import contextlib
+import json
+import os
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from substrates_rl._util import files
+
+METRICS_FILE = "metrics.jsonl"
+_TAIL_BYTES = 1 << 15
+
+
+def read_metrics(run: Path) -> list[dict[str, Any]]:
+    """One dict for each update. A line that a crash cut short or garbled is left out."""
+    path, lines = run / METRICS_FILE, []
+    for text in path.read_bytes().split(b"\n")[:-1] if path.exists() else []:
+        with contextlib.suppress(ValueError):
+            lines.append(json.loads(text))
+    return lines
+
+
+def last_metrics(run: Path) -> dict[str, Any] | None:
+    """The newest whole line, without reading the others."""
+    with (
+        contextlib.suppress(FileNotFoundError, IndexError, ValueError),
+        (run / METRICS_FILE).open("rb") as file,
+    ):
+        file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
+        return json.loads(file.read().split(b"\n")[-2])
+    return None
+
+
+class MetricsLog:
+    def __init__(self, run: Path, agent_steps: int) -> None:
+        """Drops what was logged past `agent_steps`, which a resumed run is about to redo."""
+        from tensorboard.compat.proto import event_pb2
+        from tensorboard.summary.writer.record_writer import RecordWriter
+
+        kept = [line for line in read_metrics(run) if line["agent_steps"] <= agent_steps]
+        text = "".join(f"{json.dumps(line)}\n" for line in kept)
+        files.write_atomically(run / METRICS_FILE, text.encode())
+        self._lines = _Appender(run / METRICS_FILE)
+        self._events = RecordWriter(_Appender(run / f"events.out.tfevents.{time.time():.6f}"))
+        self._event = event_pb2.Event
+        self._write_event(self._event(file_version="brain.Event:2"))
+        restart = event_pb2.SessionLog(status=event_pb2.SessionLog.START)
+        self._write_event(self._event(step=agent_steps + 1, session_log=restart))
+
+    def write(self, line: Mapping[str, Any]) -> None:
+        self._lines.write(f"{json.dumps(line)}\n".encode())
+        values = {**line, **{f"events/{name}": count for name, count in line["events"].items()}}
+        values |= {f"agent_returns/{i}": x for i, x in enumerate(line["agent_returns"] or ())}
+        scalars = {name: value for name, value in values.items() if isinstance(value, int | float)}
+        event = self._event(step=line["agent_steps"])
+        for name, value in scalars.items():
+            event.summary.value.add(tag=name, simple_value=value)
+        self._write_event(event)
+
+    def sync(self) -> None:
+        """Before a checkpoint, so that a machine that dies leaves none that is past the metrics."""
+        self._lines.sync()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._lines.close()
+        self._events.close()
+
+    def _write_event(self, event: Any) -> None:
+        event.wall_time = time.time()
+        self._events.write(event.SerializeToString())
+
+
+class _Appender:
+    """Writes whole records or nothing, so that a full disk leaves a file that can be read."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._file = path.open("ab", buffering=0)
+
+    def write(self, data: bytes) -> None:
+        size = self._file.tell()
+        with files.writing(self._path):
+            try:
+                while data:
+                    data = data[self._file.write(data) :]
+            except OSError:
+                with contextlib.suppress(OSError):
+                    self._file.truncate(size)
+                raise
+
+    def sync(self) -> None:
+        with files.writing(self._path):
+            os.fsync(self._file.fileno())
+
+    def close(self) -> None:
+        self._file.close()

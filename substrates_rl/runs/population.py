@@ -1,0 +1,135 @@
+"""A run's trained agents, with the adapter that they were trained through."""
+
+import os
+import random
+from pathlib import Path
+from typing import Any
+
+import dm_env
+import numpy as np
+import torch
+
+from substrates_rl.adapters.adapter import Adapter
+from substrates_rl.adapters.batch import ObservationBatch
+from substrates_rl.algorithms.rules import learning_rule
+from substrates_rl.config.observation import AdapterSpec
+from substrates_rl.config.tables import NetworkSettings
+from substrates_rl.engine.catalogue import load_substrate
+from substrates_rl.errors import InputError
+from substrates_rl.networks.actor import Actor, Memory, fresh_memory
+from substrates_rl.networks.network import TRAINING_ONLY, Network
+from substrates_rl.networks.rows import network_of
+from substrates_rl.plugins.trust import Trust, trusted
+from substrates_rl.runs.checkpoint import Checkpoint, load_checkpoint
+from substrates_rl.runtime.threads import one_thread
+
+
+class Population:
+    """Agent i is called `agent_i` and has the role `roles[i]`."""
+
+    def __init__(self, path: Path, trust: Trust = (), checkpoint: Checkpoint | None = None) -> None:
+        checkpoint = checkpoint or load_checkpoint(path)
+        config = checkpoint.config
+        self.path = path
+        self.checkpoint_path = checkpoint.path
+        self.substrate: str = trusted(config["substrate"], checkpoint.user_files, trust)
+        self.roles: tuple[str, ...] = tuple(checkpoint.agent_roles)
+        self.seat_roles: tuple[str, ...] = tuple(config["roles"])  # As it was trained.
+        self.trained_with_bots = checkpoint.trained_with_bots
+        self.privileged_in_training = tuple(checkpoint.privileged_in_training)
+        self.names = tuple(f"agent_{agent}" for agent in range(len(self.roles)))
+        self.agent_steps = checkpoint.agent_steps
+        self.observation = AdapterSpec(**config["observation"])
+        self.privileged = checkpoint.privileged or self.observation.privileged
+        settings = NetworkSettings(**trusted(config["network"], checkpoint.user_files, trust))
+        adapter = Adapter(load_substrate(self.substrate), self.observation)
+        self.network = Network(adapter, settings, behaviour=learning_rule(config).play)
+        playing = {
+            name: w for name, w in checkpoint.weights.items() if not name.startswith(TRAINING_ONLY)
+        }
+        self.weights = agent_rows(self.network, playing, checkpoint.groups)
+
+    @property
+    def policies(self) -> dict[str, "AgentPolicy"]:
+        """Each agent as a Policy, for observations made with `self.observation`."""
+        rows = zip(self.names, self.weights, strict=True)
+        return {name: AgentPolicy(self.network, weights) for name, weights in rows}
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "weights": self.weights.numpy()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, weights=torch.from_numpy(state["weights"]))
+
+
+def load_population(run: str | os.PathLike[str], trust: Trust = ()) -> Population:
+    """Loads a run's newest checkpoint, the checkpoint file named, RUN@STEP or RUN@best.
+
+    A run built with a file of the user's imports it only if `trust` names that file.
+    """
+    return Population(Path(run).expanduser(), trust)
+
+
+@one_thread()
+def agent_rows(
+    network: Network, named: dict[str, torch.Tensor], groups: list[list[int]]
+) -> torch.Tensor:
+    """A checkpoint's named tensors, each [network, ...], as one flat row for each agent."""
+    for name in sorted({*named, *network.layout.shapes}):
+        shape = network.layout.shapes.get(name)
+        if shape is None or name not in named or _trailing(named[name], len(shape)) != shape:
+            raise InputError(
+                f"the checkpoint's weights do not fit the network at {name!r}; "
+                "use the encoder file and the content that the run was trained with."
+            )
+    return network.layout.flatten(named)[network_of(groups)]
+
+
+def _trailing(tensor: torch.Tensor, dimensions: int) -> torch.Size:
+    return tensor.shape[tensor.ndim - dimensions :]
+
+
+class AgentPolicy:
+    """One trained agent. Each episode's sampling is seeded from Python's global `random`."""
+
+    @one_thread()
+    def __init__(self, network: Network, weights: torch.Tensor) -> None:
+        self._network = network
+        self._weights = weights[None]
+        self._observations = ObservationBatch(network.adapter, (1, 1), network.settings.fast_path)
+        self._actor = Actor(network, self._weights)
+
+    @one_thread()
+    def __reduce__(self) -> tuple[Any, ...]:
+        return AgentPolicy, (self._network, self._weights[0].clone())
+
+    def initial_state(self) -> tuple[Memory, int]:
+        return fresh_memory(self._network, 1, 1), random.getrandbits(64)
+
+    @one_thread()
+    def step(
+        self, timestep: dm_env.TimeStep, prev_state: tuple[Memory, int]
+    ) -> tuple[int, tuple[Memory, int]]:
+        if self._observations.trim_dictionaries():
+            self._actor = Actor(self._network, self._weights)
+        self._observations.write((0, 0), lambda key: self._checked(timestep.observation, key))
+        memory, seed = prev_state
+        stream = random.Random(seed)
+        decision = self._actor.act(self._observations, memory, np.array([[stream.random()]]))
+        return int(decision.action[0, 0]), (decision.memory, stream.getrandbits(64))
+
+    def close(self) -> None:
+        pass
+
+    def _checked(self, observation: Any, key: str) -> np.ndarray:
+        adapter = self._network.adapter
+        shape, dtype = adapter.specs[key]
+        if key not in observation or np.shape(observation[key]) != shape:
+            raise InputError(
+                f"this agent needs the observation {key} with shape {shape}; build the "
+                f"environment with its spec: make(..., **dict(population.observation))."
+            )
+        return np.array(observation[key], dtype, order="C")

@@ -1,0 +1,125 @@
+"""Tells a hung worker from a slow one: it beats at each step, and its parent listens."""
+
+import contextlib
+import faulthandler
+import functools
+import mmap
+import os
+import re
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from substrates_rl._util import files
+from substrates_rl.errors import InputError
+
+VARIABLE = "SUBSTRATES_RL_HANG_SECONDS"
+_DEFAULT_SECONDS = 30.0
+_BEATS, _PATIENCE = 0, 1  # A patience of 0 means that no beat is expected.
+_HEADER_BYTES = 16
+
+_own: Any = memoryview(bytearray(_HEADER_BYTES)).cast("d")
+
+
+def hang_seconds() -> float:
+    """How long a worker may go without a step; 0 for as long as it likes."""
+    text = os.environ.get(VARIABLE, "").strip() or str(_DEFAULT_SECONDS)
+    if not re.fullmatch(r"\d{1,9}(\.\d*)?", text):
+        raise InputError(f"{VARIABLE} must be a number of seconds, or 0 for never, not {text!r}.")
+    return float(text)
+
+
+def beat() -> None:
+    _own[_BEATS] += 1
+
+
+@contextlib.contextmanager
+def expecting_beats(allowance: float = 0) -> Iterator[None]:
+    """Marks work that beats. Start-up and loading do not, since shared disks can stall for long."""
+    seconds = hang_seconds()
+    with _patience(seconds and seconds + allowance), _pausing_for_compiles():
+        yield
+
+
+def paused() -> contextlib.AbstractContextManager[None]:
+    """Waiting for another worker is no fault of this one."""
+    return _patience(0)
+
+
+def attach(descriptor: int) -> None:
+    """Makes this process the worker of the `Heartbeat` with that descriptor."""
+    global _own
+    _own = memoryview(mmap.mmap(descriptor, _HEADER_BYTES)).cast("d")
+    faulthandler.register(signal.SIGUSR2, descriptor, all_threads=False)  # It needs no GIL.
+
+
+class Heartbeat:
+    """The parent's end: a file without a name, which holds the counters and then stack dumps."""
+
+    def __init__(self) -> None:
+        self._file = os.fdopen(files.nameless_file(), "r+b", buffering=0)
+        self._file.write(bytes(_HEADER_BYTES))
+        self.descriptor: int = self._file.fileno()
+        self._counters = memoryview(mmap.mmap(self.descriptor, _HEADER_BYTES)).cast("d")
+
+    @property
+    def beats(self) -> float:
+        return self._counters[_BEATS]
+
+    @property
+    def patience(self) -> float:
+        return self._counters[_PATIENCE]
+
+    def current_line(self, pid: int) -> str:
+        """The worker's innermost line of Python, if it answers."""
+        start = self._file.tell()
+        os.kill(pid, signal.SIGUSR2)
+        for _ in range(20):
+            time.sleep(0.05)
+            dump = os.pread(self.descriptor, 4096, start).decode("unicode_escape", "replace")
+            if frame := re.search(r'File "(.*)", line (\d+) in (.*)\n', dump):
+                return f" in {frame[3]} ({frame[1]}, line {frame[2]})"
+        return ""
+
+    def close(self) -> None:
+        self._file.close()
+
+
+@contextlib.contextmanager
+def _patience(seconds: float) -> Iterator[None]:
+    previous, _own[_PATIENCE] = _own[_PATIENCE], seconds
+    beat()
+    try:
+        yield
+    finally:
+        _own[_PATIENCE] = previous
+        beat()
+
+
+def _pausing_for_compiles() -> contextlib.AbstractContextManager[Any]:
+    """A kernel's first call can take longer than any step."""
+    if not (events := sys.modules.get("numba.core.event")):
+        return contextlib.nullcontext()
+    return events.install_listener("numba:compiler_lock", _pauses_class(events.Listener)())
+
+
+@functools.cache
+def _pauses_class(listener: Any) -> Any:
+    """Made late, because numba is slow to import and many workers need none."""
+
+    class Pauses(listener):
+        def __init__(self) -> None:
+            self._paused: list[float] = []
+
+        def on_start(self, event: Any) -> None:
+            self._paused.append(_own[_PATIENCE])
+            _own[_PATIENCE] = 0
+
+        def on_end(self, event: Any) -> None:
+            beat()
+            if self._paused:
+                _own[_PATIENCE] = self._paused.pop()
+
+    return Pauses

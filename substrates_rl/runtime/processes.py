@@ -1,0 +1,80 @@
+"""The two ways to start a worker process."""
+
+import gc
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from multiprocessing.connection import Connection
+from typing import Any, Protocol
+
+from substrates_rl.runtime.serve import WATCHDOG, WorkerContext, serve
+
+_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+}
+
+
+class Process(Protocol):
+    pid: int
+
+    def send_signal(self, number: int, /) -> None: ...
+
+    def wait(self) -> int:
+        """The exit status, or minus the signal."""
+
+
+def spawn(
+    connection: Connection, shared_files: Sequence[int], environment: Mapping[str, str]
+) -> Process:
+    """A fresh interpreter. It never imports the user's script, which needs no main guard."""
+    search_path = os.pathsep.join(entry or os.curdir for entry in sys.path)
+    command = [sys.executable, "-P", "-m", "substrates_rl.runtime.serve"]
+    return subprocess.Popen(
+        [*command, str(connection.fileno()), str(os.getpid())],
+        stdin=subprocess.DEVNULL,
+        stdout=2,  # Standard output may be carrying JSON.
+        pass_fds=[connection.fileno(), *shared_files],
+        env={**os.environ, **_ENVIRONMENT, **environment, "PYTHONPATH": search_path},
+        process_group=0,  # Ctrl-C reaches the parent alone, which then saves.
+    )
+
+
+def can_fork() -> bool:
+    """A copy of this process would lack its other threads, but not the locks that they hold."""
+    others = [thread for thread in threading.enumerate() if thread.name != WATCHDOG]
+    has_threads = len(others) > 1 or {"jax", "tensorflow"} & set(sys.modules)
+    return sys.platform == "linux" and not has_threads
+
+
+class Fork:
+    """A copy of this process. It shares torch and all else that is loaded, and starts at once."""
+
+    def __init__(self, connection: Connection, build: Callable[[WorkerContext], Any]) -> None:
+        self._status: int | None = None
+        sys.stdout.flush()
+        sys.stderr.flush()
+        parent = os.getpid()
+        self.pid = os.fork()
+        if self.pid == 0:
+            try:
+                os.setpgid(0, 0)
+                os.dup2(2, 1)
+                gc.freeze()  # A collection would write to every object, and so copy its page.
+                if torch := sys.modules.get("torch"):
+                    torch.set_num_threads(1)
+                serve(connection, parent, build)
+            finally:
+                os._exit(1)
+
+    def send_signal(self, number: int) -> None:
+        if self._status is None:
+            os.kill(self.pid, number)
+
+    def wait(self) -> int:
+        if self._status is None:
+            self._status = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+        return self._status

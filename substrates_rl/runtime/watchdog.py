@@ -1,0 +1,55 @@
+"""A parent's watch over one worker."""
+
+import warnings
+
+import psutil
+
+from substrates_rl.errors import RunError
+from substrates_rl.runtime import heartbeat
+
+TICK_SECONDS = 0.5
+_SHARE_BEFORE_WARNING = 1 / 3
+
+
+class Watchdog:
+    """It counts ticks and not the clock, so a job that is suspended as a whole does not hang."""
+
+    def __init__(self, worker: int, pid: int, own: heartbeat.Heartbeat) -> None:
+        self._worker, self._pid, self._heartbeat = worker, pid, own
+        self._beats, self._silence, self._warned = 0.0, 0.0, False
+
+    def has_ended(self) -> bool:
+        """Its pipe may not tell: a process that it started can hold that open."""
+        return self._status() == psutil.STATUS_ZOMBIE
+
+    def tick(self) -> None:
+        """Warns of a worker that has gone quiet, and raises if it stays so."""
+        is_stopped = self._status() == psutil.STATUS_STOPPED
+        patience = self._heartbeat.patience or is_stopped * heartbeat.hang_seconds()
+        if not patience or self._heartbeat.beats != self._beats:
+            self._beats, self._silence, self._warned = self._heartbeat.beats, 0.0, False
+            return
+        self._silence += TICK_SECONDS
+        if self._silence >= patience:
+            raise self.error(self._silence)
+        if self._silence >= patience * _SHARE_BEFORE_WARNING and not self._warned:
+            self._warned = True
+            text = f"{self._describe(self._silence)}; it is given up after {patience:.0f} s."
+            warnings.warn(text, stacklevel=2)
+
+    def error(self, seconds: float) -> RunError:
+        return RunError(
+            f"{self._describe(seconds)}, so it hangs. If a step really takes that long, or a "
+            f"debugger is attached, set {heartbeat.VARIABLE} to more seconds, or to 0."
+        )
+
+    def _describe(self, seconds: float) -> str:
+        is_stopped = self._status() == psutil.STATUS_STOPPED
+        where = " (a signal stopped it)" if is_stopped else self._heartbeat.current_line(self._pid)
+        return f"worker {self._worker} has made no progress for {seconds:.0f} s{where}"
+
+    def _status(self) -> str | None:
+        try:
+            return psutil.Process(self._pid).status()
+        except psutil.Error:
+            return None

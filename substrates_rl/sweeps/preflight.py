@@ -1,0 +1,112 @@
+"""Checks every trial of a grid, and what it will be scored on, before any of them starts."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+from scenarios.spec import Scenario, ScenarioError
+from substrates_rl import plugins
+from substrates_rl.engine.catalogue import load_substrate
+from substrates_rl.errors import InputError, is_bad_input
+from substrates_rl.evaluation.published import load_baselines
+from substrates_rl.players import bot_files, selection
+from substrates_rl.players.background import Backgrounds
+from substrates_rl.players.match import Match
+from substrates_rl.players.policy_team import BlindTeam
+from substrates_rl.players.sources import PlayerSource
+from substrates_rl.plugins.trust import Trust, checked_trust
+from substrates_rl.sweeps.grid import SweepSettings, Trial
+from substrates_rl.sweeps.trial import Assignment
+from substrates_rl.training.resolve import UNCHECKED_FIELDS, ResolvedConfig, resolve
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    assignments: list[Assignment]
+    files: list[Path]  # What a machine without our file system needs for them.
+    notes: list[str]
+
+
+def plan(
+    trials: Sequence[Trial], settings: SweepSettings, trust: Trust, check_devices: bool
+) -> Plan:
+    """A cluster may have GPUs where this machine has none, so their check is optional."""
+    planner = _Planner(settings, trust, check_devices)
+    assignments = []
+    for trial in trials:
+        try:
+            assignments.append(planner.assign(trial))
+        except ValueError as error:
+            if not is_bad_input(error):
+                raise
+            raise type(error)(f"trial {trial.number} ({trial.label}): {error}") from None
+    baselines = [planner.baselines] if planner.baselines else []
+    files = [*plugins.loaded_files(), *planner.backgrounds.files_read(), *planner.files, *baselines]
+    return Plan(assignments, files, list(planner.notes))
+
+
+def refuse_unused_scenarios(settings: SweepSettings, substrates: set[str]) -> None:
+    """A scenario is played by the trials of its substrate, so a mix-up would go unnoticed."""
+    substrates = {load_substrate(name).name for name in substrates}
+    for name in set(settings.scenarios) - {selection.OFFICIAL, selection.BUILT_IN}:
+        scenario = selection.find_scenario(name, min(substrates))
+        if scenario.substrate not in substrates:
+            raise InputError(
+                f"sweep.scenarios has {name}, but no trial trains on {scenario.substrate}."
+            )
+
+
+class _Planner:
+    """Trials that differ only in seeds or hyperparameters are checked once."""
+
+    def __init__(self, settings: SweepSettings, trust: Trust, check_devices: bool) -> None:
+        self._check_devices = check_devices
+        self._settings = settings
+        self._trust = checked_trust(trust)
+        self._bots = bot_files.bots_folder()
+        self._scenarios: dict[str, list[Scenario]] = {}
+        published = load_baselines()
+        self.baselines = published.path if published else None
+        self.backgrounds = Backgrounds(self._bots, self._trust)
+        self.files: dict[Path, None] = {}
+        self.notes: dict[str, None] = {}
+
+    def assign(self, trial: Trial) -> Assignment:
+        key = trial.config.model_dump_json(exclude=UNCHECKED_FIELDS)
+        if key not in self._scenarios:
+            config = trial.config if self._check_devices else trial.config.replace(device="cpu")
+            resolved = resolve(config, trust=self._trust)
+            origin = resolved.origin()
+            self.files |= dict.fromkeys(
+                [*resolved.co_players.files_read(), *([origin.path] if origin else [])]
+            )
+            self.notes |= dict.fromkeys(resolved.warnings())
+            self._scenarios[key] = self._playable(resolved)
+        settings, scenarios = self._settings, self._scenarios[key]
+        options = {"episodes": settings.episodes, "seed": settings.evaluation_seed}
+        where = {
+            "bots": self._bots if self.backgrounds.has_bots else None,
+            "baselines": self.baselines,
+        }
+        return Assignment(trial, scenarios, {**options, **where, "trust": self._trust})
+
+    def _playable(self, resolved: ResolvedConfig) -> list[Scenario]:
+        names = {role: ["agent"] for role in resolved.seating.agent_roles}
+        stand_in = PlayerSource(
+            "the trial", names, BlindTeam(resolved.network.actions), resolved.network.adapter
+        )
+        playable = []
+        choices, substrate = self._settings.scenarios, resolved.config.substrate
+        for scenario, named in selection.select_scenarios(
+            choices, substrate, resolved.seating.roles
+        ):
+            if scenario.substrate != substrate:
+                continue
+            try:
+                Match(scenario, stand_in, self.backgrounds)
+                playable.append(scenario)
+            except (InputError, ScenarioError) as error:
+                if named:
+                    raise
+                self.notes[f"{scenario.name} will not be played: {error}"] = None
+        return playable

@@ -1,0 +1,230 @@
+"""Resolves a config once, before any work or any file. All checks on a config end here."""
+
+import dataclasses
+import re
+
+import torch
+
+import encoders
+from scenarios.spec import Scenario
+from substrates_rl import plugins
+from substrates_rl.adapters.adapter import LAYER, Adapter, permitted_keys
+from substrates_rl.adapters.unsafe_sizes import rescaling_warning
+from substrates_rl.algorithms.base import LearnerSpec, LearningRule
+from substrates_rl.algorithms.rules import learning_rule
+from substrates_rl.config import guard
+from substrates_rl.config.schema import Config, CoPlayerSettings
+from substrates_rl.engine.catalogue import load_substrate
+from substrates_rl.engine.substrate import Substrate
+from substrates_rl.envs.vector import EnvironmentSpec, TimeLimit
+from substrates_rl.errors import InputError
+from substrates_rl.networks import encoder_choice
+from substrates_rl.networks.cores import CORES
+from substrates_rl.networks.head_stack import HeadChoice
+from substrates_rl.networks.heads import HEADS
+from substrates_rl.networks.network import Network
+from substrates_rl.players import bot_files
+from substrates_rl.players.background import Backgrounds
+from substrates_rl.players.custom_scenario import background_entries
+from substrates_rl.players.match import Match
+from substrates_rl.players.seating import Seating
+from substrates_rl.plugins.identity import fingerprints
+from substrates_rl.plugins.trust import Trust
+from substrates_rl.runs.checkpoint import Checkpoint
+from substrates_rl.training.collector import CollectorSpec
+from substrates_rl.training.dimensions import Dimensions, dimensions_of
+from substrates_rl.training.reward_runner import RewardSpec
+from substrates_rl.training.rewards import REWARDS
+from substrates_rl.training.starting_point import starting_point
+
+# `Config` itself checks these, and whether a config resolves does not depend on them.
+UNCHECKED_FIELDS = {"seed", "steps", "seconds", "workers", "ppo", "dqn", "sac", "td3"}
+
+
+@dataclasses.dataclass(frozen=True)
+class ResolvedConfig:
+    """A config and the objects that it names. Only the top of training sees this whole."""
+
+    config: Config  # Every name is in its canonical spelling, and every default is filled in.
+    dimensions: Dimensions
+    environments: EnvironmentSpec
+    network: Network
+    rule: LearningRule
+    reward: RewardSpec | None
+    user_files: dict[str, str]  # The sha256 of each, by path.
+    privileged_in_training: list[str]  # Observations that the reward or a head reads.
+
+    @property
+    def seating(self) -> Seating:
+        return self.environments.seating
+
+    @property
+    def co_players(self) -> Backgrounds:
+        return self.environments.match.backgrounds
+
+    @property
+    def collector(self) -> CollectorSpec:
+        is_shared = len(self.dimensions.rows.agent_groups) == 1
+        has_replay = bool(self.dimensions.replay)
+        return CollectorSpec(self.environments, self.network, self.reward, is_shared, has_replay)
+
+    @property
+    def learner(self) -> LearnerSpec:
+        sizes = self.dimensions
+        return LearnerSpec(
+            self.network,
+            sizes.rows,
+            self.config.seed,
+            self.config.device,
+            sizes.steps_per_update,
+            sizes.gradient_steps_per_update,
+            sizes.replay,
+        )
+
+    @property
+    def may_fork(self) -> bool:
+        """CUDA does not survive a fork."""
+        return self.config.device == "cpu" and not torch.cuda.is_initialized()
+
+    def origin(self) -> Checkpoint | None:
+        """Loads the checkpoint that `init_from` names, and checks that it fits."""
+        return starting_point(self.config.init_from, self.network, self.seating.agent_roles)
+
+    def warnings(self) -> list[str]:
+        texts = [rescaling_warning(self.config.substrate, self.config.observation)]
+        if self.co_players.has_bots:
+            texts.append(
+                "official bots are among the co-players, so this run's scores are unofficial."
+            )
+        return [text for text in texts if text]
+
+
+def resolve(
+    config: Config, substrate: Substrate | None = None, trust: Trust = ()
+) -> ResolvedConfig:
+    """Loads and checks everything that a config names.
+
+    Args:
+        config: The run's settings.
+        substrate: Used in place of the one that the config names.
+        trust: The files that stored co-players may import.
+
+    Raises:
+        InputError: If the config cannot be trained. The message names the fix.
+    """
+    substrate = substrate or load_substrate(config.substrate)
+    config, adapter = _canonical(config, substrate)
+    seating, rule = _seating(config), learning_rule(config.as_dict())
+    heads = _head_choice(config, substrate, seating)
+    network = Network(adapter, config.network, heads, rule.has_critics)
+    rollout = config.rollout
+    environments = EnvironmentSpec(
+        adapter,
+        seating,
+        _match(config.co_players, substrate, seating, trust),
+        config.seed,
+        as_tiles=config.network.fast_path,
+        read_events=config.count_events or bool(config.reward),
+        limit=TimeLimit(rollout.episode_steps, rollout.envs) if rollout.episode_steps else None,
+    )
+    reward = RewardSpec(config.reward, config.reward_options) if config.reward else None
+    modules = network.modules
+    modules.heads.try_out({name: weight[None] for name, weight in modules.state_dict().items()})
+    observed = {
+        *modules.heads.observed(),
+        *(reward.check(substrate, seating.agents) if reward else ()),
+    }
+    if config.evaluate_steps and (unfilled := set(seating.roles) - set(seating.agent_roles)):
+        raise InputError(
+            f"evaluate_steps needs self-play, but no agent has the role {min(unfilled)!r}."
+        )
+    return ResolvedConfig(
+        config=config,
+        dimensions=dimensions_of(config, seating, network),
+        environments=environments,
+        network=network,
+        rule=rule,
+        reward=reward,
+        user_files=fingerprints(config.as_dict()),
+        privileged_in_training=guard.privileged_keys(sorted(observed)),
+    )
+
+
+def _match(
+    settings: CoPlayerSettings, substrate: Substrate, seating: Seating, trust: Trust
+) -> Match:
+    """Co-players are seated and stepped in the same way as a scenario's background."""
+    is_own = tuple(seat in seating.own_seats for seat in range(len(seating.roles)))
+    background = dict.fromkeys(seating.roles, background_entries(settings.policies))
+    scenario = Scenario("co_players", substrate.name, seating.roles, is_own, background)
+    bots = bot_files.bots_folder(settings.bots) if settings.seats else None
+    return Match(scenario, None, Backgrounds(bots, trust), seating.own_seats, substrate)
+
+
+def _head_choice(config: Config, substrate: Substrate, seating: Seating) -> HeadChoice | None:
+    if not config.heads:
+        return None
+    level = substrate.level(seating.roles)
+    level.reset(0)
+    shapes = {key: spec.shape for key, spec in level.observation_specs().items()}
+    return HeadChoice(config.heads, config.head_options, len(seating.roles), shapes)
+
+
+def _canonical(config: Config, substrate: Substrate) -> tuple[Config, Adapter]:
+    """Every name in its one spelling, and nothing left to a default that depends on the rest."""
+    name, roles = plugins.canonical_name, substrate.check_roles(config.roles)
+    encoder = config.network.encoder and name("encoder", config.network.encoder, encoders.BUILT_IN)
+    observation = config.observation
+    if encoder == "layers" and observation.observe is None:
+        others = [key for key in permitted_keys(substrate) if key != "RGB"]
+        observation = observation.replace(observe=[LAYER, *others])
+    adapter = Adapter(substrate, observation)
+    adapter.check_roles(roles)
+    network = config.network.replace(
+        encoder=encoder_choice.chosen_name(encoder, adapter),
+        core=name("core", config.network.core, CORES),
+    )
+    policies = [
+        plugins.absolute_reference(p) if plugins.is_reference(p) else p
+        for p in config.co_players.policies
+    ]
+    resolved = config.replace(
+        substrate=substrate.name,
+        roles=roles,
+        steps=config.step_budget,
+        device=_checked_device(config.device),
+        reward=config.reward and name("reward", config.reward, REWARDS),
+        heads=[name("head", head, HEADS) for head in config.heads],
+        observation=adapter.spec,
+        network=network,
+        co_players=config.co_players.replace(policies=policies),
+    )
+    return resolved, adapter
+
+
+def _seating(config: Config) -> Seating:
+    roles, taken = config.roles or (), config.co_players.seats
+    own = tuple(seat for seat in range(len(roles)) if seat not in taken)
+    if not own or max(taken, default=0) >= len(roles):
+        raise InputError(
+            f"co_players.seats must list seats from 0 to {len(roles) - 1}, and leave at least one "
+            f"free, unlike {list(taken)}."
+        )
+    if (agents := config.agents or len(own)) < len(own):
+        raise InputError(
+            f"{agents} agents cannot fill {len(own)} seats. Take {len(own)} or more; for fewer "
+            "networks, use --sharing."
+        )
+    return Seating(roles, own, agents)
+
+
+def _checked_device(name: str) -> str:
+    device = name.strip().lower()
+    if not re.fullmatch(r"cpu|cuda(:\d+)?", device):
+        raise InputError(f"device cannot be {name!r}. Choose from cpu, cuda and cuda:N.")
+    if device != "cpu" and (torch.device(device).index or 0) >= torch.cuda.device_count():
+        raise InputError(
+            f"device {name!r} is not there: torch {torch.__version__} sees "
+            f"{torch.cuda.device_count()} GPUs. Use --device cpu, or install a CUDA build of torch."
+        )
+    return device

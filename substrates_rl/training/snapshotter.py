@@ -1,0 +1,53 @@
+"""The checkpoints that outlast the newest few: snapshots, and the best by self-play return."""
+
+import dataclasses
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from substrates_rl.config.schema import Config
+from substrates_rl.errors import InputError
+from substrates_rl.runs import checkpoint
+from substrates_rl.runs.population import Population
+from substrates_rl.training.trainer import Trainer
+
+Scorer = Callable[[Population, Config], float]  # Evaluates the agents of a run with that config.
+
+
+class Snapshotter:
+    def __init__(self, trainer: Trainer, folder: Path, score: Scorer) -> None:
+        self._trainer, self._folder, self._score = trainer, folder, score
+        self._best: float | None = None
+        try:
+            if (best := folder / checkpoint.BEST).exists():
+                self._best = checkpoint.load_checkpoint(best).self_play_return
+        except InputError:
+            warnings.warn(f"{best} is damaged; the next evaluation replaces it.", stacklevel=2)
+
+    def after_update(self, is_last: bool) -> dict[str, Any]:
+        """Gives more figures for the update's metrics."""
+        config = self._trainer.resolved.config
+        snapshots = self._is_due(config.snapshot_steps)
+        evaluates = self._is_due(config.evaluate_steps) or (is_last and config.evaluate_steps)
+        if not (snapshots or evaluates):
+            return {}
+        now = dataclasses.replace(self._trainer.checkpoint(), learner={})
+        if snapshots:
+            path = self._folder / checkpoint.SNAPSHOTS / checkpoint.file_name(now)
+            checkpoint.write_checkpoint(path, now)
+        if not evaluates:
+            return {}
+        score = self._score(Population(self._folder, now.user_files, now), config)
+        if self._best is None or score > self._best:
+            self._best = score
+            best = dataclasses.replace(now, self_play_return=score)
+            checkpoint.write_checkpoint(self._folder / checkpoint.BEST, best)
+        return {"self_play_return": score}
+
+    def _is_due(self, every: int | None) -> bool:
+        trainer = self._trainer
+        return (
+            every is not None
+            and trainer.agent_steps % every < trainer.resolved.dimensions.steps_per_update
+        )

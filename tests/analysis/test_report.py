@@ -1,0 +1,121 @@
+import csv
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import substrates_rl as srl
+from substrates_rl.analysis import statistics
+from substrates_rl.analysis.report.run_data import find_runs
+
+
+def probe_run(name, seed, level, updates=20, evaluation_seed=0, **changes):
+    """A folder with known figures: the return is `level` in the last tenth, and 0 before."""
+    folder, config = Path("runs", f"{name}{seed}"), srl.Config(seed=seed, steps=2000, **changes)
+    (folder / "evaluations/1").mkdir(parents=True)
+    (folder / "config.toml").write_text(config.as_toml())
+    lines = [
+        {"agent_steps": 100 * n, "seconds": n / 2, "steps_per_second": 200, "memory_bytes": 5e6 * n}
+        | {
+            "events": {"zap.source": seed} if n == 20 else {},
+            "equality": 0.5,
+            "episodes": 8,
+            "per_capita_return": level * (n > 18),
+            "agent_returns": [0, 2 * level * (n > 18)],
+        }
+        for n in range(1, updates + 1)
+    ]
+    (folder / "metrics.jsonl").write_text("".join(f"{json.dumps(line)}\n" for line in lines))
+    score = {
+        "name": "self_play",
+        "episodes": 4,
+        "focal_per_capita_return": 10 + (-1) ** seed * level / 100,
+    }
+    score |= {"normalized_score": None, "focal_equality": None}
+    result = {"agent_steps": 100 * updates, "seed": evaluation_seed, "scenarios": [score]}
+    (folder / "evaluations/1/scores.json").write_text(json.dumps(result))
+
+
+def table(name):
+    return list(csv.DictReader(Path(f"runs/report_files/{name}.csv").read_text().splitlines()))
+
+
+def test_runs_are_grouped_by_config_and_compared_by_seed(cli):
+    for seed, (a, b) in enumerate([(1, 11), (2, 13), (3, 12), (100, 110)]):
+        probe_run("a", seed, a, workers=seed + 1)
+        probe_run("b", seed, b, ppo={"epochs": 3})
+    probe_run("a", 4, 5000, updates=19)
+    probe_run("b", 5, 12.5, evaluation_seed=1, ppo={"epochs": 3})
+    probe_run("copy", 0, 1)
+    assert cli("report", "runs")[:2] == (0, "Report: runs/report.html\n")
+    final = [row for row in table("scores") if row["measure"] == "Final training return"]
+    assert [(row["variant"], float(row["iqm"])) for row in final] == [
+        ("epochs=2", 2.5),
+        ("epochs=3", 12.5),
+    ]
+    training, _, _, scenario = table("differences")
+    assert [row["seed_3"] for row in table("scores") if "zap" in row["measure"]] == ["1.5"] * 2
+    assert (float(training["difference"]), training["verdict"]) == (10, "higher")
+    assert [float(training[f"seed_{seed}"]) for seed in range(4)] == [10, 11, 9, 10]
+    assert scenario["verdict"] == "no detectable difference"
+    assert {(row["steps_per_second"], row["peak_megabytes"]) for row in table("costs")} == {
+        ("200.0", "100.0")
+    }
+    page = Path("runs/report.html").read_text()
+    assert all(
+        text in page for text in ("repeats the config", "--seed 0 --episodes 4", "unfinished")
+    )
+    assert all(
+        link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="(.*?)"', page)
+    )
+    assert len(list(Path("runs/report_files").glob("*.png"))) == 3
+
+
+def test_curves_are_trailing_means_and_can_be_cut_off():
+    probe_run("a", 0, 4)
+    [run], _ = find_runs([Path("runs")], None)
+    assert run.curve("seconds")[1][-3:].tolist() == [0, 2, 4]
+    assert run.curve("seconds", "agent_returns")[1][-2].tolist() == [0, 4]
+    [cut], _ = find_runs([Path("runs")], 1850)
+    assert (cut.finished, cut.final(), cut.scores) == (True, 2, [])
+
+
+def test_a_users_text_stays_text():
+    probe_run("<b>", 0, 1, network={"encoder": "=$\\x$<script>.py:A"})
+    page = srl.report("runs").read_text()
+    assert ("<script>" in page, "<b>" in page, "&lt;script&gt;" in page) == (False, False, True)
+    assert table("runs")[0]["variant"].startswith("'=")
+
+
+def test_a_single_real_run_with_no_episode_yet_is_marked_privileged(privileged_run):
+    page = srl.report(privileged_run, "é/x.html").read_text()
+    assert "layers (privileged)" in page
+
+
+def test_a_folder_without_runs(cli):
+    assert cli("report", ".")[0] == cli("report", "nowhere")[0] == 2
+
+
+def test_the_interquartile_mean_and_its_interval():
+    values = np.array([0, 1, 2, 3, 4, 5, 6, 1000.0])
+    low, high = statistics.bootstrap_interval(values, statistics.interquartile_mean)
+    assert low < statistics.interquartile_mean(values) == 3.5 < high
+    low, high = statistics.bootstrap_interval(np.tile([-1.0, 1], 50))
+    assert (low, high) == pytest.approx((-0.196, 0.196), abs=0.025)
+
+
+@pytest.mark.parametrize("other_seeds", [range(3), range(3, 6)])
+def test_three_seeds_rarely_find_a_difference_that_is_not_there(other_seeds):
+    def signs(shift):
+        return [
+            statistics.difference(
+                dict(enumerate(a + shift)), dict(zip(other_seeds, b, strict=True))
+            ).sign
+            for a, b in np.random.default_rng(0).normal(size=(200, 2, 3))
+        ]
+
+    assert np.mean(np.abs(signs(0))) <= 0.08
+    assert np.mean(signs(10)) >= 0.95
+    assert statistics.difference({0: 1}, {0: 100}).sign is None

@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from substrates_rl.networks import custom_core
+from substrates_rl.networks.cores import CORES
+from substrates_rl.networks.kernels.acting import sample, sample_reference
+from substrates_rl.networks.step import bind_step, general_step
+from substrates_rl.training.resolve import resolve
+from tests.helpers import ARENA, tiny_config
+
+AGENTS, STEPS, BATCH, INPUTS, SIZE = 2, 9, 5, 7, 32
+
+
+def masked_loop(name, weights, x, first, state):
+    """torch's own cells, one agent and one step at a time."""
+    outputs = []
+    for agent in range(AGENTS):
+        own = {key: value[agent] for key, value in weights.items()}
+        parameters = {
+            "weight_ih": own["input.weight"].T,
+            "bias_ih": own["input.bias"],
+            "weight_hh": own["recurrent" if name == "lstm" else "recurrent.weight"].T,
+            "bias_hh": own.get("recurrent.bias", torch.zeros(4 * SIZE)),
+        }
+        cell = (nn.LSTMCell if name == "lstm" else nn.GRUCell)(INPUTS, SIZE)
+        carried = [leaf[agent] for leaf in state]
+        for time in range(STEPS):
+            carried = [leaf * ~first[agent, time, :, None] for leaf in carried]
+            arguments = x[agent, time], (tuple(carried) if name == "lstm" else carried[0])
+            result = torch.func.functional_call(cell, parameters, arguments)
+            carried = list(result) if name == "lstm" else [result]
+            outputs.append(carried[0])
+    return torch.stack(outputs).view(AGENTS, STEPS, BATCH, SIZE)
+
+
+@pytest.mark.parametrize("scale", [1, 300])  # The larger saturates the gates.
+@pytest.mark.parametrize("kernels", [True, False])
+@pytest.mark.parametrize("name", ["lstm", "gru"])
+def test_a_core_equals_a_plain_masked_loop_in_outputs_and_gradients(name, kernels, scale):
+    torch.manual_seed(0)
+    core = CORES[name](INPUTS, SIZE)
+    weights = {
+        key: (0.3 * torch.randn(AGENTS, *value.shape)).requires_grad_()
+        for key, value in core.state_dict().items()
+    }
+    x = (scale * torch.randn(AGENTS, STEPS, BATCH, INPUTS)).requires_grad_()
+    first = torch.rand(AGENTS, STEPS, BATCH) < 0.25
+    state = [torch.randn(AGENTS, BATCH, SIZE) for _ in core.initial_state()]
+    direction, leaves = torch.randn(AGENTS, STEPS, BATCH, SIZE), [x, *weights.values()]
+    ours = core.unroll(weights, x, first, state, kernels)[0]
+    theirs = masked_loop(name, weights, x, first, state)
+    torch.testing.assert_close(ours, theirs, rtol=0, atol=2e-6 * scale)
+    gradients = [torch.autograd.grad(outputs, leaves, direction) for outputs in (ours, theirs)]
+    for found, expected in zip(*gradients, strict=True):
+        torch.testing.assert_close(found, expected, rtol=0, atol=2e-4 * expected.abs().max().item())
+
+
+def test_each_gate_starts_orthogonal():
+    for gate in CORES["lstm"](INPUTS, SIZE).recurrent.detach().chunk(4, 1):
+        torch.testing.assert_close(gate.T @ gate, torch.eye(SIZE), atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("mlp", [[64, 64], [24]])
+@torch.inference_mode()
+def test_the_fused_step_gives_the_bits_of_the_general_one(mlp):
+    network = resolve(tiny_config(ARENA, network={"mlp": mlp})).network
+    flat = torch.stack([network.initial_weights(seed) for seed in range(2)])
+    weights, random = network.layout.views(flat + 0.01), np.random.default_rng(0)
+    arguments = (
+        {
+            "RGB": random.integers(9, size=(2, 3, 11, 11), dtype=np.uint16),
+            "vector": random.normal(size=(2, 3, 4)).astype("f"),
+        },
+        {"RGB": random.integers(30, size=(9, 8, 8, 3), dtype=np.uint8)},
+        random.integers(8, size=(2, 3)),
+        np.array([[True, False, False]] * 2),
+        list(random.normal(size=(2, 2, 3, 128)).astype("f")),
+    )
+    general = general_step(network.bind(weights, frozen=True), *arguments)
+    torch.testing.assert_close(bind_step(network, weights)(*arguments), general, rtol=0, atol=0)
+
+
+def test_sampling_equals_its_reference_and_the_probabilities():
+    log_probs = np.log(np.tile([0.1, 0.6, 0.3], (1000, 1))).astype("f")
+    draws = (np.arange(1000) + 0.5) / 1000
+    actions, chosen = sample(log_probs, draws)
+    np.testing.assert_array_equal((actions, chosen), sample_reference(log_probs, draws))
+    assert np.bincount(actions).tolist() == [100, 600, 300]
+
+
+@pytest.mark.parametrize("name", ["lstm", "gru", "none"])
+def test_a_built_in_core_is_the_same_through_the_users_contract(name):
+    torch.manual_seed(0)
+    core = CORES[name](INPUTS, SIZE)
+    weights = {key: 0.3 * torch.randn(AGENTS, *w.shape) for key, w in core.state_dict().items()}
+    x, first = torch.randn(AGENTS, STEPS, BATCH, INPUTS), torch.rand(AGENTS, STEPS, BATCH) < 0.25
+    state = [torch.randn(AGENTS, BATCH, SIZE) for _ in core.initial_state()]
+    stacked = core.unroll(weights, x, first, state, True)
+    torch.testing.assert_close(custom_core.unroll(core, weights, x, first, state), stacked)

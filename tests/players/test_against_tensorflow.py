@@ -1,0 +1,60 @@
+"""Opt-in: `make test-tensorflow`. It installs TensorFlow into an environment of its own."""
+
+import collections
+import os
+
+import numpy as np
+import pytest
+
+import substrates_rl as srl
+from benchmarks import measure
+from benchmarks.venvs import peer_command
+from substrates_rl.engine.catalogue import load_substrate
+from substrates_rl.engine.content import content_root
+from substrates_rl.engine.upstream import import_upstream
+from substrates_rl.players.background import Backgrounds
+from substrates_rl.players.episode import Seat
+from substrates_rl.players.match import Match
+from substrates_rl.players.sources import player_source
+
+pytestmark = [
+    pytest.mark.skipif(
+        not os.environ.get("TEST_TENSORFLOW"), reason="opt-in: make test-tensorflow"
+    ),
+    pytest.mark.timeout(3600),
+]
+
+
+def record_episode(bot, config, bots, path):
+    """The bot fills all seats but the first. Saves what the last saw; returns what it did."""
+    substrate = load_substrate(config.substrate)
+    roles = [min(config.roles)] * len(substrate.default_roles)
+    scenario = srl.CustomScenario(background=bot, roles=roles).resolve(substrate.name)
+    [episode], _, act = Match(
+        scenario, player_source("random", substrate), Backgrounds(bots)
+    ).start([0])
+    seat, seen, actions = len(roles) - 1, collections.defaultdict(list), []
+    while episode.running:
+        for key in substrate.published_observations - {"WORLD.RGB"}:
+            seen[key].append(episode.levels[8].observe(key, seat))
+        seen["reward"].append(episode.rewards[seat])
+        act()
+        actions.append(int(episode.actions[seat]))
+        episode.step()
+    np.savez(path, bot=bot, seed=Seat(episode, seat, bot).seed, **seen)
+    return actions
+
+
+def test_every_model_takes_tensorflows_actions_over_a_whole_episode(bots, tmp_path):
+    configs = import_upstream(content_root(), "configs.bots").BOT_CONFIGS
+    # The last bot of each model: for a puppet, one with a puppeteer that reacts.
+    by_model = {"/".join(c.model_path.split("/")[-2:]): name for name, c in sorted(configs.items())}
+    models = [str(path.parent.relative_to(bots)) for path in bots.glob("*/*/saved_model.pb")]
+    ours = {}
+    for bot in (by_model[model] for model in models):
+        path = str(tmp_path / f"{bot}.npz")
+        ours[path] = record_episode(bot, configs[bot], bots, path)
+    theirs = measure.run(peer_command("tensorflow", "stock_actions", bots, *ours)).report
+    print(f"{len(ours)} models, {sum(map(len, ours.values())):,} steps")
+    assert len(ours) == len(models) > 0
+    assert theirs == ours
