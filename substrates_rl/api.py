@@ -1,7 +1,8 @@
 """`train`, which joins the training loop to the evaluation that picks its best checkpoint."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from substrates_rl._util.seeds import derive_seed
 from substrates_rl.config.schema import Config
@@ -13,7 +14,7 @@ from substrates_rl.training.loop import Callback, run_training
 
 
 def train(
-    config: Config,
+    config: Config | Mapping[str, Any],
     out: str | os.PathLike[str] | None = None,
     *,
     resume: bool = False,
@@ -24,7 +25,8 @@ def train(
     """Trains a population until `config.steps` or `config.seconds`, whichever comes first.
 
     Args:
-        config: The run's settings.
+        config: The run's settings. With `resume` it may be a dict of only the changes, such as
+            `{"steps": "5M"}`, which is checked against the stored settings.
         out: The run's folder. It overrides `config.out`; with neither, a new one under `runs/`.
         resume: Continues the run in `out` from its newest checkpoint. Fields that `config` leaves
             out keep their stored values, and the budget is the run's total.

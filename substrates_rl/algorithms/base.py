@@ -5,10 +5,11 @@ outputs to a loss. An `Algorithm` applies a rule to a run, and holds what lasts 
 """
 
 import abc
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from substrates_rl.algorithms.optim.stacked import StackedOptimiser
@@ -117,3 +118,22 @@ class Algorithm(abc.ABC):
 def weighted_mean(term: Tensor, weight: Tensor) -> Tensor:
     """Reduces [agent, time, sequence] to [agent]. Each agent's `weight` has mean 1, or is all 0."""
     return (term * weight).flatten(1).mean(1)
+
+
+def mean_statistics(
+    history: Sequence[Mapping[str, Tensor]], had_steps: Sequence[Tensor]
+) -> Statistics:
+    """Averages each row's statistics over the gradient steps in which its agent had any steps.
+
+    Args:
+        history: For each gradient step, statistics [row].
+        had_steps: For each gradient step, flags [row].
+    """
+    counted = torch.stack(list(had_steps), 1).float()
+    share = counted.mean(1).clamp(min=1e-8)
+    return {
+        name: ((torch.stack([step[name] for step in history], 1) * counted).mean(1) / share)
+        .cpu()
+        .numpy()
+        for name in history[0]
+    }

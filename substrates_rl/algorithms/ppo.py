@@ -23,6 +23,7 @@ from substrates_rl.algorithms.base import (
     Statistics,
     Tiles,
     UpdateSpec,
+    mean_statistics,
     weighted_mean,
 )
 from substrates_rl.algorithms.optim.stacked import StackedOptimiser
@@ -155,7 +156,7 @@ class PPOLearner:
     def learn(self, tiles: Tiles, update: UpdateSpec) -> Statistics:
         settings, device = self._rule.settings.after(update.agent_steps), self._spec.device
         dictionaries = {key: torch.tensor(own, device=device) for key, own in tiles.items()}
-        sequences, history = self._buffer.sequences_on(device), []
+        sequences, history, had_steps = self._buffer.sequences_on(device), [], []
         for number, order in zip(update.gradient_steps, self._orders(update.update), strict=True):
             minibatch, batch = self._shard(sequences, order)
             weights = self._optimiser.weights()
@@ -170,7 +171,9 @@ class PPOLearner:
                 weights, settings.learning_rate, settings.max_grad_norm, number
             )
             history.append(statistics)
-        return self._optimiser.publish(history)
+            had_steps.append(sequences.field("playing", self._agents, order).flatten(1).any(1))
+        self._optimiser.publish()
+        return mean_statistics(history, had_steps)
 
     def _loss_with_heads(
         self,

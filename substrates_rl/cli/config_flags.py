@@ -11,7 +11,7 @@ from pydantic.fields import FieldInfo
 
 from substrates_rl._util.nesting import merge, nested
 from substrates_rl.cli.shared_flags import add_trust
-from substrates_rl.config.schema import Config, own_path, read_config_file, tables_with
+from substrates_rl.config.schema import Config, as_config, read_config_file, tables_with
 from substrates_rl.errors import InputError
 
 _PREFIX = "config."
@@ -26,17 +26,21 @@ def add_config(parser: argparse.ArgumentParser) -> None:
 
 
 def read_config(arguments: argparse.Namespace) -> Config:
+    return as_config(read_values(arguments))
+
+
+def read_values(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Returns only what the user gave, unchecked: a resumed run supplies the rest."""
     values = read_config_file(arguments.config) if arguments.config else {}
+    if short := [key for key in values if tables_with(key)]:
+        Config(**{short[0]: values[short[0]]})  # Only flags may leave out the table.
     flags = {
         destination.removeprefix(_PREFIX): value
         for destination, value in vars(arguments).items()
         if destination.startswith(_PREFIX)
     }
-    algorithm = flags.get("algorithm", values.get("algorithm"))
-    values = merge(values, nested({own_path(key, algorithm): x for key, x in flags.items()}))
-    if arguments.name is not None:
-        values["substrate"] = arguments.name
-    return Config(**values)
+    values = merge(values, nested(flags))
+    return values if arguments.name is None else values | {"substrate": arguments.name}
 
 
 def _add_field_flags(parser: argparse.ArgumentParser) -> None:

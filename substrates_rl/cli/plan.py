@@ -2,7 +2,7 @@ import argparse
 import json
 
 from substrates_rl.cli import train
-from substrates_rl.cli.config_flags import read_config
+from substrates_rl.cli.config_flags import read_config, read_values
 from substrates_rl.errors import InputError
 
 
@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    config = read_config(arguments)
+    config = read_values(arguments) if arguments.resume else read_config(arguments)
 
     from substrates_rl.training.plan import plan
     from substrates_rl.training.plan_text import describe

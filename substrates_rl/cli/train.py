@@ -1,6 +1,6 @@
 import argparse
 
-from substrates_rl.cli.config_flags import add_config, read_config
+from substrates_rl.cli.config_flags import add_config, read_config, read_values
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -9,7 +9,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    config = read_config(arguments)
+    config = read_values(arguments) if arguments.resume else read_config(arguments)
 
     from substrates_rl.analysis.learning_curve import draw_learning_curve
     from substrates_rl.api import train

@@ -9,6 +9,7 @@ import pydantic
 import tomli_w
 
 from substrates_rl import plugins
+from substrates_rl._util.nesting import merge, nested
 from substrates_rl._util.text_files import read_toml
 from substrates_rl.config.observation import AdapterSpec
 from substrates_rl.config.recipes import over_recipe
@@ -168,6 +169,15 @@ class Config(Settings):
         return max(line[key] / limit for key, limit in limits.items() if limit)
 
     @pydantic.model_validator(mode="after")
+    def _fill_n_steps(self) -> Self:
+        """The default depends on the algorithm. It is left unset, so a resume ignores it."""
+        if "n_steps" not in (given := self.replay.model_fields_set):
+            n_steps = 1 if self.algorithm == "sac" else ReplaySettings().n_steps
+            values = dict(self.replay) | {"n_steps": n_steps}
+            vars(self)["replay"] = ReplaySettings.model_construct(set(given), **values)
+        return self
+
+    @pydantic.model_validator(mode="after")
     def _check_options(self) -> Self:
         if self.reward_options and not self.reward:
             raise InputError("reward_options needs a reward, such as --reward prosocial.")
@@ -259,3 +269,17 @@ def _nearest_divisors(total: int, wanted: int) -> str:
 def _nearest_multiples(unit: int, wanted: int) -> str:
     below = wanted // unit * unit
     return " or ".join(str(n) for n in (below, below + unit) if n)
+
+
+def with_tables(values: Mapping[str, Any], algorithm: Any) -> dict[str, Any]:
+    """Moves short keys, such as `learning_rate`, into the algorithm's table."""
+    short = {key: path for key in values if (path := own_path(key, algorithm)) != key}
+    rest = {key: value for key, value in values.items() if key not in short}
+    return merge(rest, nested({path: values[key] for key, path in short.items()}))
+
+
+def as_config(values: Config | Mapping[str, Any]) -> Config:
+    """Builds a config from values that may have short keys."""
+    if isinstance(values, Config):
+        return values
+    return Config(**with_tables(values, values.get("algorithm")))

@@ -85,7 +85,7 @@ class ReplaySettings(Settings):
     sequence_length: Count = setting(16, "steps learned from in a sequence", le=10_000)
     burn_in: Whole = setting(4, "steps before them that refresh the stored state", ge=0, le=10_000)
     estimator: Literal["n_step", "retrace"] = setting("n_step", "how targets are made")
-    n_steps: Count = setting(5, "rewards in an n-step target; at most sequence_length")
+    n_steps: Count = setting(5, "rewards in an n-step target, up to sequence_length; 1 for SAC")
     retrace_lambda: float = setting(0.9, "how slowly Retrace's traces decay", ge=0, le=1)
     sampler: Literal["uniform", "prioritised"] = setting("uniform", "how sequences are drawn")
     priority_exponent: float = setting(0.9, "0 draws uniformly, 1 by priority", ge=0, le=1)

@@ -9,7 +9,7 @@ from substrates_rl.engine.own_substrate import OwnSubstrate
 from substrates_rl.engine.substrate import Lab2dSubstrate, MeltingPotSubstrate, Substrate
 from substrates_rl.engine.upstream import import_upstream
 from substrates_rl.errors import InputError, unknown_name
-from substrates_rl.plugins.identity import fingerprints
+from substrates_rl.plugins.identity import source_of
 
 # The levels take any number of players; these are the numbers in their Melting Pot namesakes.
 LAB2D_PLAYERS = {"lab2d/clean_up": 7, "lab2d/commons_harvest": 7, "lab2d/running_with_scissors": 2}
@@ -29,7 +29,7 @@ def load_substrate(name: str) -> Substrate:
         raise InputError(f"a substrate is given by its name or as 'FILE.py', not as {name!r}.")
     if plugins.is_reference(name):
         reference = plugins.absolute_reference(plugins.substrate_reference(name))
-        return _load_own(reference, content_root(), tuple(fingerprints(reference).values()))
+        return _load_own(reference, content_root(), tuple(source_of(reference).values()))
     key = name.strip().lower()
     if key in LAB2D_PLAYERS:
         return _load_lab2d(key)

@@ -19,8 +19,7 @@ class OwnSubstrate(MeltingPotSubstrate):
 
     def __init__(self, name: str, root: Path) -> None:
         self._file, function = plugins.split_reference(name)
-        own_import = upstream.importer(root, owner=str(self._file))
-        module = plugins.import_reference(name, own_import)
+        module = plugins.import_reference(name, upstream.redirect(root, owner=str(self._file)))
         with plugins.plugin_errors(name, f"give a config with {', '.join(_FIELDS)}"):
             config = getattr(module, function)()
             fields = {field: getattr(config, field) for field in _FIELDS}

@@ -21,6 +21,7 @@ from substrates_rl.engine.level import (
     build_lab2d,
 )
 from substrates_rl.errors import InputError, unknown_name
+from substrates_rl.plugins.identity import Source
 from substrates_rl.specs import ArraySpec
 
 MOST_PLAYERS = 256
@@ -64,6 +65,10 @@ class Substrate(abc.ABC):
 
     def draws_settings(self) -> bool:
         return False
+
+    def source(self) -> Source:
+        """Hashes what defines it, beside a user's Python files. Stock content has the hash ''."""
+        return {}
 
     def event_names(self) -> set[str] | None:
         """Those that its Lua can raise, as the metrics name them. None if it cannot tell."""
@@ -140,6 +145,10 @@ class MeltingPotSubstrate(EngineSubstrate):
         if stream.getstate() == untouched:
             self._fixed_settings[roles] = settings
         return settings
+
+    def source(self) -> Source:
+        is_stock = content.is_unmodified(self._root)
+        return {"content": "" if is_stock else content.tree_sha256(self._root)}
 
     def draws_settings(self) -> bool:
         self.settings(self.default_roles, 0)

@@ -5,7 +5,6 @@ a copy that the user has installed. The files also get a private `random`, so wh
 from our seeds and the user's global stream is left alone.
 """
 
-import builtins
 import contextlib
 import functools
 import hashlib
@@ -15,10 +14,12 @@ import importlib.machinery
 import random
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+
+from substrates_rl._util.private_packages import private_package
 
 
 class _CurrentRandom(threading.local):
@@ -31,7 +32,8 @@ class _CurrentRandom(threading.local):
         return getattr(self.stream, name)
 
 
-_current_random = _CurrentRandom()
+_RANDOM = "_meltingpot_random"
+_current_random = sys.modules[_RANDOM] = _CurrentRandom()  # type: ignore[assignment]
 
 
 @contextlib.contextmanager
@@ -52,47 +54,18 @@ def import_upstream(root: Path, module: str, owner: str = "") -> ModuleType:
 
 
 @functools.cache
-def importer(root: Path, owner: str) -> Callable[..., Any]:
-    """An `__import__` for a file that is written as if Melting Pot were installed."""
-    return functools.partial(_import, _private_package(root, owner))
+def redirect(root: Path, owner: str) -> Callable[[str], str]:
+    """Renames the imports of a file that is written as if Melting Pot were installed."""
+    return functools.partial(_renamed, _private_package(root, owner))
 
 
 @functools.cache
 def _private_package(root: Path, owner: str) -> str:
     name = f"_meltingpot_{hashlib.sha256(bytes(root) + owner.encode()).hexdigest()[:8]}"
-    package = ModuleType(name)
-    package.__path__ = [str(root / "meltingpot")]
-    sys.modules[name] = package
-    sys.meta_path.insert(0, _Finder(name))
+    private_package(name, [root / "meltingpot"], functools.partial(_renamed, name))
     return name
 
 
-class _Finder(importlib.abc.MetaPathFinder):
-    def __init__(self, package: str) -> None:
-        self._package = package
-
-    def find_spec(
-        self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> importlib.machinery.ModuleSpec | None:
-        if not fullname.startswith(f"{self._package}."):
-            return None
-        spec = importlib.machinery.PathFinder.find_spec(fullname, path)
-        if spec and spec.origin:
-            spec.loader = _Loader(fullname, spec.origin)
-        return spec
-
-
-class _Loader(importlib.machinery.SourceFileLoader):
-    def exec_module(self, module: ModuleType) -> None:
-        own_import = functools.partial(_import, self.name.partition(".")[0])
-        vars(module)["__builtins__"] = {**vars(builtins), "__import__": own_import}
-        super().exec_module(module)
-
-
-def _import(package: str, name: str, *args: Any, **kwargs: Any) -> Any:
-    if name == "random":
-        return _current_random
+def _renamed(package: str, name: str) -> str:
     first, dot, rest = name.partition(".")
-    if first == "meltingpot":
-        name = package + dot + rest
-    return builtins.__import__(name, *args, **kwargs)
+    return _RANDOM if name == "random" else package + dot + rest if first == "meltingpot" else name

@@ -19,7 +19,6 @@ from substrates_rl.engine.level import Outcome
 from substrates_rl.errors import InputError
 from substrates_rl.players import bot_files, selection
 from substrates_rl.players.background import Backgrounds
-from substrates_rl.players.global_streams import seeded_globals
 from substrates_rl.players.match import EpisodeBatch, Match
 from substrates_rl.players.policy import Policy
 from substrates_rl.players.policy_team import checked_action
@@ -166,8 +165,7 @@ class Game:
 
     def _start(self, seed: int) -> EpisodeBatch:
         self._started, self._history = None, []
-        with seeded_globals(seed):
-            self._started = self._match.start([seed], also_sizes=[self.adapter.engine_sprite_size])
+        self._started = self._match.start([seed], also_sizes=[self.adapter.engine_sprite_size])
         return self._started
 
     def _advance(self, started: EpisodeBatch, seats: Any, actions: Any) -> None:

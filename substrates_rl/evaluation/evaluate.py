@@ -104,7 +104,8 @@ def evaluate(
     ):
         records = _gather(played, playable, batches, progress)
     focal = runner.focal(playable[0].substrate)
-    results = [ScenarioResult(*pair) for pair in zip(playable, records, strict=True)]
+    hashes = map(runner.backgrounds.scenario_sha256, playable)
+    results = list(map(ScenarioResult, playable, records, hashes))
     used = provenance(playable, runner.backgrounds, published)
     return Evaluation(focal, limits.seed, results, skipped, published, used)
 

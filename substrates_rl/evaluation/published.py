@@ -6,13 +6,13 @@ from pathlib import Path
 
 from scenarios.baselines import Baselines
 from substrates_rl._util import files
-from substrates_rl._util.sources import Source, local_copy
+from substrates_rl._util.origins import Origin, local_copy
 from substrates_rl.errors import InputError
 
 BASELINES_URL = "https://storage.googleapis.com/dm-meltingpot/meltingpot-results-2.3.0.feather"
 
 
-def load_baselines(given: Source = None) -> Baselines | None:
+def load_baselines(given: Origin = None) -> Baselines | None:
     """From the file given, SUBSTRATES_RL_BASELINES, or the cache."""
     if named := given or os.environ.get("SUBSTRATES_RL_BASELINES"):
         return Baselines(files.shipped(Path(named).expanduser().absolute()))
@@ -20,7 +20,7 @@ def load_baselines(given: Source = None) -> Baselines | None:
     return Baselines(cached) if cached else None
 
 
-def fetch_baselines(source: Source = None) -> Path:
+def fetch_baselines(source: Origin = None) -> Path:
     """Replaces the cache's results file, but only with one that can be read."""
     entry = _cached_baselines()
     with files.cache_workspace(entry) as scratch:

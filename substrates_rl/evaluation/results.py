@@ -36,6 +36,7 @@ class Skipped(NamedTuple):
 class ScenarioResult:
     scenario: Scenario
     episodes: list[EpisodeRecord]
+    sha256: str | None = None  # Of its seats and background.
 
     def by_episode(self, measure: Callable[[list[float]], float | None], focal: bool) -> list[Any]:
         seats = [seat for seat, is_focal in enumerate(self.scenario.is_focal) if is_focal == focal]
@@ -154,6 +155,7 @@ class Evaluation:
             "name": scenario.name,
             "substrate": scenario.substrate,
             "description": scenario.description,
+            "sha256": result.sha256,
             "official": self.official and scenario.official,
             "episodes": len(result.episodes),
             "focal_per_capita_return": focal.mean,

@@ -12,7 +12,6 @@ from scenarios.spec import Scenario
 from substrates_rl import plugins
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.players.background import Backgrounds
-from substrates_rl.players.global_streams import seeded_globals
 from substrates_rl.players.match import EpisodeRecord, Match, episode_seed
 from substrates_rl.players.sources import PlayerSource, PolicyPopulation, player_source
 from substrates_rl.runtime.cluster import Cluster, Task
@@ -68,9 +67,7 @@ class EpisodeRunner:
         return Match(scenario, self.focal(scenario.substrate), self.backgrounds)
 
     def play(self, batch: Batch) -> list[EpisodeRecord]:
-        match = self.match(batch.scenario)
-        with seeded_globals(batch.seeds[0]):
-            return match.play(batch.seeds)
+        return self.match(batch.scenario).play(batch.seeds)
 
 
 class _Worker:

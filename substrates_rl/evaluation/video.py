@@ -18,7 +18,6 @@ from substrates_rl.errors import InputError
 from substrates_rl.players import bot_files, selection
 from substrates_rl.players.background import Backgrounds
 from substrates_rl.players.episode import Episode
-from substrates_rl.players.global_streams import seeded_globals
 from substrates_rl.players.match import Match, episode_seed
 from substrates_rl.players.sources import load_players, player_source
 from substrates_rl.plugins.trust import Trust
@@ -82,7 +81,7 @@ def watch(
 
     partial = path.with_name(f".partial-{os.getpid()}{path.suffix.lower()}")
     try:
-        with seeded_globals(first_seed), files.writing(path):
+        with files.writing(path):
             (_write_gif if partial.suffix == ".gif" else _write_mp4)(partial, frames())
         partial.replace(path)
     finally:

@@ -1,8 +1,10 @@
 """Lays an agent's named weights out in one flat vector, so that a stack of agents is a matrix."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -27,6 +29,8 @@ class Layout:
         for name, shape in self.shapes.items():
             self._spans[name] = slice(self.size, self.size + shape.numel())
             self.size += -(-shape.numel() // _ALIGNMENT) * _ALIGNMENT
+        # Where each weight starts, and where the last one ends.
+        self.bounds = np.array([*(span.start for span in self._spans.values()), self.size])
 
     def views(self, flat: torch.Tensor) -> dict[str, torch.Tensor]:
         """Named views [..., *shape] of `flat` [..., size]."""
@@ -35,13 +39,13 @@ class Layout:
             for name, span in self._spans.items()
         }
 
-    def runs(self, usual: float, own: Mapping[str, float]) -> list[tuple[slice, float]]:
-        """Cuts the vector where a number changes that is `usual` for all but the named weights."""
-        groups = itertools.groupby(self._spans, lambda name: own.get(name, usual))
-        starts, values = zip(
-            *((self._spans[next(names)].start, x) for x, names in groups), strict=True
-        )
-        return list(zip(map(slice, starts, (*starts[1:], self.size)), values, strict=True))
+    def runs(self, values: Iterable[Any]) -> Iterator[tuple[slice, Any]]:
+        """Takes a value for each weight, and yields the spans over which it stays equal."""
+        start = 0
+        for value, equal in itertools.groupby(values):
+            stop = start + len(list(equal))
+            yield slice(self.bounds[start], self.bounds[stop]), value
+            start = stop
 
     def flatten(self, named: Mapping[str, torch.Tensor]) -> torch.Tensor:
         """The inverse of `views`."""

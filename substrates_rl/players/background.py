@@ -1,5 +1,9 @@
 """Finds the players that a scenario names for its background seats."""
 
+import dataclasses
+import hashlib
+import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,24 +13,32 @@ from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError
 from substrates_rl.players.episode import Team
 from substrates_rl.players.sources import PlayerSource, load_players, player_source
+from substrates_rl.plugins.identity import digest, source_of
 from substrates_rl.plugins.references import RUN_PREFIX
 from substrates_rl.plugins.trust import Trust, checked_trust
 
 if TYPE_CHECKING:
     from substrates_rl.players.bot_team import BotLibrary
+    from substrates_rl.runs.checkpoint import Checkpoint
 
 
 class Backgrounds:
     """Loads each bot and each run once."""
 
-    def __init__(self, bots: Path | None = None, trust: Trust = ()) -> None:
+    def __init__(
+        self, bots: Path | None = None, trust: Trust = (), pins: Mapping[str, Path] | None = None
+    ) -> None:
+        """`pins` gives, for some `run:` entries, a checkpoint file to read in place of the run."""
         self._bots_folder = bots
         self._trust = checked_trust(trust)
+        self._pins = pins or {}
         self._library: BotLibrary | None = None
         self._runs: dict[str, Any] = {}
+        self.checkpoints: dict[str, Checkpoint] = {}  # Of each `run:` entry that has been loaded.
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Backgrounds, (self._bots_folder, self._trust)
+        # Workers get the loaded weights, since a run that is still training has newer ones on disk.
+        return Backgrounds, (self._bots_folder, self._trust), {"_runs": self._runs}
 
     def resolve(
         self, scenario: Scenario, substrate: Substrate
@@ -50,6 +62,24 @@ class Backgrounds:
                 names[role] += source.names_by_role[role]
                 teams |= dict.fromkeys(source.names_by_role[role], source.team)
         return names, teams
+
+    def scenario_sha256(self, scenario: Scenario) -> str:
+        """Hashes the seats and the background, after `resolve`. Runs and files count by content."""
+
+        def content(entry: Any) -> str:
+            if not isinstance(entry, str):
+                return type(entry).__name__
+            if entry in self.checkpoints:
+                return self.checkpoints[entry].weights_sha256()
+            is_file = plugins.is_reference(entry)
+            return digest(source_of(entry)) + plugins.short_name(entry) if is_file else entry
+
+        background = {
+            role: list(map(content, scenario.background[role]))
+            for role in scenario.background_roles
+        }
+        seats = scenario.roles, scenario.is_focal, scenario.one_policy
+        return hashlib.sha256(json.dumps([seats, background]).encode()).hexdigest()
 
     def bots_used(self, scenarios: list[Scenario]) -> dict[str, Any] | None:
         return self._library.describe(scenarios) if self._library else None
@@ -75,10 +105,18 @@ class Backgrounds:
         if entry.startswith(RUN_PREFIX):
             folder = entry.removeprefix(RUN_PREFIX)
             if folder not in self._runs:
-                self._runs[folder] = load_players(Path(folder), self._trust)
+                self._runs[folder] = self._load_run(entry, Path(folder).expanduser())
             return player_source(self._runs[folder], substrate, f"{folder}/")
         if self._library is None:
             from substrates_rl.players.bot_team import BotLibrary  # It imports torch.
 
             self._library = BotLibrary(self._bots_folder)
         return self._library.player_source(entry, substrate)
+
+    def _load_run(self, entry: str, folder: Path) -> Any:
+        from substrates_rl.runs.checkpoint import load_checkpoint  # These import torch.
+        from substrates_rl.runs.population import Population
+
+        stored = load_checkpoint(self._pins.get(entry, folder))
+        self.checkpoints[entry] = dataclasses.replace(stored, learner={})
+        return Population(folder, self._trust, stored)

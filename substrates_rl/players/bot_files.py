@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 
 from substrates_rl._util import archives, files
-from substrates_rl._util.sources import Source, local_copy
+from substrates_rl._util.origins import Origin, local_copy
 from substrates_rl.errors import InputError
 
 BOTS_URL = "https://storage.googleapis.com/dm-meltingpot/meltingpot-assets-2.3.0.tar.gz"
@@ -15,7 +15,7 @@ MODELS = "*/*/saved_model.pb"
 OFFICIAL_MODELS = 177
 
 
-def bots_folder(given: Source = None) -> Path | None:
+def bots_folder(given: Origin = None) -> Path | None:
     """The folder of `<substrate>/<model>/`: the one given, SUBSTRATES_RL_BOTS, or the cache's."""
     if named := given or os.environ.get("SUBSTRATES_RL_BOTS"):
         origin = "--bots" if given else "SUBSTRATES_RL_BOTS"
@@ -26,7 +26,7 @@ def bots_folder(given: Source = None) -> Path | None:
     return _cached_bots() if _cached_bots().is_dir() else None
 
 
-def fetch_bots(source: Source = None) -> Path:
+def fetch_bots(source: Origin = None) -> Path:
     """Adds to the cache the models of an archive, a folder or a URL (default: the official)."""
     entry = _cached_bots()
     with files.cache_workspace(entry) as scratch:

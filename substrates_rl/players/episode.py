@@ -109,3 +109,13 @@ class Team(Protocol):
         """Of the level that it looks at; None if it is blind."""
 
     def players(self, seats: Sequence[Seat]) -> Players: ...
+
+
+def all_of(players: Sequence[Players]) -> Players:
+    """Joins several groups of players into one."""
+
+    def act() -> None:
+        for own in players:
+            own()
+
+    return act

@@ -13,7 +13,7 @@ from substrates_rl.engine.level import FULL_SPRITE_SIZE
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError
 from substrates_rl.players.background import Backgrounds
-from substrates_rl.players.episode import Episode, Players, Seat, Team
+from substrates_rl.players.episode import Episode, Players, Seat, Team, all_of
 from substrates_rl.players.sources import PlayerSource
 from substrates_rl.plugins.references import substrate_label
 from substrates_rl.runtime.heartbeat import expecting_beats
@@ -100,12 +100,7 @@ class Match:
                 elif self._focal and number not in self._open_seats:
                     seats.setdefault(self._focal.team, []).append(Seat(episode, number, name))
         players = [team.players(own) for team, own in seats.items()]
-
-        def act() -> None:
-            for play in players:
-                play()
-
-        return EpisodeBatch(episodes, policies, act)
+        return EpisodeBatch(episodes, policies, all_of(players))
 
     def play(self, seeds: Sequence[int]) -> list[EpisodeRecord]:
         """Plays the episodes side by side, so that each network is called once a step."""

@@ -1,13 +1,15 @@
 """Teams of blind players, and of Policy objects."""
 
+import itertools
 import operator
 import random
 from collections.abc import Mapping, Sequence
 
 from scenarios.spec import NOOP
+from substrates_rl._util.global_streams import GlobalStreams
 from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.errors import InputError
-from substrates_rl.players.episode import Players, Seat
+from substrates_rl.players.episode import Players, Seat, all_of
 from substrates_rl.players.policy import Policy
 
 
@@ -50,21 +52,31 @@ class PolicyTeam:
         self.sprite_size = adapter.engine_sprite_size
 
     def players(self, seats: Sequence[Seat]) -> Players:
-        states = [self._policies[seat.policy].initial_state() for seat in seats]
+        by_episode = [list(own) for _, own in itertools.groupby(seats, lambda seat: seat.episode)]
+        return all_of([self._episode_players(own) for own in by_episode])
+
+    def _episode_players(self, seats: Sequence[Seat]) -> Players:
+        """Each episode has its own global random streams, so no other episode can change it."""
+        episode, streams = seats[0].episode, GlobalStreams(seats[0].seed)
         actions = len(self._adapter.substrate.action_set)
+        with streams.active():
+            states = [self._policies[seat.policy].initial_state() for seat in seats]
 
         def act() -> None:
-            for index, seat in enumerate(seats):
-                if not seat.episode.running:
-                    continue
-                observation = self._adapter.observe(
-                    seat.episode.levels[self.sprite_size], seat.number
-                )
-                result = self._policies[seat.policy].step(seat.timestep(observation), states[index])
-                if not isinstance(result, tuple | list) or len(result) != 2:
-                    raise InputError(f"policy {seat.policy!r}: step must return (action, state).")
-                action, states[index] = result
-                who = f"policy {seat.policy!r}"
-                seat.episode.actions[seat.number] = checked_action(action, actions, who)
+            if not episode.running:
+                return
+            with streams.active():
+                for index, seat in enumerate(seats):
+                    observation = self._adapter.observe(
+                        episode.levels[self.sprite_size], seat.number
+                    )
+                    result = self._policies[seat.policy].step(
+                        seat.timestep(observation), states[index]
+                    )
+                    who = f"policy {seat.policy!r}"
+                    if not isinstance(result, tuple | list) or len(result) != 2:
+                        raise InputError(f"{who}: step must return (action, state).")
+                    action, states[index] = result
+                    episode.actions[seat.number] = checked_action(action, actions, who)
 
         return act

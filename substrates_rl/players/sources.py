@@ -8,6 +8,7 @@ from typing import Any
 
 from scenarios.spec import NOOP, RANDOM
 from substrates_rl import plugins
+from substrates_rl._util.global_streams import GlobalStreams
 from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.config.observation import AdapterSpec
 from substrates_rl.engine.substrate import Substrate
@@ -127,4 +128,5 @@ def _call_factory(reference: str, substrate: Substrate) -> Any:
     if not callable(factory):
         raise InputError(f"{reference} must be a function or a class that makes the policies.")
     wants_substrate = "substrate" in inspect.signature(factory).parameters
-    return load_players(factory(substrate=substrate.name) if wants_substrate else factory())
+    with GlobalStreams(0).active():  # So that every worker builds the same policies.
+        return load_players(factory(substrate=substrate.name) if wants_substrate else factory())

@@ -1,11 +1,10 @@
 """Users' own classes and files: how they are named, loaded, trusted and identified."""
 
+from substrates_rl.plugins.importing import add_companions, loaded_files
 from substrates_rl.plugins.loading import (
-    add_companions,
     build,
     import_reference,
     load_reference,
-    loaded_files,
     observed_by,
     plugin_errors,
 )

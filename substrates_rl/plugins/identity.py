@@ -1,9 +1,21 @@
-"""Identifies a user's files by their content."""
+"""Identifies the code and the co-players behind a config by their content, wherever they lie."""
 
+import hashlib
+import os
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from substrates_rl._util import files
-from substrates_rl.plugins.references import references_in, split_reference
+from substrates_rl._util.nesting import flattened
+from substrates_rl.plugins.code_hash import code_sha256
+from substrates_rl.plugins.neighbours import imported_neighbours
+from substrates_rl.plugins.objects import given_objects
+from substrates_rl.plugins.references import is_reference, references_in, split_reference
+
+Source = dict[str, str]  # The sha256 of each part: the keys below, or a neighbour's relative path.
+Sources = dict[str, Source]  # By place in the config, such as "network.encoder".
+MAIN_FILE, CLASS, WEIGHTS = "file", "class", "weights"
 
 
 def fingerprints(value: Any) -> dict[str, str]:
@@ -12,3 +24,60 @@ def fingerprints(value: Any) -> dict[str, str]:
         (path := split_reference(name)[0]): files.shipped(path) for name in references_in(value)
     }
     return {str(path): files.sha256(copy) for path, copy in copies.items() if copy.is_file()}
+
+
+def sources_of(config: Mapping[str, Any]) -> Sources:
+    """Hashes the code behind each reference in a config, given as plain data."""
+    return {
+        place: source
+        for place, text in texts_by_place(config).items()
+        if is_reference(text) and (source := source_of(text))
+    }
+
+
+def source_of(reference: str) -> Source:
+    """Hashes the file that a reference names, the neighbours that it imports, and a given class."""
+    path, source = Path(reference.rpartition(":")[0] or reference).expanduser().resolve(), {}
+    if files.shipped(path).is_file():
+        names = {os.path.relpath(own, path.parent): own for own in imported_neighbours(path)}
+        source = {
+            name: files.sha256(files.shipped(own))
+            for name, own in {MAIN_FILE: path, **names}.items()
+        }
+    if isinstance(given := given_objects(reference).get(reference), type):
+        source[CLASS] = code_sha256(given)
+    return source
+
+
+def texts_by_place(config: Mapping[str, Any]) -> dict[str, str]:
+    """Returns a config's strings by dotted key. A list's items are numbered, as in `heads.0`."""
+    places: dict[str, Any] = {}
+    for key, value in flattened(dict(config)).items():
+        places |= (
+            {f"{key}.{i}": x for i, x in enumerate(value)}
+            if isinstance(value, list | tuple)
+            else {key: value}
+        )
+    return {place: value for place, value in places.items() if isinstance(value, str)}
+
+
+def changed_part(before: Source, after: Source) -> str | None:
+    """Names a part that both record, and that differs.
+
+    A class that was given in Python is compared alone, since the rest of its script may change.
+    """
+    shared = [CLASS] if CLASS in before and CLASS in after else sorted(before.keys() & after.keys())
+    return next((part for part in shared if before[part] != after[part]), None)
+
+
+def digest(source: Source) -> str:
+    """Returns one hash for all parts, or "" if nothing is the user's."""
+    parts = [source[CLASS]] if CLASS in source else sorted(filter(None, source.values()))
+    return hashlib.sha256(" ".join(parts).encode()).hexdigest() if parts else ""
+
+
+def describe_change(text: str, part: str) -> str:
+    """Names a part of the source of a config's value `text`, for a message."""
+    if part in (MAIN_FILE, CLASS, WEIGHTS):
+        return text
+    return f"the {part} of {text}" if "." not in part else f"{part}, which {text} imports,"

@@ -66,3 +66,11 @@ def without_folder(value: Any) -> Any:
 def as_text(value: Any) -> str:
     value = without_folder(value)
     return "+".join(map(as_text, value)) if isinstance(value, list) else str(value)
+
+
+def with_parent(value: Any) -> str:
+    """As `as_text`, but a file keeps the name of its folder."""
+    if isinstance(value, list):
+        return "+".join(map(with_parent, value))
+    is_file = isinstance(value, str) and is_reference(value)
+    return "/".join(Path(value).parts[-2:]) if is_file else str(value)

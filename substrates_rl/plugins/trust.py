@@ -9,7 +9,8 @@ from typing import Any
 
 from substrates_rl._util import files
 from substrates_rl.errors import InputError
-from substrates_rl.plugins.objects import NO_FILE, as_reference, given_objects
+from substrates_rl.plugins.identity import fingerprints
+from substrates_rl.plugins.objects import as_reference, given_objects, has_no_file, only_class_named
 from substrates_rl.plugins.references import is_reference, split_reference
 
 _Trusted = str | os.PathLike[str] | type
@@ -45,24 +46,40 @@ def _as_list(trust: Trust) -> list[_Trusted]:
 
 
 def _trusted_reference(reference: str, recorded: Mapping[str, str], trust: Trust) -> str:
-    """The file may have moved."""
+    """Prefers what is unchanged, wherever it lies now, to what only has the same name."""
     path, attribute = split_reference(reference)
-    for kind in _as_list(trust):
-        if isinstance(kind, type) and kind.__name__ == attribute:
-            return as_reference(kind)
-    if str(path) == NO_FILE:
-        raise InputError(
-            f"this run was built with {attribute}, from Python and with no file. Give a class as "
-            f"trust=[{attribute}], and a Policy in the config again."
-        )
-    hashes = {file: files.sha256(files.shipped(file)) for file in _trusted_paths(trust)}
-    unchanged = [file for file, digest in hashes.items() if digest == recorded.get(str(path))]
-    edited = [file for file in hashes if file.name == path.name]
-    if not unchanged and not edited:
+    offered = [
+        as_reference(k) for k in _as_list(trust) if isinstance(k, type) and k.__name__ == attribute
+    ]
+    if has_no_file(reference):
+        is_from_first_release = path.parent == path.parent.parent  # It has no hash in its path.
+        if is_from_first_release and not offered and (only := only_class_named(attribute)):
+            return only
+        if not offered:
+            raise InputError(
+                f"this run was built with {attribute}, from Python and with no file. Give a class "
+                f"as trust=[{attribute}], and a Policy in the config again."
+            )
+        if reference in offered or (is_from_first_release and len(offered) == 1):
+            return reference if reference in offered else offered[0]
+    named = [f"{file}:{attribute}" for file in _trusted_paths(trust)]
+    for own in (*offered, *named):
+        if recorded.get(str(path)) in fingerprints(own).values():
+            return own
+    namesakes = list(
+        dict.fromkeys(offered + [own for own in named if split_reference(own)[0].name == path.name])
+    )
+    namesakes = [own for own in namesakes if split_reference(own)[0] == path] or namesakes
+    if not namesakes:
         raise InputError(
             f"this run was built with {path}, and loading it runs that file's code. If you trust "
             f"it, add --trust {shlex.quote(str(path))} (in Python, trust=[{str(path)!r}])."
         )
-    if not unchanged:
-        warnings.warn(f"{edited[0]} has changed since the run was trained.", stacklevel=2)
-    return f"{(unchanged or edited)[0]}:{attribute}"
+    if len(namesakes) > 1:
+        raise InputError(
+            f"this run was built with {reference}, and both {' and '.join(namesakes[:2])} could "
+            "stand for it. Trust only the one that you mean."
+        )
+    changed = attribute if has_no_file(namesakes[0]) else split_reference(namesakes[0])[0]
+    warnings.warn(f"{changed} has changed since the run was trained.", stacklevel=2)
+    return namesakes[0]

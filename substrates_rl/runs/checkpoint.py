@@ -1,6 +1,7 @@
 """Checkpoint files: tensors and plain data under a format version, read without running code."""
 
 import dataclasses
+import hashlib
 import io
 import warnings
 import zipfile
@@ -12,8 +13,9 @@ import torch
 from substrates_rl._util import files
 from substrates_rl.config.settings import parse_count
 from substrates_rl.errors import InputError
+from substrates_rl.plugins.identity import Sources
+from substrates_rl.runs.migrations import FORMAT_VERSION, migrated
 
-FORMAT_VERSION = 1
 FOLDER, SNAPSHOTS, BEST = "checkpoints", "snapshots", "best.pt"
 
 
@@ -33,7 +35,14 @@ class Checkpoint:
     trained_with_bots: bool
     privileged_in_training: list[str]  # Seen by a reward or a head, and not by the policy.
     self_play_return: float | None = None  # Only the best checkpoint has it.
+    sources: Sources = dataclasses.field(default_factory=dict)  # See `plugins.identity`.
     path: Path = dataclasses.field(default=Path(), compare=False)  # Where it was read; not stored.
+
+    def weights_sha256(self) -> str:
+        digest = hashlib.sha256()
+        for name, weight in sorted(self.weights.items()):
+            digest.update(name.encode() + weight.numpy().tobytes())
+        return digest.hexdigest()
 
     def covers(self, step: float) -> bool:
         per_update = self.agent_steps / self.updates if self.updates else 1
@@ -75,16 +84,11 @@ def load_checkpoint(path: Path) -> Checkpoint:
     if not candidates:
         raise InputError(f"{path} is not a run's folder: it has no {FOLDER}/step-*.pt.")
     for candidate in candidates:
-        if (contents := _read(candidate)) is None:
+        if (checkpoint := _read(candidate)) is None:
             continue
         if candidate != candidates[0]:
             warnings.warn(f"{candidates[0]} is damaged; using {candidate.name}.", stacklevel=2)
-        if (version := contents.pop("format_version")) != FORMAT_VERSION:
-            raise InputError(
-                f"{candidate} has checkpoint format {version}, and this release reads format "
-                f"{FORMAT_VERSION}; upgrade substrates-rl."
-            )
-        return Checkpoint(**contents, path=candidate)
+        return checkpoint
     raise InputError(f"{candidates[0]} is damaged, or is no substrates-rl checkpoint.")
 
 
@@ -107,7 +111,8 @@ def _load_step(run: Path, step: str) -> Checkpoint:
     )
 
 
-def _read(path: Path) -> dict[str, Any] | None:
+def _read(path: Path) -> Checkpoint | None:
+    """Returns None if the file is damaged."""
     with path.open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
@@ -117,8 +122,16 @@ def _read(path: Path) -> dict[str, Any] | None:
             contents = torch.load(file, map_location="cpu", weights_only=True)
         except Exception:  # Damage shows as any of many types.
             return None
-    if not isinstance(contents, dict) or "format_version" not in contents:
+    if not isinstance(contents, dict) or not isinstance(contents.get("format_version"), int):
         return None
-    fields = {field.name for field in dataclasses.fields(Checkpoint)} ^ {"path", "format_version"}
-    is_whole = contents["format_version"] != FORMAT_VERSION or set(contents) == fields
-    return contents if is_whole else None
+    if (version := contents.pop("format_version")) > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has checkpoint format {version}, and this release reads formats up to "
+            f"{FORMAT_VERSION}; upgrade substrates-rl."
+        )
+    try:
+        contents = migrated(contents, version)
+        known = {field.name for field in dataclasses.fields(Checkpoint)} - {"path"}
+        return Checkpoint(**{key: contents[key] for key in known & set(contents)}, path=path)
+    except (KeyError, TypeError):  # A field that every checkpoint needs is missing.
+        return None

@@ -43,14 +43,18 @@ class Run:
         return load_population(self.path, trust=own_files)
 
 
-def refuse_existing_run(folder: Path) -> None:
+def run_files(folder: Path) -> list[Path]:
+    """Returns the files that show a run in the folder. A scheduler's log, for one, does not."""
     found = [*checkpoint.checkpoint_paths(folder), folder / METRICS_FILE, folder / CONFIG_FILE]
-    for path in found:
-        if path.exists():
-            raise InputError(
-                f"{folder} already holds a run's {path.name}. Add --resume to go on with it, "
-                "or choose another --out."
-            )
+    return [path for path in found if path.exists()]
+
+
+def refuse_existing_run(folder: Path) -> None:
+    for path in run_files(folder):
+        raise InputError(
+            f"{folder} already holds a run's {path.name}. Add --resume to go on with it, "
+            "or choose another --out."
+        )
 
 
 @contextlib.contextmanager

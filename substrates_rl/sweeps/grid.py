@@ -17,7 +17,8 @@ from substrates_rl.config.relative_paths import with_files_beside
 from substrates_rl.config.schema import Config, own_path, tables_with
 from substrates_rl.config.settings import Count, Settings, Whole, setting
 from substrates_rl.errors import InputError, unknown_name
-from substrates_rl.plugins.references import as_text, without_folder
+from substrates_rl.plugins.identity import digest, sources_of
+from substrates_rl.plugins.references import as_text, with_parent, without_folder
 
 MOST_TRIALS = 20_000
 
@@ -45,19 +46,23 @@ class Trial:
     variant: str | None
     values: dict[str, Any]  # Its point of the grid, by dotted key.
     config: Config
+    has_namesake: bool = False  # An earlier trial differs only in the folders of its files.
 
     @property
     def label(self) -> str:
-        parts = [f"{key.rpartition('.')[2]}={as_text(x)}" for key, x in self.values.items()]
+        shown = with_parent if self.has_namesake else as_text
+        parts = [f"{key.rpartition('.')[2]}={shown(x)}" for key, x in self.values.items()]
         return ", ".join([self.variant, *parts] if self.variant else parts) or "base"
 
     @property
     def name(self) -> str:
         """Of its folder. It stays as it is when the grid gets more values."""
         point = {key: without_folder(value) for key, value in self.values.items()}
-        digest = hashlib.sha256(json.dumps([self.variant, point], sort_keys=True).encode())
+        if self.has_namesake:
+            point["files"] = sorted(map(digest, sources_of(self.values).values()))
+        suffix = hashlib.sha256(json.dumps([self.variant, point], sort_keys=True).encode())
         slug = re.sub(r"[^A-Za-z0-9.=_]+", "-", self.label).strip(".-")[-100:]
-        return f"{slug}-{digest.hexdigest()[:8]}"
+        return f"{slug}-{suffix.hexdigest()[:8]}"
 
 
 def read_sweep(path: Path) -> tuple[SweepSettings, list[Trial]]:
@@ -90,6 +95,7 @@ def expand(base: dict[str, Any], settings: SweepSettings) -> list[Trial]:
             f"{MOST_TRIALS:,}. Take fewer values, or link some of them in [sweep.variants]."
         )
     trials: dict[str, Trial] = {}
+    names: set[str] = set()
     for *values, variant in itertools.product(*axes.values(), variants or [None]):
         point, linked = dict(zip(axes, values, strict=True)), variants.get(variant or "", {})
         algorithm = (base | linked | point).get("algorithm")
@@ -99,6 +105,8 @@ def expand(base: dict[str, Any], settings: SweepSettings) -> list[Trial]:
                 f"both sweep.grid and the variant {variant!r} set {min(both)}; keep one."
             )
         trial = Trial(len(trials), variant, point, Config())
+        trial = dataclasses.replace(trial, has_namesake=trial.name in names)
+        names.add(trial.name)
         try:
             own = flattened(base) | linked | point
             trial = dataclasses.replace(trial, config=Config(**nested(own)))

@@ -14,6 +14,7 @@ from substrates_rl.players.background import Backgrounds
 from substrates_rl.players.match import Match
 from substrates_rl.players.policy_team import BlindTeam
 from substrates_rl.players.sources import PlayerSource
+from substrates_rl.plugins.identity import Sources
 from substrates_rl.plugins.trust import Trust, checked_trust
 from substrates_rl.sweeps.grid import SweepSettings, Trial
 from substrates_rl.sweeps.trial import Assignment
@@ -64,7 +65,7 @@ class _Planner:
         self._settings = settings
         self._trust = checked_trust(trust)
         self._bots = bot_files.bots_folder()
-        self._scenarios: dict[str, list[Scenario]] = {}
+        self._checked: dict[str, tuple[list[Scenario], Sources, list[str]]] = {}
         published = load_baselines()
         self.baselines = published.path if published else None
         self.backgrounds = Backgrounds(self._bots, self._trust)
@@ -73,7 +74,7 @@ class _Planner:
 
     def assign(self, trial: Trial) -> Assignment:
         key = trial.config.model_dump_json(exclude=UNCHECKED_FIELDS)
-        if key not in self._scenarios:
+        if key not in self._checked:
             config = trial.config if self._check_devices else trial.config.replace(device="cpu")
             resolved = resolve(config, trust=self._trust)
             origin = resolved.origin()
@@ -81,14 +82,18 @@ class _Planner:
                 [*resolved.co_players.files_read(), *([origin.path] if origin else [])]
             )
             self.notes |= dict.fromkeys(resolved.warnings())
-            self._scenarios[key] = self._playable(resolved)
-        settings, scenarios = self._settings, self._scenarios[key]
+            playable = self._playable(resolved)
+            hashes = [self.backgrounds.scenario_sha256(scenario) for scenario in playable]
+            self._checked[key] = playable, resolved.sources, hashes
+        settings, (scenarios, sources, hashes) = self._settings, self._checked[key]
         options = {"episodes": settings.episodes, "seed": settings.evaluation_seed}
         where = {
             "bots": self._bots if self.backgrounds.has_bots else None,
             "baselines": self.baselines,
         }
-        return Assignment(trial, scenarios, {**options, **where, "trust": self._trust})
+        return Assignment(
+            trial, scenarios, {**options, **where, "trust": self._trust}, sources, hashes
+        )
 
     def _playable(self, resolved: ResolvedConfig) -> list[Scenario]:
         names = {role: ["agent"] for role in resolved.seating.agent_roles}

@@ -15,9 +15,11 @@ from substrates_rl._util.signals import handling_interrupts
 from substrates_rl._util.terminal import progress_bar
 from substrates_rl.config.schema import Config
 from substrates_rl.errors import InputError
+from substrates_rl.plugins.identity import changed_part, describe_change, texts_by_place
 from substrates_rl.plugins.trust import Trust
 from substrates_rl.runs import sweep_records
-from substrates_rl.runs.folder import lock_folder
+from substrates_rl.runs.folder import CONFIG_FILE, lock_folder
+from substrates_rl.runs.sources import read_sources
 from substrates_rl.sweeps import executors
 from substrates_rl.sweeps.grid import Trial, read_sweep
 from substrates_rl.sweeps.preflight import Plan, plan, refuse_unused_scenarios
@@ -88,23 +90,40 @@ def sweep(
 
 
 def _needs_work(assignment: Assignment, home: Path) -> bool:
-    trial = assignment.trial
-    record = sweep_records.read_record(home / trial.name / sweep_records.TRIAL_FILE)
-    has_trained = (home / trial.name / "config.toml").exists()
-    if record and has_trained and (key := first_conflict(Config(**record["config"]), trial.config)):
-        was, now = (flattened(c).get(key) for c in (record["config"], trial.config.as_dict()))
-        raise InputError(
-            f"trial {trial.number} ({trial.label}) in {home.parent} has {key} = {was!r}, and the "
-            f"file now says {now!r}. Put it back, or start a new sweep with another --out."
-        )
-    return record.get("status") != sweep_records.DONE or record["goal"] != assignment.goal
+    folder = home / assignment.trial.name
+    record = sweep_records.read_record(folder / sweep_records.TRIAL_FILE)
+    if record and (folder / CONFIG_FILE).exists():
+        _refuse_changes(assignment, Config(**record["config"]), folder)
+    hashes = record.get("scenario_hashes", assignment.scenario_hashes)  # Release 0.1.0 kept none.
+    is_same = record.get("goal") == assignment.goal and hashes == assignment.scenario_hashes
+    return record.get("status") != sweep_records.DONE or not is_same
+
+
+def _refuse_changes(assignment: Assignment, stored: Config, folder: Path) -> None:
+    trial, config = assignment.trial, assignment.trial.config
+    where = f"trial {trial.number} ({trial.label}) in {folder.parent.parent}"
+    fix = "Put it back, or start a new sweep with another --out."
+    has_former_default = config.algorithm == "sac" and stored.replay.n_steps == 5
+    if has_former_default and "n_steps" not in config.replay.model_fields_set:
+        config = config.replace(replay=config.replay.replace(n_steps=5))  # It resumes with that.
+    if key := first_conflict(stored, config):
+        was, now = (flattened(own.as_dict()).get(key) for own in (stored, config))
+        raise InputError(f"{where} has {key} = {was!r}, and the file now says {now!r}. {fix}")
+    for place, source in read_sources(folder).items():
+        if part := changed_part(source, assignment.sources.get(place, {})):
+            change = describe_change(texts_by_place(config.as_dict())[place], part)
+            raise InputError(f"{change} has changed since {where} was trained. {fix}")
 
 
 def _run(
     planned: Plan, trials: Sequence[Trial], home: Path, scheduler: str | None, progress: bool
 ) -> None:
     def record(assignment: Assignment, status: str, **more: str) -> None:
-        fixed = {"config": assignment.trial.config.as_dict(), "goal": assignment.goal}
+        fixed: dict[str, Any] = {
+            "config": assignment.trial.config.as_dict(),
+            "goal": assignment.goal,
+        }
+        fixed["scenario_hashes"] = assignment.scenario_hashes
         path = home / assignment.trial.name / sweep_records.TRIAL_FILE
         sweep_records.write_record(path, {"status": status, **more, **fixed})
 

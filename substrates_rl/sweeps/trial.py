@@ -13,6 +13,7 @@ from substrates_rl._util import archives, files
 from substrates_rl.api import train
 from substrates_rl.errors import InputError, RunError
 from substrates_rl.evaluation.evaluate import evaluate
+from substrates_rl.plugins.identity import Sources
 from substrates_rl.runs.checkpoint import checkpoint_paths
 from substrates_rl.sweeps.grid import Trial
 
@@ -24,6 +25,8 @@ class Assignment:
     trial: Trial
     scenarios: list[Scenario]
     evaluation: dict[str, Any]  # More arguments for `evaluate`.
+    sources: Sources
+    scenario_hashes: list[str]
 
     @property
     def goal(self) -> dict[str, Any]:

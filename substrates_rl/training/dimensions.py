@@ -80,7 +80,7 @@ def dimensions_of(config: Config, seating: Seating, network: Network) -> Dimensi
         minibatch=minibatch,
         rollout=rollout,
         replay=replay,
-        parameters=parameter_specs(rows.groups, network.layout.size, has_targets=bool(replay)),
+        parameters=parameter_specs(rows, network.layout, has_targets=bool(replay)),
     )
 
 

@@ -11,18 +11,25 @@ from typing import Any
 from substrates_rl import plugins
 from substrates_rl._util import files
 from substrates_rl._util.signals import deferred_interrupts
-from substrates_rl.config.schema import BOTS_MARK, PRIVILEGED_MARK, Config
+from substrates_rl.config.schema import BOTS_MARK, PRIVILEGED_MARK, Config, as_config
 from substrates_rl.errors import InputError, RunError, TrainingWarning, describe_os_error
 from substrates_rl.plugins.trust import Trust
 from substrates_rl.runs.checkpoint import checkpoint_paths, save_checkpoint
 from substrates_rl.runs.folder import CONFIG_FILE, Run, lock_folder, refuse_existing_run
 from substrates_rl.runs.metrics_log import MetricsLog, read_metrics
+from substrates_rl.runs.sources import write_sources
 from substrates_rl.runtime.threads import one_thread
 from substrates_rl.training.health import Health
 from substrates_rl.training.plan import check_memory
 from substrates_rl.training.progress import TrainingProgress
 from substrates_rl.training.resolve import resolve
-from substrates_rl.training.resume import checkpoint_to_resume, clean_folder, resolve_resumed
+from substrates_rl.training.resume import (
+    Changes,
+    changes_in,
+    checkpoint_to_resume,
+    clean_folder,
+    resolve_resumed,
+)
 from substrates_rl.training.snapshotter import Scorer, Snapshotter
 from substrates_rl.training.trainer import Trainer
 
@@ -34,7 +41,7 @@ class StopTraining(Exception):
 
 
 def run_training(
-    config: Config,
+    config: Config | Changes,
     out: str | os.PathLike[str] | None,
     *,
     resume: bool,
@@ -44,23 +51,23 @@ def run_training(
     score: Scorer,
 ) -> Run:
     """Does the work of `substrates_rl.train`. `score` runs the periodic evaluations."""
-    if not isinstance(config, Config):
+    if not (isinstance(config, Config) or (resume and isinstance(config, Mapping))):
         raise InputError(f"train takes a Config(...) or Config.load(FILE), not {config!r}.")
     if callable(callbacks) or not all(map(callable, callbacks := list(callbacks))):
         raise InputError("callbacks must be a list of functions that take an update's metrics.")
-    folder = Path(out).expanduser() if out else config.out and config.out.expanduser()
+    changes = changes_in(config)
+    folder = Path(named).expanduser() if (named := out or changes.get("out")) else None
     with one_thread(), contextlib.ExitStack() as stack:
         checkpoint = None
         if resume:
             if folder is None or not folder.is_dir():
                 raise InputError(f"--resume needs --out to name a run's folder, not {folder}.")
             stack.enter_context(lock_folder(folder))
-            checkpoint = checkpoint_to_resume(folder, config)
-        resolved = (
-            resolve_resumed(checkpoint, config, trust)
-            if checkpoint
-            else resolve(config, trust=trust)
-        )
+            checkpoint = checkpoint_to_resume(folder, changes)
+        if checkpoint and folder:
+            resolved = resolve_resumed(folder, checkpoint, changes, trust)
+        else:
+            resolved = resolve(as_config(config), trust=trust)
         origin = None if checkpoint else resolved.origin()
         check_memory(resolved)
         stem = plugins.substrate_label(resolved.config.substrate).replace("/", "_")
@@ -104,7 +111,9 @@ def _run_updates(
         return config.share_done(progress) >= 1
 
     with deferred_interrupts() as interrupted:
-        saved_at = save()  # First of all, so that any folder with a config can be resumed.
+        resolved = trainer.resolved
+        write_sources(folder, resolved.sources, resolved.co_players.checkpoints.values())
+        saved_at = save()  # Before the config, so that any folder with a config can be resumed.
         marks = {
             PRIVILEGED_MARK: config.observation.privileged,
             BOTS_MARK: trainer.trained_with_bots,
@@ -116,7 +125,7 @@ def _run_updates(
             health = Health(
                 trainer.resolved.network.actions, config.learning.gamma, read_metrics(folder)
             )
-            while not (finished() or failure or interrupted.is_set()):
+            while not (finished() or failure is not None or interrupted.is_set()):
                 line = trainer.update()
                 line |= snapshotter.after_update(finished())
                 log.write(line)
@@ -125,7 +134,9 @@ def _run_updates(
                         warnings.warn(concern, TrainingWarning, stacklevel=3)
                     for callback in callbacks:
                         callback(line)
-                except Exception as error:
+                except BaseException as error:  # sys.exit() too.
+                    if isinstance(error, KeyboardInterrupt) and interrupted.is_set():
+                        raise  # A second Ctrl-C stops at once.
                     failure = error
                 if trainer.seconds - saved_at >= config.checkpoint_seconds:
                     log.sync()
@@ -133,7 +144,7 @@ def _run_updates(
             if trainer.seconds != saved_at:
                 log.sync()
                 save()
-    if failure and not isinstance(failure, StopTraining):
+    if failure is not None and not isinstance(failure, StopTraining):
         raise failure
     if interrupted.is_set():
         raise KeyboardInterrupt(f"saved at {trainer.agent_steps:,} agent steps; {_go_on(folder)}")

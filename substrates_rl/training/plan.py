@@ -3,7 +3,8 @@
 import dataclasses
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -11,17 +12,16 @@ import torch
 from substrates_rl._util.nesting import flattened, merge, nested
 from substrates_rl._util.terminal import as_size
 from substrates_rl.buffers.rollout import rollout_specs
-from substrates_rl.config.schema import Config
+from substrates_rl.config.schema import Config, as_config
 from substrates_rl.errors import InputError
 from substrates_rl.plugins.trust import Trust
-from substrates_rl.runs.checkpoint import load_checkpoint
 from substrates_rl.runtime.resources import usable_memory
 from substrates_rl.runtime.threads import one_thread
 from substrates_rl.specs import array_bytes
 from substrates_rl.training.dimensions import dimensions_of
 from substrates_rl.training.footprint import Footprint
 from substrates_rl.training.resolve import ResolvedConfig, resolve
-from substrates_rl.training.resume import resolve_resumed
+from substrates_rl.training.resume import changes_in, checkpoint_to_resume, resolve_resumed
 
 CPU = "cpu"
 # What a job that is too large can give up.
@@ -63,14 +63,30 @@ class Plan:
         return {**vars(self), "config": self.config.as_dict(), "buffers": buffers}
 
 
-def plan(config: Config, *, resume: bool = False, trust: Trust = ()) -> Plan:
-    """What `train` would do with these arguments, and in how much memory. It writes nothing."""
-    if resume and config.out is None:
-        raise InputError("--resume needs --out to name a run's folder.")
-    if resume and config.out:
-        resolved = resolve_resumed(load_checkpoint(config.out.expanduser()), config, trust)
+def plan(config: Config | Mapping[str, Any], *, resume: bool = False, trust: Trust = ()) -> Plan:
+    """Works out what `train` would do, and in how much memory. It writes nothing.
+
+    Args:
+        config: As for `train`. With `resume`, its `out` names the run.
+        resume: As for `train`.
+        trust: The user's files that a stored run may import.
+
+    Returns:
+        The sizes of an update and of every buffer, and the estimated memory.
+
+    Raises:
+        InputError: If the config cannot be trained, for any reason but its memory.
+    """
+    checkpoint, changes = None, changes_in(config)
+    if resume:
+        if not changes.get("out"):
+            raise InputError("--resume needs --out to name a run's folder.")
+        folder = Path(changes["out"]).expanduser()
+        checkpoint = checkpoint_to_resume(folder, changes)
+    if checkpoint:
+        resolved = resolve_resumed(folder, checkpoint, changes, trust)
     else:
-        resolved = resolve(config, trust=trust)
+        resolved = resolve(as_config(config), trust=trust)
         resolved.origin()
     for text in resolved.warnings():
         warnings.warn(text, stacklevel=2)
@@ -121,7 +137,10 @@ def _buffers(resolved: ResolvedConfig) -> list[Buffer]:
         Buffer(name, s.shape, s.dtype.name, array_bytes(s), CPU) for name, s in specs.items()
     ]
     if (device := resolved.config.device) != CPU:
-        copied = {*resolved.dimensions.parameters, *(() if replay else rollout)} - {"gradients"}
+        copied = {*resolved.dimensions.parameters, *(() if replay else rollout)} - {
+            "gradients",
+            "steps",
+        }
         buffers += [own._replace(device=device) for own in buffers if own.name in copied]
     return buffers
 

@@ -2,6 +2,8 @@
 
 import dataclasses
 import re
+from collections.abc import Mapping
+from pathlib import Path
 
 import torch
 
@@ -28,7 +30,13 @@ from substrates_rl.players.background import Backgrounds
 from substrates_rl.players.custom_scenario import background_entries
 from substrates_rl.players.match import Match
 from substrates_rl.players.seating import Seating
-from substrates_rl.plugins.identity import fingerprints
+from substrates_rl.plugins.identity import (
+    WEIGHTS,
+    Sources,
+    fingerprints,
+    sources_of,
+    texts_by_place,
+)
 from substrates_rl.plugins.trust import Trust
 from substrates_rl.runs.checkpoint import Checkpoint
 from substrates_rl.training.collector import CollectorSpec
@@ -52,6 +60,7 @@ class ResolvedConfig:
     rule: LearningRule
     reward: RewardSpec | None
     user_files: dict[str, str]  # The sha256 of each, by path.
+    sources: Sources
     privileged_in_training: list[str]  # Observations that the reward or a head reads.
 
     @property
@@ -100,7 +109,10 @@ class ResolvedConfig:
 
 
 def resolve(
-    config: Config, substrate: Substrate | None = None, trust: Trust = ()
+    config: Config,
+    substrate: Substrate | None = None,
+    trust: Trust = (),
+    pins: Mapping[str, Path] | None = None,
 ) -> ResolvedConfig:
     """Loads and checks everything that a config names.
 
@@ -108,6 +120,7 @@ def resolve(
         config: The run's settings.
         substrate: Used in place of the one that the config names.
         trust: The files that stored co-players may import.
+        pins: For `run:` co-players, checkpoint files to read in place of the runs.
 
     Raises:
         InputError: If the config cannot be trained. The message names the fix.
@@ -117,11 +130,12 @@ def resolve(
     seating, rule = _seating(config), learning_rule(config.as_dict())
     heads = _head_choice(config, substrate, seating)
     network = Network(adapter, config.network, heads, rule.has_critics)
-    rollout = config.rollout
+    bots = bot_files.bots_folder(config.co_players.bots) if config.co_players.seats else None
+    rollout, backgrounds = config.rollout, Backgrounds(bots, trust, pins)
     environments = EnvironmentSpec(
         adapter,
         seating,
-        _match(config.co_players, substrate, seating, trust),
+        _match(config.co_players, substrate, seating, backgrounds),
         config.seed,
         as_tiles=config.network.fast_path,
         read_events=config.count_events or bool(config.reward),
@@ -146,19 +160,28 @@ def resolve(
         rule=rule,
         reward=reward,
         user_files=fingerprints(config.as_dict()),
+        sources=_sources(config, substrate, backgrounds),
         privileged_in_training=guard.privileged_keys(sorted(observed)),
     )
 
 
 def _match(
-    settings: CoPlayerSettings, substrate: Substrate, seating: Seating, trust: Trust
+    settings: CoPlayerSettings, substrate: Substrate, seating: Seating, backgrounds: Backgrounds
 ) -> Match:
     """Co-players are seated and stepped in the same way as a scenario's background."""
     is_own = tuple(seat in seating.own_seats for seat in range(len(seating.roles)))
     background = dict.fromkeys(seating.roles, background_entries(settings.policies))
     scenario = Scenario("co_players", substrate.name, seating.roles, is_own, background)
-    bots = bot_files.bots_folder(settings.bots) if settings.seats else None
-    return Match(scenario, None, Backgrounds(bots, trust), seating.own_seats, substrate)
+    return Match(scenario, None, backgrounds, seating.own_seats, substrate)
+
+
+def _sources(config: Config, substrate: Substrate, co_players: Backgrounds) -> Sources:
+    sources = sources_of(config.as_dict())
+    sources["substrate"] = sources.get("substrate", {}) | substrate.source()
+    for place, text in texts_by_place(config.as_dict()).items():
+        if text in co_players.checkpoints:
+            sources[place] = {WEIGHTS: co_players.checkpoints[text].weights_sha256()}
+    return sources
 
 
 def _head_choice(config: Config, substrate: Substrate, seating: Seating) -> HeadChoice | None:

@@ -1,18 +1,34 @@
 """What may and may not change when a run goes on from its checkpoint."""
 
 import warnings
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 from substrates_rl import plugins
 from substrates_rl._util import files
 from substrates_rl._util.nesting import flattened, merge, nested
-from substrates_rl.config.schema import Config
+from substrates_rl.config.recipes import over_recipe
+from substrates_rl.config.schema import Config, with_tables
 from substrates_rl.errors import InputError
+from substrates_rl.plugins.identity import (
+    CLASS,
+    MAIN_FILE,
+    WEIGHTS,
+    Source,
+    changed_part,
+    describe_change,
+    texts_by_place,
+)
+from substrates_rl.plugins.objects import has_no_file
+from substrates_rl.plugins.references import RUN_PREFIX, is_reference
 from substrates_rl.plugins.trust import Trust, trusted
-from substrates_rl.runs.checkpoint import FOLDER, Checkpoint, checkpoint_paths, load_checkpoint
+from substrates_rl.runs.checkpoint import Checkpoint, checkpoint_paths, load_checkpoint
+from substrates_rl.runs.folder import run_files
+from substrates_rl.runs.sources import pinned_path
 from substrates_rl.training.resolve import ResolvedConfig, resolve
 
+Changes = Mapping[str, Any]  # The values that the user gave, as in a config file.
 _BUDGET = ("steps", "seconds")
 _MAY_CHANGE = {
     *(*_BUDGET, "workers", "device", "checkpoint_seconds", "keep_checkpoints"),
@@ -20,18 +36,43 @@ _MAY_CHANGE = {
 }
 
 
-def checkpoint_to_resume(folder: Path, config: Config) -> Checkpoint | None:
-    """None for a run that was killed as it started, if `config` can start it again."""
-    is_blank = all(p.name.startswith(".") or p.name == FOLDER for p in folder.iterdir())
-    if is_blank and not checkpoint_paths(folder) and "substrate" in config.model_fields_set:
+def checkpoint_to_resume(folder: Path, changes: Changes) -> Checkpoint | None:
+    """Returns None for a folder that holds no run yet, if `changes` can start one."""
+    if folder.is_dir() and not run_files(folder) and "substrate" in changes:
         warnings.warn(f"{folder} has no checkpoint yet, so the run starts anew.", stacklevel=3)
         return None
     return load_checkpoint(folder)
 
 
-def resolve_resumed(checkpoint: Checkpoint, config: Config, trust: Trust) -> ResolvedConfig:
-    resolved = resolve(_resumed_config(checkpoint, config, trust), trust=trust)
-    _refuse_conflicts(checkpoint, resolved.config)
+def changes_in(config: Config | Changes) -> Changes:
+    """Returns only the values that were set."""
+    if isinstance(config, Config):
+        return config.model_dump(exclude_unset=True, exclude_none=True)
+    return config
+
+
+def resolve_resumed(
+    folder: Path, checkpoint: Checkpoint, changes: Changes, trust: Trust
+) -> ResolvedConfig:
+    """Resolves the stored config with `changes` laid over it.
+
+    Raises:
+        InputError: If a setting, a file or a co-player differs, and may not change within a run.
+    """
+    changes = _in_full(changes, checkpoint.config)
+    given, kept = flattened(changes), flattened(checkpoint.config)
+    left_out = {*given, *(_BUDGET if given.keys() & _BUDGET else ())}
+    kept = {key: value for key, value in kept.items() if key not in left_out}
+    config = Config(**merge(nested(trusted(kept, checkpoint.user_files, trust)), changes))
+    stored = Config(**checkpoint.config)
+    resolved = resolve(config, trust=trust, pins=_pins(folder, checkpoint))
+    if key := first_conflict(stored, resolved.config):
+        before, after = (flattened(own.as_dict()).get(key) for own in (stored, resolved.config))
+        raise InputError(
+            f"cannot resume with {key} = {after!r}: the run has {before!r}. "
+            "Leave it as it was, or start a new run with another --out."
+        )
+    _check_sources(checkpoint, resolved, given)
     return resolved
 
 
@@ -43,17 +84,6 @@ def clean_folder(folder: Path, resumed: Checkpoint | None) -> None:
             path.replace(path.with_suffix(".damaged"))
 
 
-def _resumed_config(checkpoint: Checkpoint, config: Config, trust: Trust) -> Config:
-    """The stored config, with the fields that were set in `config` laid over it."""
-    changes = config.model_dump(exclude_unset=True, exclude_none=True)
-    stored = dict(checkpoint.config)
-    if any(key in changes for key in _BUDGET):
-        stored = {key: value for key, value in stored.items() if key not in _BUDGET}
-    given = flattened(changes)
-    kept = {key: value for key, value in flattened(stored).items() if key not in given}
-    return Config(**merge(nested(trusted(kept, checkpoint.user_files, trust)), changes))
-
-
 def first_conflict(stored: Config, wanted: Config) -> str | None:
     """A key that differs, and that may not change within a run."""
     before, after = flattened(stored.as_dict()), flattened(wanted.as_dict())
@@ -61,20 +91,72 @@ def first_conflict(stored: Config, wanted: Config) -> str | None:
     return next((k for k in keys if _comparable(before.get(k)) != _comparable(after.get(k))), None)
 
 
-def _refuse_conflicts(checkpoint: Checkpoint, resolved: Config) -> None:
-    stored = Config(**checkpoint.config)
-    if key := first_conflict(stored, resolved):
-        before, after = (flattened(config.as_dict()).get(key) for config in (stored, resolved))
-        raise InputError(
-            f"cannot resume with {key} = {after!r}: the run has {before!r}. "
-            "Leave it as it was, or start a new run with another --out."
-        )
+def _in_full(changes: Changes, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Applies a recipe and places short keys, by the stored substrate and algorithm."""
+    algorithm = changes.get("algorithm", stored["algorithm"])
+    values = with_tables(changes, algorithm)
+    if isinstance(values.get("recipe"), str):
+        return over_recipe({"algorithm": algorithm, **values}, stored["substrate"])
+    return values
+
+
+def _pins(folder: Path, checkpoint: Checkpoint) -> dict[str, Path]:
+    texts = texts_by_place(checkpoint.config)
+    paths = {
+        texts[place]: pinned_path(folder, source[WEIGHTS])
+        for place, source in checkpoint.sources.items()
+        if WEIGHTS in source
+    }
+    return {entry: path for entry, path in paths.items() if path.exists()}
+
+
+def _check_sources(
+    checkpoint: Checkpoint, resolved: ResolvedConfig, given: Collection[str]
+) -> None:
+    """An edited file is accepted, with a warning, only if it is trusted or was given as a class."""
+    before, after = texts_by_place(checkpoint.config), texts_by_place(resolved.config.as_dict())
+    for place, source in resolved.sources.items():
+        was, now = before[place], after[place]
+        if WEIGHTS in source and place not in checkpoint.sources and was != now:
+            warnings.warn(
+                f"the run has no hash of {was}, so {now} is taken to be it.", stacklevel=2
+            )
+        if not (part := changed_part(checkpoint.sources.get(place, {}), source)):
+            continue
+        if part == WEIGHTS:
+            raise InputError(
+                f"cannot resume beside {now}: its weights are not those that the run was trained "
+                "beside. Name that checkpoint as run:FOLDER@STEP, or leave co_players out."
+            )
+        change = describe_change(now, part)
+        is_named = place in given or place.rpartition(".")[0] in given
+        is_own_class = CLASS in source and (was == now or has_no_file(now))
+        if not is_reference(now) or (is_named and not is_own_class):
+            way_on = (
+                f" To go on with it anyway, leave {place} out and --trust the file."
+                * is_reference(now)
+            )
+            raise InputError(
+                f"cannot resume: {change} is not what the run was trained with. Restore it, or "
+                f"start a new run with another --out.{way_on}"
+            )
+        if (
+            is_named
+            or MAIN_FILE not in source
+            or changed_part(_main(checkpoint.sources[place]), source) is None
+        ):
+            warnings.warn(f"{change} has changed since the run was trained.", stacklevel=2)
+
+
+def _main(source: Source) -> Source:
+    """`trusted` has already warned of a change in this part."""
+    return {part: own for part, own in source.items() if part == MAIN_FILE}
 
 
 def _comparable(value: Any) -> Any:
-    """A user's file may have moved along with the run."""
+    """Files and runs may move. `_check_sources` compares their content."""
     if isinstance(value, list):
         return list(map(_comparable, value))
-    if isinstance(value, str) and plugins.is_reference(value):
-        return plugins.split_reference(value)[1]
-    return value
+    if isinstance(value, str) and value.startswith(RUN_PREFIX):
+        return RUN_PREFIX
+    return plugins.short_name(value) if isinstance(value, str) and is_reference(value) else value

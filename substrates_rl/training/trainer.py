@@ -15,6 +15,7 @@ from substrates_rl.algorithms.rules import algorithm_for
 from substrates_rl.buffers.rollout import RolloutBuffer
 from substrates_rl.buffers.shared import SharedArrays
 from substrates_rl.errors import RunError
+from substrates_rl.networks.rows import network_of
 from substrates_rl.runs.checkpoint import Checkpoint
 from substrates_rl.runs.population import agent_rows
 from substrates_rl.runtime.memory import MemoryGauge
@@ -43,7 +44,7 @@ class Trainer:
         self.algorithm = algorithm = algorithm_for(resolved.rule, resolved.learner, self.buffer)
         dictionaries = tile_dictionaries(network.adapter) if config.network.fast_path else {}
         self._shared_tiles = SharedTiles(dictionaries, self.buffer, algorithm.replay, sizes.workers)
-        self._learners_arrays = [n for n in sizes.parameters if n not in ("weights", "gradients")]
+        self._learners_arrays = [n for n in ("moments", "target_weights") if n in sizes.parameters]
         origin = checkpoint or origin or resolved.origin()
         self.trained_with_bots = resolved.co_players.has_bots or bool(
             origin and origin.trained_with_bots
@@ -128,21 +129,25 @@ class Trainer:
         if not np.isfinite(self.parameters["weights"]).all():
             raise _not_finite("a weight", self.updates)
 
+        leaders = [group[0] for group in self._sizes.rows.groups]
+        steps = map(torch.tensor, self.parameters["steps"][leaders].T)
+
         def named(array: str) -> dict[str, torch.Tensor]:
-            rows = torch.from_numpy(
-                self.parameters[array][[group[0] for group in self._sizes.rows.groups]]
-            )
+            rows = torch.from_numpy(self.parameters[array][leaders])
             return {
                 name: view.clone() for name, view in resolved.network.layout.views(rows).items()
             }
 
+        learner: dict[str, Any] = {name: named(name) for name in self._learners_arrays}
+        learner["steps"] = dict(zip(resolved.network.layout.shapes, steps, strict=True))
         return Checkpoint(
             config=resolved.config.as_dict(),
             privileged=resolved.config.observation.privileged,
             user_files=resolved.user_files,
+            sources=resolved.sources,
             groups=[list(group) for group in self._sizes.rows.agent_groups],
             weights=named("weights"),
-            learner={name: named(name) for name in self._learners_arrays} | self.algorithm.state(),
+            learner=learner | self.algorithm.state(),
             updates=self.updates,
             agent_steps=self.agent_steps,
             seconds=self.seconds,
@@ -170,6 +175,8 @@ class Trainer:
         for name, named in (saved | {"weights": checkpoint.weights}).items():
             rows = agent_rows(self.resolved.network, named, self._sizes.rows.groups)
             self.parameters[name][:] = rows.numpy()
+        steps = [checkpoint.learner["steps"][name] for name in self.resolved.network.layout.shapes]
+        self.parameters["steps"][:] = np.stack(steps, 1)[network_of(self._sizes.rows.groups)]
         self.algorithm.restore(checkpoint.learner)
         self.updates, self.agent_steps = checkpoint.updates, checkpoint.agent_steps
         self.seconds = checkpoint.seconds

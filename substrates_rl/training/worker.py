@@ -52,7 +52,7 @@ class TrainingWorker:
             optimiser = StackedOptimiser(
                 spec.network,
                 parameters,
-                spec.rows.groups,
+                spec.rows,
                 rows,
                 self._barrier,
                 spec.device,

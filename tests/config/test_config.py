@@ -122,3 +122,13 @@ def test_the_docs_and_the_standard_job_name_every_field():
     for key in set(srl.Config.key_paths()) - set(srl.Config.tables()):
         short = re.sub(r"^(observation|dqn|sac|td3)\.", "", key)  # Their rows may leave it out.
         assert f"| `{key}` |" in docs or f"| `{short}` |" in docs
+
+
+def test_sac_takes_one_step_targets_unless_told_otherwise():
+    sac = srl.Config(algorithm="sac", replay={"sequence_length": 2})
+    assert (sac.as_dict()["replay"]["n_steps"], srl.Config(algorithm="dqn").replay.n_steps) == (
+        1,
+        5,
+    )
+    assert srl.Config(algorithm="sac", replay={"n_steps": 5}).replay.n_steps == 5
+    assert srl.Config(algorithm="sac").replace(algorithm="td3").replay.n_steps == 5

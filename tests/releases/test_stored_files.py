@@ -11,7 +11,7 @@ import torch
 import substrates_rl as srl
 from tests.releases.make_release_files import first_actions
 
-RUNS = ["independent", "shared", "dqn", "td3", "plugin", "co_player"]
+RUNS = ["independent", "shared", "dqn", "td3", "plugin", "encoder_class", "co_player"]
 TRUST = ["--trust", "plugins.py"]
 
 

@@ -77,3 +77,15 @@ def test_an_agent_is_a_policy_whose_state_is_all_that_changes(kitchen_run):
     assert play(start) == play(start) != play(policy.initial_state())
     with pytest.raises(srl.InputError, match=r"RGB with shape \(5, 5, 3\)"):
         policy.step(own._replace(observation=srl.make(KITCHEN).reset().observation[0]), start)
+
+
+def test_a_field_with_a_default_may_be_missing_and_a_needed_one_may_not(copied_run):
+    newest = checkpoint_paths(copied_run)[-1]
+    contents = torch.load(newest)
+    del contents["self_play_return"]
+    torch.save(contents | {"a_later_field": 1}, newest)
+    assert srl.load_population(copied_run).agent_steps == 64
+    del contents["weights"]
+    torch.save(contents, newest)
+    with pytest.warns(UserWarning, match="damaged"):
+        assert srl.load_population(copied_run).agent_steps == 0

@@ -1,3 +1,5 @@
+import random
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -166,3 +168,49 @@ def test_snapshots_and_the_best_by_self_play_are_kept_through_a_resume(cli):
         len(list(Path("a@b/evaluations").iterdir())),
     ) == (0, True, 1)
     assert "no checkpoint at step 70" in cli("evaluate", "a@b@70")[2]
+
+
+@pytest.mark.parametrize("change", ["trained on", "deleted", "moved"])
+def test_a_resumed_run_meets_the_co_player_that_it_started_with(change):
+    srl.train(tiny_config(ppo={"learning_rate": 0.1}), "partner")
+    config = tiny_config(co_players={"seats": [1], "policies": "run:partner"}, steps=16)
+    for name in ("undisturbed", "run"):
+        srl.train(config, name)
+    expected = srl.train(config.replace(steps=64), "undisturbed", resume=True).population.weights
+    if change == "trained on":
+        srl.train({"steps": 256}, "partner", resume=True)
+    elif change == "deleted":
+        shutil.rmtree("partner")
+    else:
+        Path("partner").rename("elsewhere")
+        config = config.replace(co_players={"seats": [1], "policies": "run:elsewhere"})
+    run = srl.train(config.replace(steps=64), "run", resume=True)
+    assert torch.equal(run.population.weights, expected)
+
+
+def test_resuming_beside_another_run_is_refused():
+    for seed in (0, 1):
+        srl.train(tiny_config(seed=seed), f"partner{seed}")
+    srl.train(tiny_config(co_players={"seats": [1], "policies": "run:partner0"}), "run")
+    with pytest.raises(srl.InputError, match="its weights are not those"):
+        srl.train({"co_players": {"policies": "run:partner1"}}, "run", resume=True)
+
+
+class OnGlobals(srl.NoopPolicy):
+    def step(self, timestep, prev_state):
+        return (random.randrange(8) + np.random.randint(8) + int(torch.randint(8, ()))) % 8, None
+
+
+def test_a_co_players_global_draws_follow_the_runs_seed_and_leave_the_callers_alone():
+    config = tiny_config(co_players={"seats": [1], "policies": OnGlobals()}, reward=PartnersAction)
+    results = []
+    for workers in (1, 2):
+        random.seed(workers), np.random.seed(workers), torch.manual_seed(workers)
+        results.append(srl.train(config.replace(workers=workers)).population.weights)
+        assert random.random() == random.Random(workers).random()
+    assert torch.equal(*results)
+
+
+class PartnersAction(srl.Reward):
+    def __call__(self, step):
+        return step.actions[::-1]

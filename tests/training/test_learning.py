@@ -146,7 +146,7 @@ def test_delayed_recall_needs_a_recurrent_core(core, optimiser, low, high):
 
 def train_on_own_rollout(trainer, tiles, agents):
     update, spec = trainer.algorithm.prepare(0, 0), trainer.algorithm.spec
-    optimiser = StackedOptimiser(spec.network, trainer.parameters, spec.rows.groups, agents, None)
+    optimiser = StackedOptimiser(spec.network, trainer.parameters, spec.rows, agents, None)
     learner = trainer.algorithm.learner(optimiser, agents)
     learner.learn({key: value.numpy() for key, value in tiles.items()}, update)
     return trainer.parameters["weights"][agents].copy()
@@ -184,7 +184,7 @@ def test_a_shared_network_steps_along_the_mean_of_its_agents_gradients():
         optimiser = StackedOptimiser(
             resolved.network,
             trainer.parameters,
-            resolved.dimensions.rows.agent_groups,
+            resolved.dimensions.rows,
             range(2),
             barrier=None,
         )

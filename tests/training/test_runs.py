@@ -143,3 +143,37 @@ def test_a_signal_leaves_a_run_that_resumes_and_no_process(number, cli):
     assert cli("train", "--resume", "--out", "run", "--steps", logged + 32, "--workers", 1)[0] == 0
     steps = [line["agent_steps"] for line in read_metrics(Path("run"))]
     assert steps == list(range(32, logged + 33, 32))
+
+
+class Empty(Exception):
+    def __len__(self):
+        return 0
+
+
+@pytest.mark.parametrize("error", [SystemExit(3), KeyboardInterrupt(), Empty()], ids=repr)
+def test_whatever_a_callback_raises_the_run_is_saved_first(error):
+    def stop(line):
+        raise error
+
+    with pytest.raises(type(error)):
+        srl.train(tiny_config(), "run", callbacks=[stop])
+    assert srl.load_population("run").agent_steps == 32
+
+
+def test_flags_of_a_resumed_run_are_read_against_its_stored_config(cli):
+    srl.train(tiny_config(algorithm="sac", reward="prosocial", reward_options={"mix": 0.5}), "run")
+    flags = (
+        "--learning-rate 5e-4 --replay-capacity 2000 --sequence-length 4 --reward-options mix=0.5"
+    )
+    for command in ("plan", "train"):
+        status, _, error = cli(command, "--resume", "--out", "run", "--steps", 96, *flags.split())
+        assert status == 0, error
+    assert srl.load_population("run").agent_steps == 96
+    assert "sac.gamma = 0.5" in cli("train", "--resume", "--out", "run", "--gamma", 0.5)[2]
+
+
+def test_a_folder_with_only_a_schedulers_log_holds_no_run():
+    Path("run").mkdir()
+    Path("run/slurm-1.out").write_text("starting")
+    with pytest.warns(UserWarning, match="starts anew"):
+        assert srl.train(tiny_config(), "run", resume=True).metrics[-1]["agent_steps"] == 64

@@ -13,6 +13,7 @@ from substrates_rl.algorithms.base import (
     Statistics,
     Tiles,
     UpdateSpec,
+    mean_statistics,
     weighted_mean,
 )
 from substrates_rl.algorithms.off_policy.rule import (
@@ -56,7 +57,7 @@ class ReplayLearner:
             self._sampler = samplers.Prioritised(*exponents)
 
     def learn(self, tiles: Tiles, update: UpdateSpec) -> Statistics:
-        rule, replay, history = self._rule, self._replay, []
+        rule, replay, history, had_steps = self._rule, self._replay, [], []
         settings = rule.settings
         priorities = replay["priority"].reshape(replay.shape.agents, -1)
         streams = [
@@ -103,7 +104,9 @@ class ReplayLearner:
             self._optimiser.follow(settings.target_rate)
             priorities[self._agents[:, None], sequences] = _priority(errors, windows.usable)
             history.append(statistics)
-        return self._optimiser.publish(history)
+            had_steps.append(batch.weight.flatten(1).any(1))
+        self._optimiser.publish()
+        return mean_statistics(history, had_steps)
 
     def _unroll(
         self, weights: Weights, windows: Windows, tiles: Tiles

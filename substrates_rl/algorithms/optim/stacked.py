@@ -1,33 +1,41 @@
 """Adam for a stack of rows, with one gradient norm and one state for each network.
 
-The rows of a network start equal, and all take the step of their mean gradient. So neither sharing
-nor sharding needs another code path.
+The rows of a network start equal, and all take the step of their mean gradient, so sharing and
+sharding need no other code path.
+
+A weight whose gradient is all zero is skipped, as torch skips one whose gradient is None. In a
+stack the two cannot be told apart: autograd gives zeros to a row that did not use a weight.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import torch
 
 from substrates_rl.algorithms.optim.adam import adam_step, adam_step_reference
 from substrates_rl.algorithms.optim.muon import muon_step
+from substrates_rl.algorithms.optim.nonzero import nonzero_spans
 from substrates_rl.buffers.shared import SharedArrays
+from substrates_rl.networks.layout import Layout
 from substrates_rl.networks.network import Network
-from substrates_rl.networks.rows import Groups
+from substrates_rl.networks.rows import Rows
 from substrates_rl.runtime.heartbeat import beat
 from substrates_rl.specs import ArraySpec
 
 _BODY = ("encoders.", "mlp.", "core.")
 
 
-def parameter_specs(groups: Groups, size: int, has_targets: bool = False) -> dict[str, ArraySpec]:
-    rows = sum(map(len, groups))
-    shapes: dict[str, tuple[int, ...]] = {"weights": (rows, size), "moments": (rows, 2, size)}
+def parameter_specs(rows: Rows, layout: Layout, has_targets: bool = False) -> dict[str, ArraySpec]:
+    """Describes the shared arrays that hold all rows' weights and optimiser state."""
+    count, size = len(rows), layout.size
+    shapes: dict[str, tuple[int, ...]] = {"weights": (count, size), "moments": (count, 2, size)}
     if has_targets:
-        shapes["target_weights"] = (rows, size)
-    if len(groups) < rows:
-        shapes["gradients"] = (2, rows, size)  # Two, in turns, so that a step needs one barrier.
-    return {name: ArraySpec(shape, np.dtype(np.float32)) for name, shape in shapes.items()}
+        shapes["target_weights"] = (count, size)
+    if len(rows.groups) < count:
+        shapes["gradients"] = (2, count, size)  # Two, in turns, so that a step needs one barrier.
+    specs = {name: ArraySpec(shape, np.dtype(np.float32)) for name, shape in shapes.items()}
+    # Adam's bias correction needs the number of steps that each weight has really taken.
+    return specs | {"steps": ArraySpec((count, len(layout.shapes)), np.dtype(np.int64))}
 
 
 class StackedOptimiser:
@@ -37,7 +45,7 @@ class StackedOptimiser:
         self,
         network: Network,
         parameters: SharedArrays,
-        groups: Groups,
+        all_rows: Rows,
         rows: range,
         barrier: Callable[[], None],
         device: str = "cpu",
@@ -49,10 +57,11 @@ class StackedOptimiser:
             for name in network.layout.trainable
             if muon and name.startswith(_BODY) and len(network.layout.shapes[name]) > 1
         ]
-        self._layout = network.layout
+        self._layout, self._shards, groups = network.layout, all_rows.shards, all_rows.groups
         self._own, self._rows = rows, slice(rows.start, rows.stop)
         self._groups = [group for group in groups if set(group) & set(rows)]
-        kept = [name for name in parameters.specs if name != "gradients"]
+        kept = [name for name in parameters.specs if name not in ("gradients", "steps")]
+        self._counts = parameters["steps"][self._rows]
         self._home = {name: torch.from_numpy(parameters[name][self._rows]) for name in kept}
         self._tensors = {name: tensor.to(device) for name, tensor in self._home.items()}
         self._weights, self._moments = self._tensors["weights"], self._tensors["moments"]
@@ -82,37 +91,65 @@ class StackedOptimiser:
         number: int,
         own_rates: Mapping[str, float] | None = None,
     ) -> torch.Tensor:
-        """Applies the `.grad` of `weights` as step `number`. Returns the norms, [row].
+        """Takes one gradient step.
 
-        A weight with an own rate of 0 is left out, and so are its moments.
+        Args:
+            weights: From `weights()`, after a backward pass.
+            rate: The learning rate.
+            max_norm: Each network's gradient is clipped to this norm.
+            number: Counts the calls, and is the same in all workers.
+            own_rates: Learning rates for single weights. A weight with a rate of 0 is skipped.
+
+        Returns:
+            The gradient norms before clipping, [row].
         """
         beat()
         gradients = self._gradients[number % len(self._gradients)]
         own = gradients[self._rows] if self._barrier else gradients
         for name, view in self._layout.views(own).items():
-            if (gradient := weights[name].grad) is not None:
+            if (gradient := weights[name].grad) is None:
+                view.zero_()
+            else:
                 view.copy_(gradient)
         if self._barrier:
             self._barrier()
-        own_rates = dict.fromkeys(self._matrices, 0.0) | dict(own_rates or {})
-        norms = self._weights.new_empty(len(self._own))
+        rates = np.array([(own_rates or {}).get(name, rate) for name in self._layout.shapes])
+        has_gradient = nonzero_spans(gradients, self._layout.bounds)  # [row, weight]
+        norms = self._weights.new_zeros(len(self._own))
         for group in self._groups:
-            gradient = _mean([gradients[row - self._first_row] for row in group])
+            rows = [row - self._first_row for row in group]
+            # Agents that sat out do not count in the mean.
+            if not (
+                agents := has_gradient[rows].reshape(len(rows) // self._shards, -1).any(1).sum()
+            ):
+                continue
+            gradient = _mean([gradients[row] for row in rows], int(agents) * self._shards)
             leader, *followers = (self._own.index(row) for row in group if row in self._own)
             norms[[leader, *followers]] = norm = gradient.dot(gradient).sqrt()
             scale = (max_norm / (norm + 1e-6)).clamp(max=1)
-            for span, own_rate in self._layout.runs(rate, own_rates):
-                if own_rate:
-                    state = self._weights[leader, span], self._moments[leader, :, span]
-                    self._step(*state, gradient[span], scale, own_rate, number)
-            if self._matrices:
-                flats = self._weights[leader], self._moments[leader, 0], gradient * scale
-                views = list(map(self._layout.views, flats))
-                for name in self._matrices:
-                    muon_step(views[0][name], views[1][name], views[2][name], rate)
+            self._apply(leader, gradient, scale, rates * has_gradient[rows].any(0))
             for follower in followers:
                 self._weights[follower] = self._weights[leader]
         return norms
+
+    def _apply(
+        self, row: int, gradient: torch.Tensor, scale: torch.Tensor, rates: np.ndarray
+    ) -> None:
+        """Steps one row. `rates` [weight] is 0 for the weights to skip."""
+        self._counts[row] += rates > 0
+        by_name = dict(zip(self._layout.shapes, rates.tolist(), strict=True))
+        by_adam = [0 if name in self._matrices else rate for name, rate in by_name.items()]
+        for span, (rate, count) in self._layout.runs(
+            zip(by_adam, self._counts[row].tolist(), strict=True)
+        ):
+            if rate:
+                state = self._weights[row, span], self._moments[row, :, span]
+                self._step(*state, gradient[span], scale, rate, count)
+        if self._matrices:
+            flats = self._weights[row], self._moments[row, 0], gradient * scale
+            weights, momenta, gradients = map(self._layout.views, flats)
+            for name in filter(by_name.get, self._matrices):
+                muon_step(weights[name], momenta[name], gradients[name], by_name[name])
 
     def target_weights(self) -> dict[str, torch.Tensor]:
         return self._layout.views(self._tensors["target_weights"])
@@ -121,21 +158,17 @@ class StackedOptimiser:
         """Moves the target weights that share of the way to the weights."""
         self._tensors["target_weights"].lerp_(self._weights, rate)
 
-    def publish(self, history: Sequence[Mapping[str, torch.Tensor]]) -> dict[str, np.ndarray]:
-        """Brings the results home from a GPU, and gives the means of the steps' statistics."""
+    def publish(self) -> None:
+        """Copies the weights and the optimiser's state from a GPU back to shared memory."""
         for name, home in self._home.items():
             if self._tensors[name] is not home:
                 home.copy_(self._tensors[name])
-        return {
-            name: torch.stack([step[name] for step in history], 1).mean(1).cpu().numpy()
-            for name in history[0]
-        }
 
 
-def _mean(rows: list[torch.Tensor]) -> torch.Tensor:
+def _mean(rows: list[torch.Tensor], count: int) -> torch.Tensor:
     if len(rows) == 1:
         return rows[0]
     total = rows[0] + rows[1]
     for row in rows[2:]:
         total += row
-    return total.div_(len(rows))
+    return total.div_(count)

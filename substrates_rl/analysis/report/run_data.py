@@ -12,8 +12,10 @@ import numpy as np
 from substrates_rl.analysis.smoothing import trailing_mean
 from substrates_rl.config.schema import BOTS_MARK, Config
 from substrates_rl.errors import InputError
+from substrates_rl.plugins.identity import digest
 from substrates_rl.runs import sweep_records
 from substrates_rl.runs.metrics_log import METRICS_FILE, read_metrics
+from substrates_rl.runs.sources import read_sources
 
 FINAL_SHARE = 0.1
 _SMOOTHED_EPISODES = 16
@@ -23,6 +25,7 @@ _SMOOTHED_EPISODES = 16
 class Score:
     scenario: str
     seed: int
+    sha256: str | None  # Of the scenario. Release 0.1.0 kept none.
     episodes: int
     focal_return: float
     normalised: float | None
@@ -38,6 +41,7 @@ class RunData:
     finished: bool
     scores: list[Score]  # Of the last checkpoint, oldest first.
     trained_with_bots: bool
+    digests: dict[str, str]  # Of the user's code and of co-players, by place in the config.
 
     def curve(self, against: str, key: str = "per_capita_return") -> tuple[np.ndarray, np.ndarray]:
         """At each update in which episodes ended, the mean of the last sixteen or so."""
@@ -134,9 +138,13 @@ def _read_run(path: Path, variant: str | None, steps: int | None) -> RunData:
         if result["agent_steps"] == last["agent_steps"]:
             scores += [_score(result["seed"], scenario) for scenario in result["scenarios"]]
     with_bots = BOTS_MARK in (path / "config.toml").read_text("utf-8")
-    return RunData(path, config, variant, metrics, config.share_done(last) >= 1, scores, with_bots)
+    digests = {
+        place: own for place, source in read_sources(path).items() if (own := digest(source))
+    }
+    finished = config.share_done(last) >= 1
+    return RunData(path, config, variant, metrics, finished, scores, with_bots, digests)
 
 
 def _score(seed: int, scenario: dict[str, Any]) -> Score:
     keys = ("episodes", "focal_per_capita_return", "normalized_score", "focal_equality")
-    return Score(scenario["name"], seed, *(scenario[key] for key in keys))
+    return Score(scenario["name"], seed, scenario.get("sha256"), *(scenario[key] for key in keys))

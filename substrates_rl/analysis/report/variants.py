@@ -8,12 +8,20 @@ from typing import Any
 from substrates_rl._util.nesting import flattened
 from substrates_rl.analysis.report.run_data import RunData
 from substrates_rl.config.schema import LEARNING_TABLES
-from substrates_rl.plugins.references import as_text, substrate_label, without_folder
+from substrates_rl.plugins.identity import texts_by_place
+from substrates_rl.plugins.references import (
+    RUN_PREFIX,
+    as_text,
+    short_name,
+    substrate_label,
+    without_folder,
+)
 
 # These change how a run is carried out, and not what it learns.
 _INCIDENTAL = {"seed", "workers", "device", "checkpoint_seconds", "keep_checkpoints"}
 _INCIDENTAL |= {"snapshot_steps", "evaluate_steps", "evaluate_episodes", "count_events"}
 Measures = dict[str, dict[str, dict[int, float]]]  # By measure, variant and seed.
+Labels = dict[tuple[str, str], str]
 FINAL_RETURN = "Final training return"
 
 
@@ -36,15 +44,19 @@ class Variant:
 def group_runs(runs: list[RunData], notes: list[str]) -> dict[str, list[Variant]]:
     """By substrate. A repeated seed is no new evidence, so only its longest run is kept."""
     groups: dict[str, dict[str, dict[int, RunData]]] = {}
+    labels = _labels(runs)
     for run in runs:
-        key = json.dumps(_settings(run), sort_keys=True)
-        by_seed = groups.setdefault(substrate_label(run.config.substrate), {}).setdefault(key, {})
+        settings = _settings(run, labels)
+        key = json.dumps(settings, sort_keys=True)
+        by_seed = groups.setdefault(settings["substrate"], {}).setdefault(key, {})
         if twin := by_seed.get(run.config.seed):
             dropped, run = sorted((run, twin), key=lambda own: len(own.metrics))
             notes.append(f"{dropped.path} repeats the config and seed of {run.path}: left out.")
         by_seed[run.config.seed] = run
     return {
-        substrate: _named([[seeds[seed] for seed in sorted(seeds)] for seeds in own.values()])
+        substrate: _named(
+            [[seeds[seed] for seed in sorted(seeds)] for seeds in own.values()], labels
+        )
         for substrate, own in groups.items()
     }
 
@@ -66,10 +78,11 @@ def measures(variants: list[Variant], notes: list[str]) -> Measures:
         for (label, run), counts in zip(finished, events, strict=True):
             if run.config.count_events and run.final() is not None:
                 add(f"Final count of {name}", label, run, counts.get(name, 0))
+    names = _scenario_names([run for _, run in finished])
     protocols = collections.Counter(
         key
         for _, run in finished
-        for key in {(s.scenario, s.seed, s.episodes): 0 for s in run.scores}
+        for key in {(names[s.scenario, s.sha256], s.seed, s.episodes): 0 for s in run.scores}
     )
     for scenario in dict.fromkeys(name for name, _, _ in protocols):
         _, seed, episodes = max(
@@ -77,7 +90,11 @@ def measures(variants: list[Variant], notes: list[str]) -> Measures:
             key=lambda key: (protocols[key], key[2]),
         )
         for label, run in finished:
-            own = {(s.seed, s.episodes): s for s in run.scores if s.scenario == scenario}
+            own = {
+                (s.seed, s.episodes): s
+                for s in run.scores
+                if names[s.scenario, s.sha256] == scenario
+            }
             if score := own.get((seed, episodes)):
                 add(f"{scenario}: focal return", label, run, score.focal_return)
                 add(f"{scenario}: normalised score", label, run, score.normalised)
@@ -89,13 +106,54 @@ def measures(variants: list[Variant], notes: list[str]) -> Measures:
     return found
 
 
-def _settings(run: RunData) -> dict[str, Any]:
+def _settings(run: RunData, labels: Labels) -> dict[str, Any]:
+    """The config, with files and co-players named by their content."""
+
+    def named(place: str, value: Any) -> Any:
+        if isinstance(value, list):
+            return [named(f"{place}.{index}", item) for index, item in enumerate(value)]
+        return labels.get(_identity(run, place), without_folder(value))
+
     flat = flattened(run.config.as_dict())
-    return {key: without_folder(value) for key, value in flat.items() if key not in _INCIDENTAL}
+    return {key: named(key, value) for key, value in flat.items() if key not in _INCIDENTAL}
 
 
-def _named(groups: list[list[RunData]]) -> list[Variant]:
-    settings = [_settings(runs[0]) for runs in groups]
+def _identity(run: RunData, place: str) -> tuple[str, str]:
+    """The content, and the name that is used from it."""
+    if place not in run.digests:
+        return "", ""
+    text = texts_by_place(run.config.as_dict()).get(place, "")
+    return run.digests[place], "" if text.startswith(RUN_PREFIX) else short_name(text)
+
+
+def _labels(runs: list[RunData]) -> Labels:
+    """One label for each content. Different files of one name get the start of their hash."""
+    labels: Labels = {}
+    for run in runs:
+        for place, text in texts_by_place(run.config.as_dict()).items():
+            if place in run.digests:
+                name = substrate_label(text) if place == "substrate" else as_text(text)
+                labels.setdefault(_identity(run, place), name)
+    counts = collections.Counter(labels.values())
+    for run in runs:  # A stock substrate has no digest, and keeps its plain name.
+        counts[run.config.substrate] += "substrate" not in run.digests
+    return {
+        key: name if counts[name] == 1 else f"{name}-{key[0][:6]}" for key, name in labels.items()
+    }
+
+
+def _scenario_names(runs: list[RunData]) -> dict[tuple[str, str | None], str]:
+    """Different scenarios of one name get the start of their hash."""
+    found = dict.fromkeys((score.scenario, score.sha256) for run in runs for score in run.scores)
+    counts = collections.Counter(name for name, own in found if own)
+    return {
+        (name, own): f"{name}-{own[:6]}" if own and counts[name] > 1 else name
+        for name, own in found
+    }
+
+
+def _named(groups: list[list[RunData]], labels: Labels) -> list[Variant]:
+    settings = [_settings(runs[0], labels) for runs in groups]
     differing = _differing(settings)
     variants = []
     for runs, own in zip(groups, settings, strict=True):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from substrates_rl.errors import InputError
 
-Source = str | os.PathLike[str] | None
+Origin = str | os.PathLike[str] | None
 
 
 def local_copy(source: str | os.PathLike[str], scratch: Path) -> Path:
