@@ -12,30 +12,49 @@ class EncoderError(ValueError):
 
 @dataclasses.dataclass(frozen=True)
 class View:
-    """The frames that an encoder will get: a grid of cells, each `sprite_size` pixels a side."""
+    """The layout of an encoder's input frames: a grid of square cells.
+
+    Attributes:
+        rows: The grid's height, in cells.
+        columns: The grid's width, in cells.
+        sprite_size: The side of one cell, in pixels.
+        channels: 3 for RGB; for LAYER, the number of layers.
+        vocabulary: For LAYER, the number of sprite ids; 0 for pixels.
+    """
 
     rows: int
     columns: int
     sprite_size: int
     channels: int = 3
-    vocabulary: int = 0  # For LAYER, how many sprite ids there are; 0 for pixels.
+    vocabulary: int = 0
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        """[channels, height, width] of one frame."""
+        """The shape of one frame, [channels, height, width]."""
         return self.channels, self.rows * self.sprite_size, self.columns * self.sprite_size
 
     def as_input(self, frames: torch.Tensor) -> torch.Tensor:
-        """Observations [batch, height, width, channels], as `Encoder.forward` takes them."""
+        """Converts observations to the input of `Encoder.forward`.
+
+        Args:
+            frames: uint8 pixels or integer sprite ids, [batch, height, width, channels].
+
+        Returns:
+            [batch, channels, height, width]: float32 in 0..1 for pixels, or int64 sprite ids.
+        """
         frames = frames.permute(0, 3, 1, 2)
         return frames.long() if self.vocabulary else frames.float().mul_(1 / 255)
 
 
 class Encoder(nn.Module):
-    """Built as `Encoder(view)`; any `nn.Module` with these two signatures will do.
+    """Base class for encoders, which map frames to features.
 
-    Each agent gets weights of its own. The module always runs in `eval()` mode, because PPO must
-    be able to recompute exactly what an agent did.
+    An encoder is built as `Encoder(view, **options)`. Any `nn.Module` with the same constructor and
+    `forward` also works. Each agent has its own weights. The module always runs in `eval()` mode,
+    because PPO must recompute the action probabilities exactly.
+
+    Args:
+        view: The layout of the input frames. It is kept as `self.view`.
     """
 
     def __init__(self, view: View) -> None:
@@ -43,12 +62,19 @@ class Encoder(nn.Module):
         self.view = view
 
     def forward(self, frames: torch.Tensor) -> torch.Tensor:
-        """Maps float pixels in 0..1, [batch, *view.shape], to features [batch, any size]."""
+        """Encodes a batch of frames.
+
+        Args:
+            frames: [batch, *view.shape]: float32 pixels in 0..1, or int64 sprite ids for LAYER.
+
+        Returns:
+            float32 features, [batch, feature], of any width.
+        """
         raise NotImplementedError
 
 
 def feature_size(encoder: nn.Module, view: View) -> int:
-    """Runs `encoder` once, which also checks it against the contract."""
+    """Returns the encoder's output width. Runs it once, and checks it against the contract."""
     channels, height, width = view.shape
     frames = view.as_input(torch.zeros(2, height, width, channels, dtype=torch.uint8))
     name = type(encoder).__name__

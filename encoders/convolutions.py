@@ -13,10 +13,10 @@ WINDOW = 4
 
 
 class CellEncoder(Encoder):
-    """A cell's features depend only on the tiles within `radius` of it, which allows a lookup.
+    """An encoder whose features for a cell depend only on the tiles within `radius` of it.
 
-    `forward` is the plain definition. `describe` and `first_matrix` restate the first layer as a
-    matrix product over tiles, for `encoders.lookup`.
+    This allows a table lookup. `forward` is the reference definition. `describe` and `first_matrix`
+    restate the first layer as a matrix product over tiles, for `encoders.lookup`.
     """
 
     radius = 0
@@ -27,27 +27,57 @@ class CellEncoder(Encoder):
         if min(view.rows, view.columns) < WINDOW:
             raise EncoderError(
                 f"the built-in encoders need a view of at least {WINDOW}×{WINDOW} cells, not "
-                f"{view.rows}×{view.columns}; use an encoder of your own."
+                f"{view.rows}×{view.columns}; use a custom encoder."
             )
         self.second = _convolution(CELL_FEATURES, OUTPUT_CHANNELS, WINDOW)
 
     def forward(self, frames: torch.Tensor) -> torch.Tensor:
+        """Encodes a batch of frames.
+
+        Args:
+            frames: [batch, *view.shape], as `View.as_input` returns them.
+
+        Returns:
+            Features, [batch, (rows - 3) × (columns - 3) × 32].
+        """
         maps = self.second(self.first(frames).relu()).relu()
         return maps.permute(0, 2, 3, 1).flatten(1)
 
     def describe(self, tiles: torch.Tensor) -> torch.Tensor:
-        """Tiles [tile, height, width, channels] as the first layer's inputs, [tile, input]."""
+        """Converts tiles to the first layer's inputs.
+
+        Args:
+            tiles: [tile, sprite_size, sprite_size, channels].
+
+        Returns:
+            float32 inputs, [tile, input].
+        """
         return tiles.flatten(1).float().mul_(1 / 255)
 
     def first_matrix(self, weights: Mapping[str, torch.Tensor]) -> torch.Tensor:
-        """The first layer's weights as [agent, neighbour × input, 16]."""
+        """Reshapes the first layer's weights to one matrix for each agent.
+
+        Args:
+            weights: Each [agent, ...], named as in the module's `state_dict`.
+
+        Returns:
+            [agent, neighbour × input, 16], where the neighbours are the cells within `radius`.
+        """
         return weights["first.weight"].permute(0, 3, 4, 2, 1).flatten(1, 3)
 
 
 class Patch(CellEncoder):
-    """Kernel = stride = sprite size, at any sprite size."""
+    """A first layer whose kernel and stride equal the sprite size, for any sprite size."""
 
     def __init__(self, view: View) -> None:
+        """Builds the encoder.
+
+        Args:
+            view: The layout of the input frames.
+
+        Raises:
+            EncoderError: If the view has fewer than 4 rows or 4 columns.
+        """
         super().__init__(view)
         size = view.sprite_size
         self.first = _convolution(view.channels, CELL_FEATURES, size, stride=size)
@@ -57,6 +87,14 @@ class Conv8x8(Patch):
     """8×8, stride 8, VALID: the Melting Pot paper's first layer, for sprite size 8."""
 
     def __init__(self, view: View) -> None:
+        """Builds the encoder.
+
+        Args:
+            view: The layout of the input frames.
+
+        Raises:
+            EncoderError: If the sprite size is not 8, or the view has fewer than 4 rows or columns.
+        """
         _require_sprite_size("conv8x8", 8, view)
         super().__init__(view)
 
@@ -67,6 +105,14 @@ class Conv3x3(CellEncoder):
     radius = 1
 
     def __init__(self, view: View) -> None:
+        """Builds the encoder.
+
+        Args:
+            view: The layout of the input frames.
+
+        Raises:
+            EncoderError: If the sprite size is not 1, or the view has fewer than 4 rows or columns.
+        """
         _require_sprite_size("conv3x3", 1, view)
         super().__init__(view)
         self.first = _convolution(view.channels, CELL_FEATURES, 3, padding=1)
@@ -76,17 +122,27 @@ class Layers(CellEncoder):
     """Embeds the sprite ids of LAYER, which is privileged, and sums them over a cell's layers."""
 
     def __init__(self, view: View) -> None:
+        """Builds the encoder.
+
+        Args:
+            view: The layout of LAYER's frames.
+
+        Raises:
+            EncoderError: If the view is of pixels, or has fewer than 4 rows or columns.
+        """
         if not view.vocabulary:
             raise EncoderError("encoder 'layers' reads LAYER, not pixels; for pixels use 'patch'.")
         super().__init__(view)
         self.first = _SumOfEmbeddings(view.vocabulary)
 
     def describe(self, tiles: torch.Tensor) -> torch.Tensor:
+        """Counts the sprites in each of `tiles` [tile, 1, 1, layer]: [tile, sprite id]."""
         ids = tiles.flatten(1).long()
         counts = torch.zeros(len(ids), self.view.vocabulary, device=ids.device)
         return counts.scatter_add_(1, ids, (ids > 0).float())
 
     def first_matrix(self, weights: Mapping[str, torch.Tensor]) -> torch.Tensor:
+        """Returns the embeddings in `weights`, [agent, sprite id, 16]."""
         return weights["first.weight"]
 
 

@@ -20,12 +20,15 @@ from encoders.stacked import TileFrames, Weights
 
 
 def look_up(encoder: CellEncoder, weights: Weights, frames: TileFrames) -> torch.Tensor:
-    """Features [agent, batch, features], from a table of each agent's patterns in this batch."""
+    """Computes features [agent, batch, feature] from a table of each agent's distinct patterns."""
     return _Layers(encoder, weights).look_up(frames.ids, _inputs(encoder, frames.tiles))
 
 
 class FrozenLookup:
-    """The lookup while weights stand still and the dictionary only grows, as they do in acting."""
+    """A lookup for acting, which caches its tables between calls.
+
+    It is valid while the weights do not change and the tile dictionary only grows.
+    """
 
     def __init__(self, encoder: CellEncoder, weights: Weights) -> None:
         self._encoder = encoder
@@ -39,7 +42,7 @@ class FrozenLookup:
             if len(frames.tiles) > self._known:
                 self._extend(frames.tiles)
             return window_sum(self._table, frames.ids.int())
-        # Neighbourhoods are too many to keep: fetching a row would take as long as making it.
+        # Too many neighbourhoods to cache: fetching a row would take as long as computing it.
         if len(frames.tiles) > self._known:
             self._inputs, self._known = _inputs(self._encoder, frames.tiles), len(frames.tiles)
         return self._layers.look_up(frames.ids, self._inputs)
@@ -56,7 +59,7 @@ class FrozenLookup:
 
 
 def convolve_tiles(encoder: CellEncoder, weights: Weights, frames: TileFrames) -> torch.Tensor:
-    """The same features from torch operations alone, for a GPU, where dense products are cheap."""
+    """Computes the same features as `look_up` with dense torch products, which suit a GPU."""
     agents, batch, rows, columns = frames.ids.shape
     inputs = encoder.describe(frames.tiles)
     first, bias = encoder.first_matrix(weights), weights["first.bias"][:, None]
@@ -81,7 +84,7 @@ def _windows(maps: torch.Tensor, size: int) -> torch.Tensor:
 
 
 def _inputs(encoder: CellEncoder, tiles: torch.Tensor) -> torch.Tensor:
-    """[tile, input]. The last row, of zeros, stands for the padding around the frame."""
+    """Returns the first layer's inputs, [tile + 1, input]. The last row is the zero padding."""
     return nn.functional.pad(encoder.describe(tiles), (0, 0, 0, 1))
 
 

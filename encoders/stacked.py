@@ -1,4 +1,4 @@
-"""Runs one encoder for a stack of agents, each with weights of its own."""
+"""Runs one encoder for a stack of agents, each with its own weights."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -18,7 +18,7 @@ class TileFrames(NamedTuple):
     tiles: torch.Tensor  # [tile, sprite_size, sprite_size, channels]
 
     def pixels(self, agent: int) -> torch.Tensor:
-        """One agent's frames as they were observed, [batch, height, width, channels]."""
+        """Reconstructs one agent's frames, [batch, height, width, channels]."""
         batch, rows, columns = self.ids.shape[1:]
         _, size, _, channels = self.tiles.shape
         lines = torch.arange(size, dtype=torch.int32, device=self.ids.device)[:, None]
@@ -41,7 +41,7 @@ def under(weights: Weights, module: str) -> dict[str, torch.Tensor]:
 
 
 def encode_pixels(encoder: nn.Module, view: View, weights: Weights, frames: Frames) -> torch.Tensor:
-    """The module's own `forward` on plain pixels, agent by agent: [agent, batch, features]."""
+    """Calls the module's `forward` on each agent's pixels. Returns [agent, batch, feature]."""
     agents = len(frames.ids if isinstance(frames, TileFrames) else frames)
     features = []
     for agent, own in enumerate(split_agents(weights) or [{}] * agents):

@@ -1,6 +1,6 @@
-"""Test scenarios: who sits where, the bots that fill the background, and how play is scored.
+"""Test scenarios: seat assignment, background bots, and scoring.
 
-This package runs no engine. It is handed the loaded content and the paths that it needs.
+This package does not run the engine. Callers pass it the loaded content and the paths it needs.
 """
 
 from scenarios.spec import Scenario, ScenarioError

@@ -23,7 +23,7 @@ class Baselines:
                 self._substrates[substrate].append(scenario)
             agents = self._returns.setdefault(scenario, {})
             agents.setdefault(agent, {})[run] = value
-            # Rewards in cooking are shared, so the prosocial variants were not trained apart.
+            # Rewards in cooking are shared, so the prosocial variants had no separate runs.
             if substrate.startswith("collaborative_cooking") and agent in ("acb", "opre"):
                 agents.setdefault(f"{agent}_prosocial", {}).setdefault(run, value)
         self._ranges = {}
@@ -40,12 +40,12 @@ class Baselines:
         return scenario in self._returns
 
     def normalise(self, scenario: str, focal_per_capita_return: float) -> float:
-        """0 is the worst published run and 1 the best. Scores are not clipped."""
+        """Rescales a return so that 0 is the worst published run and 1 the best. Does not clip."""
         low, high = self._ranges[scenario]
         return (focal_per_capita_return - low) / (high - low)
 
     def published(self, scenario: str) -> dict[str, dict[str, float]]:
-        """Each published agent's return and score, as means over its training runs."""
+        """Returns each published agent's return and score, averaged over its training runs."""
         means = {
             agent: statistics.fmean(r.values()) for agent, r in self._returns[scenario].items()
         }
@@ -55,11 +55,11 @@ class Baselines:
         }
 
     def mean_scores(self, scenarios: Collection[str]) -> dict[str, float]:
-        """Each agent's mean score over these scenarios. As upstream, a missing run counts as 0."""
+        """Averages each agent's score over `scenarios`. As upstream, a missing run counts as 0."""
         return self._weighted_scores(dict.fromkeys(scenarios, 1 / len(scenarios)))
 
     def overall_scores(self) -> dict[str, float]:
-        """The mean over each substrate's scenarios, then over substrates: the headline figures."""
+        """Averages each agent's score over each substrate's scenarios, then over substrates."""
         groups = self._substrates.values()
         weights = {name: 1 / len(names) / len(groups) for names in groups for name in names}
         return self._weighted_scores(weights)

@@ -8,7 +8,7 @@ import numpy as np
 
 
 class Estimate(NamedTuple):
-    """A mean and its 95% interval. What the data cannot give is None."""
+    """A mean and its 95% confidence interval. A field is None if there is too little data."""
 
     mean: float | None
     low: float | None = None
@@ -20,7 +20,10 @@ def per_capita(returns: Sequence[float]) -> float | None:
 
 
 def equality(returns: Sequence[float]) -> float | None:
-    """1 − ΣᵢΣⱼ|pᵢ − pⱼ| / (2n Σp) with p = max(return, 0); None if n < 2 or Σp = 0."""
+    """Computes positive income equality, which is 1 minus the Gini coefficient.
+
+    1 − ΣᵢΣⱼ|pᵢ − pⱼ| / (2n Σp), with p = max(return, 0). It is None if n < 2 or Σp = 0.
+    """
     positive = np.maximum(returns, 0)
     if len(positive) < 2 or positive.sum() == 0:
         return None
@@ -29,13 +32,13 @@ def equality(returns: Sequence[float]) -> float | None:
 
 
 def estimate(by_episode: Iterable[float | None]) -> Estimate:
-    """Student's t interval over episodes, leaving out those where the measure is undefined."""
+    """Computes the mean over episodes and its Student's t interval. Skips values that are None."""
     values = [value for value in by_episode if value is not None]
     return mean_of_estimates([values] if values else [])
 
 
 def mean_of_estimates(samples: Sequence[Sequence[float]]) -> Estimate:
-    """The mean of several samples' means, with Welch and Satterthwaite's interval."""
+    """Computes the mean of several samples' means, with a Welch–Satterthwaite interval."""
     if not samples:
         return Estimate(None)
     mean = float(np.mean([np.mean(sample) for sample in samples]))

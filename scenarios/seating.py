@@ -1,4 +1,4 @@
-"""The official way to fill seats."""
+"""Assigns policies to seats, by Melting Pot's official protocol."""
 
 import random
 from collections.abc import Mapping, Sequence
@@ -9,9 +9,9 @@ from scenarios.spec import Scenario
 def draw_policies(
     scenario: Scenario, focal_by_role: Mapping[str, Sequence[str]], seed: int
 ) -> list[str]:
-    """Each seat draws a policy of its role, with replacement.
+    """Samples a policy for each seat from those of its role, with replacement.
 
-    Focal and background seats use separate streams, so every population meets the same bots.
+    Focal and background seats use separate random streams, so every population meets the same bots.
     """
     streams = {focal: random.Random(2 * seed + focal) for focal in (False, True)}
     first_draws: dict[str, str] = {}

@@ -1,4 +1,4 @@
-"""What a scenario fixes."""
+"""The `Scenario` record, and the official and built-in scenarios."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -15,32 +15,47 @@ class ScenarioError(ValueError):
 
 @dataclasses.dataclass(frozen=True)
 class Scenario:
+    """A test scenario: a substrate whose seats are split into focal and background ones.
+
+    Attributes:
+        name: The scenario's name.
+        substrate: The substrate's name.
+        roles: Each seat's role.
+        is_focal: For each seat, whether the population under test fills it.
+        background: For each role, the names or policies that its background seats sample from.
+        description: A summary for reports.
+        one_policy: Whether all focal seats of a role get the same sampled policy.
+        official: Whether it is one of Melting Pot's scenarios.
+    """
+
     name: str
     substrate: str
-    roles: tuple[str, ...]  # One for each seat.
+    roles: tuple[str, ...]
     is_focal: tuple[bool, ...]
-    # For each role, what its background seats draw from: names, or policies themselves.
     background: Mapping[str, Sequence[Any]] = dataclasses.field(default_factory=dict)
     description: str = ""
-    one_policy: bool = False  # The focal seats of a role all get the same draw.
+    one_policy: bool = False
     official: bool = False
 
     @property
     def focal_seats(self) -> list[int]:
+        """The indices of the focal seats, in ascending order."""
         return [seat for seat, focal in enumerate(self.is_focal) if focal]
 
     @property
     def focal_roles(self) -> list[str]:
+        """The distinct roles of the focal seats, sorted."""
         return sorted({self.roles[seat] for seat in self.focal_seats})
 
     @property
     def background_roles(self) -> list[str]:
+        """The distinct roles of the background seats, sorted."""
         seats = zip(self.roles, self.is_focal, strict=True)
         return sorted({role for role, focal in seats if not focal})
 
 
 def official_scenarios(configs: Mapping[str, Any]) -> dict[str, Scenario]:
-    """From Melting Pot's SCENARIO_CONFIGS."""
+    """Converts Melting Pot's SCENARIO_CONFIGS to scenarios, by name."""
     return {
         name: Scenario(
             name,
@@ -59,7 +74,7 @@ def official_scenarios(configs: Mapping[str, Any]) -> dict[str, Scenario]:
 
 
 def built_in_scenarios(substrate: str, roles: tuple[str, ...]) -> dict[str, Scenario]:
-    """The scenarios that every substrate has, and that need no download."""
+    """Builds the scenarios that every substrate has. They need no download."""
     seats = len(roles)
     everyone = (True,) * seats
     # A quarter of the seats, spread from the first to the last so that they span the roles.

@@ -1,4 +1,4 @@
-"""Errors that users can fix, and the wording that they share."""
+"""The package's exceptions and warnings, and helpers that format their messages."""
 
 import difflib
 import errno
@@ -19,7 +19,7 @@ class RunError(RuntimeError):
 
 
 class TrainingWarning(UserWarning):
-    """Training goes on, but is unlikely to give what you want."""
+    """Training continues, but shows signs of failure, such as no reward or collapsed entropy."""
 
 
 def describe_os_error(error: OSError) -> str:
@@ -29,14 +29,17 @@ def describe_os_error(error: OSError) -> str:
 
 
 def is_bad_input(error: Exception) -> bool:
-    """The other two packages are slow to import, and cannot have raised unless they are loaded."""
+    """Returns whether `error` is an `InputError`, an `EncoderError` or a `ScenarioError`.
+
+    `encoders` and `scenarios` are slow to import, so they are only checked if already loaded.
+    """
     kinds = [("encoders", "EncoderError"), ("scenarios", "ScenarioError")]
     loaded = [getattr(sys.modules.get(package), name, InputError) for package, name in kinds]
     return isinstance(error, (InputError, *loaded))
 
 
 def unknown_name(kind: str, name: str, valid: Iterable[str], hint: str = "") -> InputError:
-    """An error of one line that offers the valid name nearest to `name`; of equals, the first."""
+    """Builds a one-line error that suggests the valid name nearest to `name`, the first if tied."""
     options = sorted(valid) if isinstance(valid, Set) else list(valid)
     typed = name.lower()
     likeness = {o: difflib.SequenceMatcher(None, o.lower(), typed).ratio() for o in options}
@@ -44,7 +47,7 @@ def unknown_name(kind: str, name: str, valid: Iterable[str], hint: str = "") -> 
     nearest = (
         [option for option in ranked if likeness[option] >= 0.85]
         or [option for option in sorted(options) if typed and option.lower().startswith(typed)]
-        or ranked
+        or [option for option in ranked if likeness[option] >= 0.5]
     )
     offer = f"; did you mean {nearest[0]!r}?" if nearest else "."
     return InputError(f"unknown {kind} {name!r}{offer} {hint}".rstrip())

@@ -57,7 +57,7 @@ def in_miniature(monkeypatch, short_episodes):
     monkeypatch.setattr("substrates_rl.evaluation.evaluate.usable_cores", lambda: 1)
     evaluation = inspect.getmodule(srl.evaluate)
     batches = evaluation.episode_batches
-    monkeypatch.setattr(evaluation, "episode_batches", lambda s, n, seed: batches(s, 1, seed))
+    monkeypatch.setattr(evaluation, "episode_batches", lambda s, n, *more: batches(s, 1, *more))
     handler = signal.getsignal(signal.SIGTERM)
     yield
     signal.signal(signal.SIGTERM, handler)

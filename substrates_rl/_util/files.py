@@ -4,10 +4,12 @@ import contextlib
 import hashlib
 import itertools
 import os
+import secrets
 import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import filelock
 import platformdirs
@@ -114,3 +116,19 @@ def new_folder(parent: Path, stem: str = "") -> Path:
             raise
         return folder
     raise AssertionError
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Yields a file that takes the place of `path` only once it is written whole."""
+    # Not the pid, which processes on other hosts or in other containers may share.
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(8)}.partial")
+    try:
+        with writing(path):
+            with partial.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

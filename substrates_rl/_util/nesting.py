@@ -1,10 +1,10 @@
-"""Tables within tables, as a TOML file has them."""
+"""Flattens, nests and merges dicts of dicts, such as TOML tables."""
 
 from typing import Any
 
 
 def flattened(values: dict[str, Any]) -> dict[str, Any]:
-    """{"ppo": {"epochs": 2}} -> {"ppo.epochs": 2}"""
+    """Joins nested keys with dots: {"ppo": {"epochs": 2}} -> {"ppo.epochs": 2}."""
     flat: dict[str, Any] = {}
     for key, value in values.items():
         inner = flattened(value) if isinstance(value, dict) else {"": value}

@@ -14,6 +14,8 @@ Rename = Callable[[str], str]
 
 def private_package(name: str, folders: Sequence[Path], rename: Rename) -> ModuleType:
     """Makes `name` a package of the files in `folders`, whose imports go through `rename`."""
+    for earlier in [own for own in sys.modules if own.startswith(f"{name}.")]:
+        del sys.modules[earlier]
     package = sys.modules[name] = ModuleType(name)
     package.__path__ = list(map(str, folders))
     if _FINDER not in sys.meta_path:

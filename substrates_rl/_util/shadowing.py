@@ -1,4 +1,4 @@
-"""Our packages `encoders` and `scenarios` have names that a user's own files may have too."""
+"""Detects user modules that shadow the top-level packages `encoders` and `scenarios`."""
 
 import importlib.util
 import sys

@@ -1,4 +1,4 @@
-"""Lends Ctrl-C and SIGTERM to a handler of ours, for a while."""
+"""Context managers that temporarily handle Ctrl-C and SIGTERM."""
 
 import contextlib
 import signal
@@ -9,7 +9,10 @@ from typing import Any
 
 @contextlib.contextmanager
 def handling_interrupts(handler: Callable[[int, Any], Any]) -> Iterator[None]:
-    """Does nothing off the main thread, where Python allows no handler."""
+    """Installs `handler` for SIGINT and SIGTERM, and restores the previous handlers on exit.
+
+    It does nothing outside the main thread, where Python cannot install handlers.
+    """
     in_main_thread = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
     previous = {number: signal.signal(number, handler) for number in numbers}
@@ -22,7 +25,10 @@ def handling_interrupts(handler: Callable[[int, Any], Any]) -> Iterator[None]:
 
 @contextlib.contextmanager
 def deferred_interrupts() -> Iterator[threading.Event]:
-    """The first signal only sets the event, so that work can be saved; a second stops at once."""
+    """Yields an event that the first SIGINT or SIGTERM sets, so that work can be saved.
+
+    A second signal raises `KeyboardInterrupt` immediately.
+    """
     interrupted = threading.Event()
 
     def handle(number: int, frame: object) -> None:

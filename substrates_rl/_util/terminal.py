@@ -1,11 +1,11 @@
-"""Progress bars and sizes. Bars go to standard error, which leaves standard output to results."""
+"""Progress bars and byte sizes. Bars go to standard error, so standard output has only results."""
 
 from rich import filesize, progress
 from rich.console import Console
 
 
 def progress_bar(visible: bool = True) -> progress.Progress:
-    """A bar with a task's description before it, and its `status` field after."""
+    """Builds a bar that shows a task's description before it, and its `status` field after."""
     return progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(bar_width=None),
@@ -20,5 +20,5 @@ def progress_bar(visible: bool = True) -> progress.Progress:
 
 
 def as_size(count: float) -> str:
-    """Bytes, in decimal units."""
+    """Formats a number of bytes in decimal units."""
     return filesize.decimal(int(count))

@@ -1,4 +1,4 @@
-"""TOML as users' editors save it, and CSV as their spreadsheets read it."""
+"""Reads TOML in the encodings that editors use, and writes CSV that is safe for spreadsheets."""
 
 import csv
 import io
@@ -37,16 +37,16 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def as_csv(rows: Sequence[Mapping[str, Any]], missing: object = "") -> bytes:
-    """Columns come in the order in which they first appear."""
+    """Encodes rows as CSV. Columns are in order of first appearance."""
     text = io.StringIO()
     columns = dict.fromkeys(key for row in rows for key in row)
     writer = csv.writer(text)
     for cells in (columns, *([row.get(key, missing) for key in columns] for row in rows)):
-        writer.writerow(map(_as_cell, cells))
+        writer.writerow(map(as_cell, cells))
     return text.getvalue().encode()
 
 
-def _as_cell(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
+def as_cell(value: Any) -> Any:
+    """Escapes text that a spreadsheet would evaluate as a formula."""
     is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
     return f"'{value}" if is_formula else value

@@ -1,1 +1,1 @@
-"""What an agent sees: rescaling, the guard on privileged observations, and tile ids."""
+"""Observation adapters: rescaling, the guard on privileged observations, and tile ids."""

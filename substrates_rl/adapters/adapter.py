@@ -1,5 +1,7 @@
 """The one code path from a level to what an agent sees, for training, evaluation and every API."""
 
+import math
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,20 +23,62 @@ def permitted_keys(substrate: Substrate) -> tuple[str, ...]:
     return tuple(key for key in guard.PERMITTED if key in substrate.published_observations)
 
 
+def _default_keys(substrate: Substrate) -> tuple[str, ...]:
+    keys = permitted_keys(substrate)
+    if left_out := [key for key in substrate.own_observations() if key not in keys]:
+        opt_in = " --allow-privileged" * bool(guard.privileged_keys(left_out))
+        warnings.warn(
+            f"{substrate.name} has {', '.join(left_out)}, which agents do not see by default. To "
+            f"give them that too, add --observe {' '.join([*keys, *left_out])}{opt_in} (in Python, "
+            f"observe=[...]{', allow_privileged=True' * bool(opt_in)}).",
+            stacklevel=3,
+        )
+    return keys
+
+
+def _sprite_size(substrate: Substrate, spec: AdapterSpec) -> int:
+    """The user's choice, or else the one in the substrate's config."""
+    if "sprite_size" in spec.model_fields_set:
+        return spec.sprite_size
+    if substrate.sprite_size not in (1, 2, 4, 8):
+        raise InputError(
+            f"{substrate.name} has spriteSize {substrate.sprite_size}, and agents can see sprites "
+            "of 1, 2, 4 or 8 pixels. Change it, or add --sprite-size 8 to rescale its sprites."
+        )
+    return substrate.sprite_size
+
+
 class Adapter:
     """What an agent sees of a substrate. `specs` has the shape and type of each key."""
 
-    def __init__(self, substrate: Substrate, spec: AdapterSpec) -> None:
-        self.substrate = substrate
-        self.keys = spec.observe or permitted_keys(substrate)
-        self.spec: AdapterSpec = spec.replace(observe=self.keys)  # This runs the guard again.
+    def __init__(
+        self, substrate: Substrate, spec: AdapterSpec, roles: Sequence[str] | None = None
+    ) -> None:
+        """Checks `spec` against the substrate.
+
+        Args:
+            substrate: What is observed.
+            spec: The keys, the sprite size and the rescaling.
+            roles: The players, on whom the shapes in a user's substrate may depend.
+
+        Raises:
+            InputError: If the substrate lacks a key, or its sprite size cannot be given.
+        """
+        self.substrate, self._roles = substrate, tuple(roles) if roles else None
+        substrate.check_seating(self._roles)
+        self.keys = spec.observe or _default_keys(substrate)
+        self.spec: AdapterSpec = spec.replace(  # This runs the guard again.
+            observe=self.keys, sprite_size=_sprite_size(substrate, spec)
+        )
+        spec = self.spec
         for key in sorted(set(self.keys) - set(permitted_keys(substrate))):
             offered = [
                 *permitted_keys(substrate),
                 *guard.privileged_keys(substrate.observation_specs),
+                *substrate.own_observations(),
             ]
             if key not in offered:
-                hint = f"{substrate.name} has: {', '.join(offered)}."
+                hint = f"{substrate.name} has: {', '.join(dict.fromkeys(offered))}."
                 raise unknown_name("observation", key, offered, hint)
         self.engine_sprite_size = spec.sprite_size if spec.rescale == "engine" else FULL_SPRITE_SIZE
         self._pooling = self.engine_sprite_size // spec.sprite_size
@@ -46,12 +90,14 @@ class Adapter:
             for key in self.keys
             if key in (LAYER, *PIXEL_KEYS)
         }
-        self._good_roles = {substrate.default_roles}
+        self._good_roles = (
+            {substrate.probe_roles} if self._roles in (None, substrate.probe_roles) else set()
+        )
         self.vector_keys = [key for key in self.keys if key not in self.cell_sizes]
         self.vector_size = sum(int(np.prod(self.specs[key].shape)) for key in self.vector_keys)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Adapter, (self.substrate, self.spec)
+        return Adapter, (self.substrate, self.spec, self._roles)
 
     def level(self, roles: Sequence[str]) -> Level:
         """A level that renders at the size which this adapter reads."""
@@ -59,6 +105,11 @@ class Adapter:
 
     def read(self, level: Level, key: str, seat: int) -> np.ndarray:
         value = level.observe(key, seat)
+        if key == "WORLD.RGB" and value.size != self._pooling**2 * math.prod(self.specs[key].shape):
+            raise InputError(
+                f"WORLD.RGB of {self.substrate.name} changes its size with the map or the players, "
+                "so it cannot be observed. Pad the map to one size, or leave it out of `observe`."
+            )
         if self._pooling > 1 and key in PIXEL_KEYS:
             from substrates_rl.adapters.area import area_pool  # Spares others the import of numba.
 
@@ -99,12 +150,12 @@ class Adapter:
             if key not in found or found[key].shape != self.specs[key].shape:
                 raise InputError(
                     f"{key} is missing or has another shape with these players than with "
-                    f"{self.substrate.name}'s default ones; leave it out of `observe`."
+                    f"the usual ones of {self.substrate.name}; leave it out of `observe`."
                 )
         self._good_roles.add(tuple(roles))
 
     def _array_spec(self, key: str) -> ArraySpec:
-        shape, dtype = self.substrate.observation_spec(key)
+        shape, dtype = self.substrate.observation_spec(key, self._roles)
         if key in PIXEL_KEYS:
             shrink = FULL_SPRITE_SIZE // self.spec.sprite_size
             shape = (shape[0] // shrink, shape[1] // shrink, shape[2])

@@ -1,4 +1,4 @@
-"""Many seats' observations, in the arrays that a network reads."""
+"""Batches many seats' observations into the arrays that a network reads."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,7 +15,7 @@ _MOST_TILES = 1024  # An actor's table takes 2 kB for each tile and agent.
 
 
 def frame_specs(adapter: Adapter, as_tiles: bool) -> dict[str, ArraySpec]:
-    """How one frame of each grid observation is stored: as tile ids, or as it is."""
+    """Returns the spec of one stored frame of each grid observation, as tile ids or unchanged."""
     specs = {}
     for key, size in adapter.cell_sizes.items():
         height, width, _ = adapter.specs[key].shape
@@ -32,7 +32,7 @@ def tile_dictionaries(adapter: Adapter) -> dict[str, TileDictionary]:
 
 
 class ObservationBatch:
-    """Grid observations go to `frames`, and all the others, flattened, to `vector`."""
+    """A batch of observations: grids in `frames`, and all others flattened in `vector`."""
 
     def __init__(self, adapter: Adapter, shape: tuple[int, ...], as_tiles: bool = True) -> None:
         self._adapter = adapter
@@ -52,20 +52,20 @@ class ObservationBatch:
             start = stop
 
     def write(self, index: tuple[int, ...], read: Callable[[str], np.ndarray]) -> None:
-        """Stores one seat's observation, which `read` gives key by key."""
+        """Stores one seat's observation. `read(key)` returns its value for each key."""
         for key in self.frames:
             self._write_frame(key, index, read(key))
         for key, part in self._parts.items():
             part[index] = read(key)
 
     def write_seats(self, index: tuple[Any, ...], level: Level, seats: np.ndarray) -> None:
-        """As `write` for each of a level's `seats`, but faster. `index` picks a place for each."""
+        """Stores the observations of a level's `seats` at `index`, faster than `write` for each."""
         self._write_frames(index, level, seats)
         for key, part in self._parts.items():
             part[index] = level.observe_all(key)[seats]
 
     def write_levels(self, levels: Sequence[Level], seats: np.ndarray) -> None:
-        """Fills a batch [agent, level], where `seats` of that shape says who sits where."""
+        """Fills a batch [agent, level]. `seats` [agent, level] holds each agent's seat."""
         values = []
         for column, level in enumerate(levels):
             self._write_frames((slice(None), column), level, seats[:, column])
@@ -82,7 +82,7 @@ class ObservationBatch:
         return {key: dictionary.tiles for key, dictionary in self.dictionaries.items()}
 
     def trim_dictionaries(self) -> bool:
-        """Empties the dictionaries if they have grown large, and says whether it did.
+        """Clears the tile dictionaries if any has grown too large, and returns whether it did.
 
         Every frame must then be written again before it is used.
         """

@@ -1,7 +1,7 @@
-"""Finds a view's tile ids without drawing it, where each of its cells has been drawn before.
+"""Caches the tile id of each stack of sprites, so that views of known cells need no rendering.
 
-Drawing is most of an observation's cost. The ids are still those that the pixels give: sprites only
-serve to recognise a cell whose pixels are known, and never leave this class.
+Rendering is most of an observation's cost. The ids are the same as the pixels would give: sprites
+are only the cache's keys, and never reach the agent.
 """
 
 import numpy as np
@@ -15,7 +15,10 @@ _UNKNOWN = np.iinfo(np.uint16).max
 
 
 class DrawnCells:
-    """Valid for one episode of one level, and until `tiles` is cleared."""
+    """Maps stacks of sprites to tile ids.
+
+    It is valid for one episode of one level, and until `tiles` is cleared.
+    """
 
     def __init__(self, adapter: Adapter, tiles: TileDictionary, sprites: np.ndarray) -> None:
         self._adapter = adapter
@@ -24,7 +27,7 @@ class DrawnCells:
         self._tile_of_stack = np.full(_SLOTS, _UNKNOWN, np.uint16)
 
     def tile_ids(self, level: Level, sprites: np.ndarray, seats: np.ndarray) -> np.ndarray:
-        """[seat in `seats`, rows, columns], from `level.sprites()`."""
+        """Returns the tile ids [seat, rows, columns] of `seats`, given `level.sprites()`."""
         if len(self._stacks.tiles) > _SLOTS // 2:
             self._stacks.clear()
             self._tile_of_stack.fill(_UNKNOWN)

@@ -1,7 +1,7 @@
-"""Gives LAYER's ids and layers a fixed meaning.
+"""Maps LAYER's sprite ids and layers to a fixed numbering.
 
-The engine numbers sprites and layers anew for each build, so a wall's id changes with the number of
-players. These are translated by name to the numbering of the substrate's default roles.
+The engine renumbers sprites and layers for each build, so a wall's id changes with the number of
+players. They are translated by name to the numbering of the substrate's default roles.
 """
 
 import weakref

@@ -1,6 +1,6 @@
-"""The stored audit of every substrate, from which training warns.
+"""Warns about unsafe sprite sizes, from the stored audit of every substrate.
 
-`python -m benchmarks.audit_table` writes the file anew.
+`python -m benchmarks.audit_table` regenerates the JSON file.
 """
 
 import functools

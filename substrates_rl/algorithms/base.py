@@ -1,7 +1,7 @@
 """The interfaces between a learning rule, its update loop and the trainer.
 
 A `LearningRule` is the mathematics: pure functions from experience to targets, and from network
-outputs to a loss. An `Algorithm` applies a rule to a run, and holds what lasts between updates.
+outputs to a loss. An `Algorithm` applies a rule to a run, and holds the state between updates.
 """
 
 import abc
@@ -20,12 +20,12 @@ from substrates_rl.networks.behaviour import SAMPLING, Behaviour
 from substrates_rl.networks.network import Network
 from substrates_rl.networks.rows import Rows
 
-Tiles = Mapping[str, np.ndarray]  # For each grid observation, the tiles that its ids stand for.
+Tiles = Mapping[str, np.ndarray]  # For each grid observation, the tiles that its ids index.
 Statistics = dict[str, np.ndarray]  # Each [row].
 
 
 class LossContext(NamedTuple):
-    """How far training has come, for a loss that follows a schedule."""
+    """Training progress, for a loss that follows a schedule."""
 
     agent_steps: int  # Before the newest rollout.
     gradient_step: int  # Counted from 1, over the whole run.
@@ -39,7 +39,7 @@ class Loss(NamedTuple):
 
 
 class UpdateSpec(NamedTuple):
-    """The learning that the workers do in one update."""
+    """Describes the gradient steps that the workers take in one update."""
 
     update: int  # Counted from 0.
     agent_steps: int  # Before the newest rollout.
@@ -48,7 +48,7 @@ class UpdateSpec(NamedTuple):
 
 
 class LearnerSpec(NamedTuple):
-    """What an algorithm needs to know of its run."""
+    """The properties of a run that an algorithm needs."""
 
     network: Network
     rows: Rows
@@ -97,7 +97,7 @@ class Algorithm(abc.ABC):
 
     @abc.abstractmethod
     def prepare(self, update: int, agent_steps: int) -> UpdateSpec | None:
-        """Takes in the rollout in `buffer`. Returns None if there is nothing to learn yet."""
+        """Processes the rollout in `buffer`. Returns None if there is nothing to learn yet."""
 
     @abc.abstractmethod
     def learner(self, optimiser: StackedOptimiser, rows: range) -> Learner:

@@ -1,4 +1,4 @@
-"""Scales each network's rewards by the spread of its discounted returns, over the whole run."""
+"""Scales each network's rewards by the running standard deviation of its discounted returns."""
 
 import numpy as np
 
@@ -11,10 +11,10 @@ class RewardScale:
     def __init__(self, gamma: float, groups: Groups, envs: int) -> None:
         self._gamma, self._groups = gamma, groups
         self._carried = np.zeros((sum(map(len, groups)), envs))
-        self.return_sums = np.zeros((len(groups), 3))  # Of 1, R and R².
+        self.return_sums = np.zeros((len(groups), 3))  # Each network's count, ΣR and ΣR².
 
     def observe(self, buffer: RolloutBuffer) -> np.ndarray:
-        """Takes in the next rollout, and gives each agent's spread."""
+        """Adds a rollout to the whole run's statistics. Returns standard deviations, [agent]."""
         returns = running_returns(buffer["reward"], buffer["first"], self._carried, self._gamma)
         self._carried, spreads = returns[:, -1], np.ones(len(returns))
         for sums, group in zip(self.return_sums, self._groups, strict=True):
@@ -27,5 +27,8 @@ class RewardScale:
 
 
 def scaled(reward: np.ndarray, spreads: np.ndarray) -> np.ndarray:
-    """The clip bounds the first rare rewards, which come while the spread is near zero."""
+    """Divides `reward` [agent, time, env] by `spreads` [agent], and clips it to ±10.
+
+    The clip bounds the first sparse rewards, which arrive while the divisor is near zero.
+    """
     return (reward / spreads[:, None, None]).clip(-10, 10).astype(np.float32)

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+_MOST_POINTS = 2000
+
 
 def trailing_mean(values: np.ndarray, episodes: np.ndarray, window: int) -> np.ndarray:
     """Averages each update with the ones before it, weighted by their episodes.
@@ -19,3 +21,8 @@ def trailing_mean(values: np.ndarray, episodes: np.ndarray, window: int) -> np.n
     starts = (np.searchsorted(counts, counts[1:] - window, "right") - 1).clip(0)
     total, weight = sums[..., 1:] - sums[..., starts]
     return (total / np.where(weight > 0, weight, np.nan)).T
+
+
+def thinned(count: int) -> np.ndarray:
+    """Returns evenly spaced indices into `count` points, as many as a plot can show."""
+    return np.unique(np.linspace(0, count - 1, min(count, _MOST_POINTS)).round().astype(int))

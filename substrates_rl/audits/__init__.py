@@ -1,1 +1,1 @@
-"""What a small sprite size hides."""
+"""Audits of the information that a small sprite size loses."""

@@ -1,4 +1,4 @@
-"""`audit`: for each substrate, what a sprite size hides, and the smallest one that is safe."""
+"""`audit`: finds what a sprite size hides in each substrate, and the smallest safe size."""
 
 import functools
 import os
@@ -21,9 +21,9 @@ DEFAULT_STEPS = 600
 
 
 class _Options(Settings):
-    sprite_size: Literal[1, 2, 4] = setting(1, "the size to look at")
-    steps: Count = setting(DEFAULT_STEPS, "of random play, within one episode")
-    seed: Whole = setting(0, "fixes the episode", ge=0)
+    sprite_size: Literal[1, 2, 4] = setting(1, "the sprite size to audit")
+    steps: Count = setting(DEFAULT_STEPS, "steps of random play, within one episode")
+    seed: Whole = setting(0, "the episode's random seed", ge=0)
 
 
 def audit(
@@ -35,7 +35,27 @@ def audit(
     out: str | os.PathLike[str] | None = None,
     progress: bool = False,
 ) -> list[dict[str, Any]]:
-    """A result for each substrate, as docs/audit.md describes. Pictures go to the folder `out`."""
+    """Finds the objects that look different at sprite size 8, but alike at a smaller size.
+
+    docs/audit.md describes the method.
+
+    Args:
+        substrates: One or more substrate names. "all" stands for every Melting Pot substrate.
+        sprite_size: The size to report on: 1, 2 or 4.
+        steps: The maximum number of steps of random play, within one episode.
+        seed: Seeds the episode and the actions.
+        out: A folder for a picture of each substrate's confused tiles. With None, none is drawn.
+        progress: Shows a progress bar on standard error.
+
+    Returns:
+        A dict for each distinct substrate, in the order given, with the keys `substrate`,
+        `sprite_size`, `steps`, `distinct_tiles`, `confusions`, `headings_hidden`, `mattering`,
+        `recommendation` and `picture`.
+
+    Raises:
+        InputError: If an argument is invalid, or a substrate is unknown or cannot be audited.
+        RunError: If the engine or a worker fails.
+    """
     options = _Options().replace(sprite_size=sprite_size, steps=steps, seed=seed)
     given = [substrates] if isinstance(substrates, str) else substrates
     groups = [

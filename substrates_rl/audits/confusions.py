@@ -1,4 +1,4 @@
-"""Finds the things that look different at full size, and the same or nearly so when small."""
+"""Finds the objects that look different at full size, but (nearly) the same at a small size."""
 
 import dataclasses
 
@@ -17,14 +17,14 @@ PLAYER, WALL, FLOOR, BEAM = "player", "wall", "floor", "beam"
 @dataclasses.dataclass(frozen=True)
 class Confusion:
     things: tuple[str, str]  # The rarer one first, and scenery last.
-    sightings: int  # That could be mistaken.
-    share: float  # Of the first thing's sightings.
+    sightings: int  # The number of sightings that could be mistaken.
+    share: float  # That number, as a fraction of the first thing's sightings.
     exact: bool
     cells: tuple[Cell, Cell]  # An example.
 
     @property
     def matters(self) -> bool:
-        """Beams are gone within a step, and say little."""
+        """Whether the confusion is frequent and involves no beam. Beams last only one step."""
         return self.share >= MATTERING_SHARE and BEAM not in self.things
 
 
@@ -44,7 +44,7 @@ class Tiles:
         return len({cell.pixels(size, rescale).tobytes() for cell in self.cells})
 
     def confusions(self, size: int, rescale: str) -> list[Confusion]:
-        """Those that matter come first."""
+        """Returns the confusions at this size and rescaling, with those that matter first."""
         small = np.array([cell.pixels(size, rescale).ravel() for cell in self.cells], int)
         full = np.array([cell.pixels().ravel() for cell in self.cells], int)
         pairs: dict[tuple[str, str], list[tuple[int, int]]] = {}
@@ -69,7 +69,7 @@ class Tiles:
         return bool(turned) and sum(turned) >= len(turned) / 2
 
     def _confusion(self, pairs: list[tuple[int, int]], small: np.ndarray) -> Confusion:
-        """From the pairs of tiles of two things. The smaller side is what would be mistaken."""
+        """Summarises two things' confused tile pairs. The less seen side counts as mistaken."""
         mistaken = min(
             int(self._sightings[list(set(side))].sum()) for side in zip(*pairs, strict=True)
         )
@@ -89,7 +89,7 @@ class Tiles:
         )
 
     def _thing(self, cell: Cell) -> str:
-        """The topmost sprite that is no scenery. Players count as one thing."""
+        """Names the cell's topmost sprite that is not scenery. All players count as one thing."""
         names = _names(cell)
         if not self._roles:
             return names[-1] if names else FLOOR

@@ -1,4 +1,4 @@
-"""Draws confused tiles side by side: as they are at full size, and as an agent gets them."""
+"""Draws confused tiles side by side, at full size and at the audited size."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from substrates_rl._util import files
 from substrates_rl.audits.confusions import Confusion
 
 _MOST_ROWS = 12
@@ -39,7 +40,8 @@ def draw_confusions(
             )
             colour = _ALARM if confusion.matters else _FAINT
             draw.text((left + 4 * pitch + 2 * _GAP, top + 6), text, colour, font)
-    image.save(path)
+    with files.replacing(path) as file:
+        image.save(file, "PNG")
 
 
 def _enlarged(tile: np.ndarray) -> Image.Image:

@@ -1,4 +1,4 @@
-"""Plays a substrate at every sprite size at once, and keeps each kind of cell that players see."""
+"""Plays a substrate at every sprite size in lockstep, and records each distinct visible cell."""
 
 import dataclasses
 
@@ -18,7 +18,7 @@ RESCALINGS = ("engine", "area")
 @dataclasses.dataclass
 class Cell:
     sprites: tuple[str, ...]  # From the bottom layer up, each as NAME.HEADING.
-    drawn: dict[int, np.ndarray]  # By the engine, at each size.
+    drawn: dict[int, np.ndarray]  # The engine's rendering at each sprite size.
     sightings: int = 0
 
     def pixels(self, size: int = FULL_SPRITE_SIZE, rescale: str = "engine") -> np.ndarray:
@@ -35,7 +35,7 @@ class Survey:
 
 
 def survey(substrate: Substrate, steps: int, seed: int) -> Survey:
-    """Of one episode, since colours may change with the next."""
+    """Records the cells seen in random play, in one episode only: colours may vary by episode."""
     seats = len(substrate.default_roles)
     levels = {
         s: substrate.level(substrate.default_roles, s) for s in (*SMALL_SIZES, FULL_SPRITE_SIZE)
@@ -44,7 +44,7 @@ def survey(substrate: Substrate, steps: int, seed: int) -> Survey:
         level.reset(derive_seed(seed, "audit"))
     main, generator = levels[FULL_SPRITE_SIZE], np.random.default_rng(seed)
     if (sprites := main.sprites()) is None:
-        raise InputError(f"{substrate.name} draws its views in its own way, and cannot be audited.")
+        raise InputError(f"{substrate.name} has a custom renderer, and cannot be audited.")
     stacks = TileDictionary(1, sprites.shape[-1], sprites.dtype)
     ids = np.empty(sprites.shape[:3], np.uint16)
     cells: dict[int, Cell] = {}

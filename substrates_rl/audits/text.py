@@ -1,4 +1,4 @@
-"""An audit's findings, in words."""
+"""Formats an audit's results as text."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -41,7 +41,7 @@ def describe(result: Mapping[str, Any]) -> str:
 
 
 def summary(result: Mapping[str, Any]) -> dict[str, list[Any]]:
-    """For each unsafe choice, such as "1 engine": how many confusions matter, and the first."""
+    """Maps each unsafe choice, such as "1 engine", to [confusions that matter, the first one]."""
     return {
         f"{size} {rescale}": [len(pairs), describe_pair(pairs[0])]
         for rescale, by_size in result["mattering"].items()

@@ -1,1 +1,1 @@
-"""Where experience is kept between acting and learning."""
+"""Rollout and replay buffers, in shared memory."""

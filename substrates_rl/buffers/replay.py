@@ -1,4 +1,4 @@
-"""Each agent's past steps, in one ring of rows for each environment.
+"""A replay buffer of each agent's past steps, with one ring of rows for each environment.
 
 A row is a step. A truncated episode gets one more row, for its last observation, so each ring has
 its own cursor. The recurrent state is kept every `sequence_length` rows, where windows start:
@@ -15,11 +15,11 @@ from substrates_rl.buffers.rollout import RolloutBuffer
 from substrates_rl.buffers.shared import SharedArrays
 from substrates_rl.specs import ArraySpec
 
-FINAL = "final."  # Before a key: a rollout's field for the observation that an episode ended on.
-UNSEEN = np.inf  # The priority of a sequence with steps that no learner has met.
+FINAL = "final."  # The prefix of the rollout fields that hold an episode's last observation.
+UNSEEN = np.inf  # The priority of a sequence with steps that have not been trained on.
 _FLOAT, _ACTION, _FLAG = np.dtype(np.float32), np.dtype(np.int16), np.dtype(np.bool_)
 _SCALARS = {
-    "playing": _FLAG,  # The agent acted. It did not in a last observation's row, or if it sat out.
+    "playing": _FLAG,  # The agent acted. False in a last observation's row, or if it sat out.
     "first": _FLAG,
     "previous_action": _ACTION,
     "action": _ACTION,
@@ -35,7 +35,7 @@ class ReplayShape(NamedTuple):
     envs: int
     sequence_length: int
     burn_in: int
-    observations: Mapping[str, ArraySpec]  # One seat's, as is the state.
+    observations: Mapping[str, ArraySpec]  # This and `state` have one seat's shapes.
     state: Sequence[ArraySpec]
 
     def specs(self) -> dict[str, ArraySpec]:
@@ -69,14 +69,17 @@ class Windows(NamedTuple):
 
 
 def ending_specs(observations: Mapping[str, ArraySpec]) -> dict[str, ArraySpec]:
-    """The further fields of a rollout that is bound for a replay."""
+    """Returns the extra rollout fields that a replay needs: last observations and `terminal`."""
     return {FINAL + key: own for key, own in observations.items()} | {
         "terminal": ArraySpec((), _FLAG)
     }
 
 
 class Replay:
-    """In memory that workers share. An agent's sequence `slot × envs + env` starts at that slot."""
+    """A replay buffer in shared memory.
+
+    An agent's sequence number `slot × envs + env` starts at row `slot × sequence_length`.
+    """
 
     def __init__(self, shape: ReplayShape) -> None:
         self.shape = shape
@@ -88,11 +91,11 @@ class Replay:
 
     @property
     def steps(self) -> int:
-        """The rows in use, of all agents."""
+        """The number of rows in use, summed over agents."""
         return self.shape.agents * int(self["written"].clip(max=self.shape.rows).sum())
 
     def append(self, rollout: RolloutBuffer) -> None:
-        """`rollout` has the fields of `ending_specs`, and the state before every step."""
+        """Appends a rollout that has the fields of `ending_specs` and every step's state."""
         shape, length = self.shape, self.shape.sequence_length
         truncated = rollout["last"][0] & ~rollout["terminal"][0]
         for env, written in enumerate(self["written"].tolist()):
@@ -115,8 +118,17 @@ class Replay:
             touched = (positions - 1 - shape.burn_in) % shape.rows // length
             self["priority"][:, touched, env] = UNSEEN
 
+    def break_off(self) -> None:
+        """Ends each ring's open episode, whose next observation will never come.
+
+        Its newest row then serves only to bootstrap the step before it, as after a truncation.
+        """
+        for env, written in enumerate(self["written"].tolist()):
+            row = (written - 1) % self.shape.rows
+            self["playing"][:, row, env] &= self["terminal"][:, row, env]
+
     def learnable(self, agent: int) -> np.ndarray:
-        """[sequence]: whether it has a usable step."""
+        """Returns whether each of the agent's sequences has a usable step, [sequence]."""
         shape = self.shape
         played = np.roll(self["playing"][agent], -shape.burn_in, 0)
         played = played.reshape(-1, shape.sequence_length, shape.envs)
@@ -125,7 +137,7 @@ class Replay:
         return (played.any(1) & (first_played + 1 < self["written"])).ravel()
 
     def windows(self, agents: np.ndarray, sequences: np.ndarray) -> Windows:
-        """Row i of the result holds the `sequences[i]` of the agent `agents[i]`."""
+        """Gathers the windows of `sequences` [agent, sequence]. Row i is from `agents[i]`."""
         shape = self.shape
         slots, envs = np.divmod(sequences, shape.envs)
         offsets = np.arange(shape.burn_in + shape.sequence_length + 1)[:, None]
@@ -135,7 +147,7 @@ class Replay:
         fields = {name: self[name][index] for name in _SCALARS}
         state = [self[name][agents[:, None], slots, envs] for name in self._state_names]
 
-        # At the cursor and past it lie older rows, of another trajectory.
+        # Rows at or past the cursor are older, and belong to another trajectory.
         is_stored = positions < self["written"][envs][:, None]
         steps, following = slice(shape.burn_in, -1), slice(shape.burn_in + 1, None)
         usable = (fields["playing"] & is_stored)[:, steps] & is_stored[:, following]
@@ -144,6 +156,6 @@ class Replay:
         return Windows(observations, **fields, state=state, usable=usable, goes_on=goes_on)
 
     def _starts(self, slots: np.ndarray, envs: np.ndarray) -> np.ndarray:
-        """How many rows were written before each slot's; negative for a slot that is empty."""
+        """Returns how many rows were written before each slot's first; negative if it is empty."""
         newest = self["written"][envs] - 1
         return newest - (newest - slots * self.shape.sequence_length) % self.shape.rows

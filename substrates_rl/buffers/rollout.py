@@ -1,7 +1,7 @@
-"""One update's experience, cut into sequences for recurrent training.
+"""A buffer for one update's experience, split into sequences for recurrent training.
 
 The recurrent state is stored only where a sequence starts. It is a list of arrays of any shapes
-and types: the buffer knows nothing about cores.
+and types, so the buffer works with any core.
 """
 
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,7 @@ from substrates_rl.specs import ArraySpec
 
 _FLOAT, _INDEX, _FLAG = np.dtype(np.float32), np.dtype(np.int64), np.dtype(np.bool_)
 _SCALARS = {
-    "playing": _FLAG,  # The agent has a seat in this episode. If not, the step counts for nothing.
+    "playing": _FLAG,  # The agent has a seat in this episode. If not, the step is masked out.
     "first": _FLAG,  # The observation is an episode's first.
     "previous_action": _INDEX,
     "action": _INDEX,
@@ -24,7 +24,7 @@ _SCALARS = {
     "value": _FLOAT,
     "reward": _FLOAT,
     "last": _FLAG,  # The action ended the episode, by termination or by truncation.
-    "bootstrap": _FLOAT,  # Where an episode or the rollout ends: the value of what came next.
+    "bootstrap": _FLOAT,  # Where an episode or the rollout ends: the next observation's value.
     "advantage": _FLOAT,
     "target": _FLOAT,
 }
@@ -43,7 +43,7 @@ def rollout_specs(
     observations: Mapping[str, ArraySpec],
     state: Sequence[ArraySpec],
 ) -> dict[str, ArraySpec]:
-    """Every array of the `RolloutBuffer` with these arguments."""
+    """Returns the spec of every array in a `RolloutBuffer` with these arguments."""
     if min(agents, steps, envs, sequence_length) < 1 or steps % sequence_length:
         raise InputError(
             f"a buffer needs sizes above 0, and a sequence_length that divides steps; it got "
@@ -61,9 +61,22 @@ def rollout_specs(
 
 
 class RolloutBuffer:
-    """`buffer[name]` is [agent, time, env, ...], in memory that workers share.
+    """One rollout of all agents, in shared memory. `buffer[name]` is [agent, time, env, ...].
 
-    `observations` and `state` have one seat's shapes. The fields in `_SCALARS` are always there.
+    Besides the observations, it always has the scalar fields `playing`, `first`, `previous_action`,
+    `action`, `log_prob`, `value`, `reward`, `last`, `bootstrap`, `advantage` and `target`.
+
+    Args:
+        agents: The number of agents.
+        steps: The number of steps of each environment.
+        envs: The number of environments.
+        sequence_length: The number of steps in a training sequence.
+        observations: The spec of each observation, for one seat.
+        state: The spec of each leaf of the recurrent state, for one seat. Leaf i is stored as
+            `buffer["state.i"]`, [agent, steps / sequence_length, env, ...].
+
+    Raises:
+        InputError: If a size is below 1, or `sequence_length` does not divide `steps`.
     """
 
     def __init__(
@@ -86,24 +99,48 @@ class RolloutBuffer:
         return self.memory[name]
 
     def write(self, time: int, envs: slice, fields: Mapping[str, np.ndarray]) -> None:
-        """Stores `fields`, each [agent, env, ...]."""
+        """Stores one step of some environments.
+
+        Args:
+            time: The step's index in the rollout.
+            envs: The environments to write.
+            fields: Arrays by field name, each [agent, env, ...].
+        """
         for name, values in fields.items():
             self.memory[name][:, time, envs] = values
 
     def write_state(self, time: int, envs: slice, state: Sequence[np.ndarray]) -> None:
-        """Takes the state before step `time`, and keeps it if a sequence starts there."""
+        """Stores the recurrent state if a sequence starts at `time`, and otherwise does nothing.
+
+        Args:
+            time: The step's index in the rollout.
+            envs: The environments to write.
+            state: The leaves of the state before that step, each [agent, env, ...].
+        """
         if time % self.sequence_length == 0:
             for name, leaf in zip(self._state_names, state, strict=True):
                 self.memory[name][:, time // self.sequence_length, envs] = leaf
 
     def played_sequences(self) -> np.ndarray:
-        """[agent, sequence]: whether the agent had a seat in any of its steps."""
+        """Finds the sequences in which each agent had a seat for at least one step.
+
+        Returns:
+            bool [agent, sequence]. Sequence `i × envs + env` starts at step `i × sequence_length`.
+        """
         playing = self.memory["playing"]
         by_sequence = playing.reshape(len(playing), -1, self.sequence_length, self.envs)
         return by_sequence.any(2).reshape(len(playing), -1)
 
     def sequences_on(self, device: str | torch.device = "cpu") -> "Sequences":
-        """The rollout as a learner reads it. A GPU gets one copy, and cuts minibatches itself."""
+        """Returns the rollout as tensors from which a learner gathers minibatches.
+
+        Args:
+            device: Where the tensors go. On the CPU they share the buffer's memory. A GPU gets one
+                copy, and minibatches are gathered there.
+
+        Returns:
+            The rollout's sequences, numbered as in `played_sequences`.
+        """
 
         def rows(name: str) -> torch.Tensor:
             """[agent × time × env, ...]. Few torch operations take uint16, hence the view."""
@@ -116,7 +153,10 @@ class RolloutBuffer:
 
 
 class Sequences:
-    """Row i of a result holds the sequences numbered `order[i]` of the agent `agents[i]`."""
+    """Gathers minibatches from a rollout.
+
+    Row i of a result holds the sequences numbered `order[i]` of the agent `agents[i]`.
+    """
 
     def __init__(
         self, buffer: RolloutBuffer, fields: dict[str, torch.Tensor], state: list[torch.Tensor]

@@ -1,4 +1,4 @@
-"""Which of an agent's sequences a gradient step learns from."""
+"""Uniform and prioritised sampling of an agent's sequences from a replay."""
 
 import dataclasses
 from typing import Protocol
@@ -23,8 +23,9 @@ def uniform(
 
 @dataclasses.dataclass(frozen=True)
 class Prioritised:
-    """P ∝ priority ** priority_exponent, and weight ∝ P ** -importance_exponent, with mean 1.
+    """Prioritised sampling, with importance weights.
 
+    P ∝ priority ** priority_exponent, and weight ∝ P ** -importance_exponent, with mean 1.
     An infinite priority, which a new sequence has, counts as the highest finite one.
     """
 

@@ -15,7 +15,7 @@ _ALIGNMENT = 64
 
 
 class SharedArrays:
-    """Zeroed arrays in a file without a name, so that nothing outlives the processes that use it.
+    """Zeroed arrays in an anonymous file, which is freed when its last process exits.
 
     A pickled copy maps the same memory, in a process that has inherited `descriptor`.
     """

@@ -59,7 +59,9 @@ def _add_field_flags(parser: argparse.ArgumentParser) -> None:
                 if table == owners[0]:
                     _add_flag(shared, [name], name, field, f"for {', '.join(owners)}")
                 continue
-            is_vague = name in Config.model_fields or table == "co_players" or name == "capacity"
+            is_vague = (
+                name in Config.model_fields or table == "co_players" or name in ("capacity", "save")
+            )
             _add_flag(group, [f"{table}_{name}" if is_vague else name, path], path, field)
 
 

@@ -3,6 +3,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+from substrates_rl._util.wording import counted
 from substrates_rl.errors import InputError, unknown_name
 
 
@@ -34,7 +35,7 @@ def _substrates() -> list[dict[str, Any]]:
     return [
         {
             "name": substrate.name,
-            "description": f"{len(roles)} players, {len(substrate.action_set)} actions"
+            "description": f"{counted(len(roles), 'player')}, {len(substrate.action_set)} actions"
             + (f", roles: {', '.join(dict.fromkeys(roles))}" if len(set(roles)) > 1 else ""),
             "players": len(roles),
             "default_roles": roles,

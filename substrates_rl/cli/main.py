@@ -1,6 +1,7 @@
 """Picks the command, and turns errors into one message and an exit status."""
 
 import argparse
+import difflib
 import importlib
 import re
 import sys
@@ -9,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from substrates_rl._util.shadowing import refuse_shadows
+from substrates_rl._util.wording import shown
 from substrates_rl.errors import InputError, RunError, describe_os_error, is_bad_input, unknown_name
 
 _COMMANDS = {
@@ -29,8 +31,18 @@ _COMMANDS = {
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         if stray := re.match(r"unrecognized arguments:.*?(?<!\S)(--[^\s=]+)", message):
-            raise unknown_name("flag", stray[1], self._option_string_actions)
+            raise self._unknown_flag(stray[1])
         raise InputError(f"{message}. See `{self.prog} --help`.")
+
+    def _unknown_flag(self, flag: str) -> InputError:
+        """Offers a flag that is spelt almost the same, or else one that has all its words."""
+        names = [own[2:] for own in self._option_string_actions if own.startswith("--")]
+        typed = flag[2:].lower().replace("_", "-")
+        words = set(typed.split("-"))
+        longer = [own for own in names if words <= set(own.split("-"))]
+        near = difflib.get_close_matches(typed, names, 1, 0.75) or sorted(longer, key=len)
+        offer = f"; did you mean '--{near[0]}'?" if near else f". See `{self.prog} --help`."
+        return InputError(f"unknown flag {flag!r}{offer}")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -46,7 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
     except (RunError, OSError) as error:
         cause = describe_os_error(error) if isinstance(error, OSError) else error
-        print(f"error: {cause}", file=sys.stderr)
+        print(f"error: {shown(cause)}", file=sys.stderr)
         return 1
     except ImportError as error:
         if not (error.name or "").startswith("dmlab2d"):
@@ -56,7 +68,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except ValueError as error:
         if not is_bad_input(error):
             raise
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {shown(error)}", file=sys.stderr)
         return 2
     return 0
 
@@ -88,4 +100,4 @@ def _print_overview(argv: list[str]) -> None:
 
 
 def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+    print(f"warning: {shown(message)}", file=sys.stderr)

@@ -3,6 +3,7 @@ import json
 
 from substrates_rl.cli import train
 from substrates_rl.cli.config_flags import read_config, read_values
+from substrates_rl.config.schema import Config
 from substrates_rl.errors import InputError
 
 
@@ -14,9 +15,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     config = read_values(arguments) if arguments.resume else read_config(arguments)
 
+    from substrates_rl.training.oversize import refuse_oversized
     from substrates_rl.training.plan import plan
     from substrates_rl.training.plan_text import describe
 
+    if isinstance(config, Config):
+        refuse_oversized(config)
     planned = plan(config, resume=arguments.resume, trust=arguments.trust)
     print(json.dumps(planned.as_dict(), indent=2) if arguments.json else describe(planned))
     if planned.misfit:

@@ -1,6 +1,7 @@
 import argparse
 from pathlib import Path
 
+from substrates_rl._util.wording import counted
 from substrates_rl.cli.shared_flags import add_scheduler, add_trust
 from substrates_rl.errors import RunError
 
@@ -22,13 +23,14 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.dry_run:
         for trial in result.trials:
             print(f"{trial['number']:5}  {trial['status']:8} {trial['label']}")
-        print(f"{len(result.trials):,} trials, in {result.path}")
+        print(f"{counted(len(result.trials), 'trial')}, in {result.path}")
         return
     print(f"Sweep: {result.path}")
     if arguments.trial is None and len(result.failed) < len(result.trials):
         print(f"Report: {report(result)}")
     if failed := result.failed:
         raise RunError(
-            f"{len(failed)} of {len(result.trials)} trials failed, and the same command tries them "
-            f"again. Trial {failed[0]['number']} ({failed[0]['label']}): {failed[0]['error']}"
+            f"{len(failed)} of {counted(len(result.trials), 'trial')} failed, and the same "
+            f"command tries them again. "
+            f"Trial {failed[0]['number']} ({failed[0]['label']}): {failed[0]['error']}"
         )

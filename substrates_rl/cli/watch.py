@@ -10,6 +10,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--scenario", default="self_play", metavar="NAME|FILE", help="(default: self_play)"
     )
     parser.add_argument("--seat", type=int, metavar="N", help="the focal seat whose view is shown")
+    parser.add_argument(
+        "--allow-privileged",
+        action="store_true",
+        help="accepted as in evaluate; watch labels a privileged run",
+    )
     parser.add_argument("--max-steps", default=500, metavar="N", help="(default: 500)")
 
 

@@ -1,11 +1,11 @@
-"""The allow-list of observations. Whatever is not on it is privileged."""
+"""The allow-list of observations. Any other observation is privileged."""
 
 import difflib
 from collections.abc import Iterable
 
 from substrates_rl.errors import PrivilegedObservationError
 
-# What official scenarios give to focal agents.
+# The observations that official scenarios give to focal agents.
 PERMITTED = (
     "RGB",
     "COLLECTIVE_REWARD",

@@ -1,4 +1,4 @@
-"""The few values that define an adapter. Every checkpoint carries them."""
+"""The settings that define an adapter. Every checkpoint stores them."""
 
 from typing import Any, ClassVar, Literal, Self
 
@@ -10,6 +10,20 @@ from substrates_rl.errors import InputError
 
 
 class AdapterSpec(Settings):
+    """The `[observation]` table: which observations an agent gets, and at what resolution.
+
+    Attributes:
+        sprite_size: The side of one cell in pixels: 1, 2, 4 or 8.
+        rescale: "engine" renders small sprites; "area" renders at size 8 and averages.
+        observe: The observation keys. None selects all that official scenarios permit.
+        allow_privileged: Allows other keys, such as LAYER. A run that uses one gets no official
+            score.
+
+    Raises:
+        PrivilegedObservationError: If `observe` has a privileged key without `allow_privileged`.
+        InputError: If a field is unknown or its value is invalid.
+    """
+
     table: ClassVar[str] = "observation"
 
     sprite_size: Literal[1, 2, 4, 8] = setting(8, "pixels on a side of one cell")
@@ -25,6 +39,7 @@ class AdapterSpec(Settings):
 
     @property
     def privileged(self) -> bool:
+        """Whether `observe` has a key that official scenarios hide from focal agents."""
         return bool(guard.privileged_keys(self.observe or ()))
 
     @pydantic.field_validator("observe", mode="before")

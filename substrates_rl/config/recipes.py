@@ -16,7 +16,7 @@ AUTO = "auto"
 class Recipe(NamedTuple):
     name: str
     description: str
-    suits: list[str]  # Patterns of the substrates for which `auto` takes it.
+    suits: list[str]  # Glob patterns of the substrates for which `auto` selects it.
     values: dict[str, Any]  # As in a config file.
 
 
@@ -32,7 +32,7 @@ def recipes() -> dict[str, Recipe]:
 
 
 def find_recipe(name: str, substrate: Any) -> Recipe:
-    """`auto` takes the last that suits the substrate, as the general ones come first."""
+    """Looks up a recipe. `auto` selects the last match for `substrate`, the most specific one."""
     key, known = _plain(name), recipes()
     if key == AUTO:
         return next(
@@ -48,9 +48,9 @@ def find_recipe(name: str, substrate: Any) -> Recipe:
 
 
 def over_recipe(values: dict[str, Any], default_substrate: str) -> dict[str, Any]:
-    """A config's values, laid over those of the recipe that they name.
+    """Merges a config's values over those of the recipe that they name.
 
-    The name is not kept, so a stored config means the same after the recipes have changed.
+    The recipe's name is dropped, so that later changes to the recipe do not affect a stored config.
     """
     given: dict[str, Any] = {
         key: value.model_dump(exclude_unset=True) if isinstance(value, Settings) else value

@@ -8,7 +8,7 @@ from substrates_rl.plugins.references import RUN_PREFIX
 
 
 def with_files_beside(value: Any, folder: Path, key: str = "") -> Any:
-    """A FILE.py or a run that a file names is looked for beside that file first."""
+    """Resolves each FILE.py or run in `value` against `folder`, if it exists there."""
     if isinstance(value, dict):
         return {key: with_files_beside(item, folder, key) for key, item in value.items()}
     if isinstance(value, list):

@@ -1,4 +1,4 @@
-"""Everything that defines a training run, and its TOML form."""
+"""`Config`, the settings of a training run, and its TOML form."""
 
 import os
 from collections.abc import Mapping
@@ -54,7 +54,7 @@ class RolloutSettings(Settings):
     envs: Count = setting(8, "environments that run side by side", le=4096)
     steps: Count = setting(128, "steps of each environment between updates", le=100_000)
     episode_steps: Count | None = setting(
-        None, "cuts training episodes off; left out, they run whole"
+        None, "truncates training episodes at this many steps; left out, no limit"
     )
 
 
@@ -63,7 +63,7 @@ class CoPlayerSettings(Settings):
 
     seats: tuple[pydantic.NonNegativeInt, ...] = setting((), "seats, from 0, that do not learn")
     policies: Plugins = setting(
-        ("random",), "what they draw from: random, noop, run:FOLDER, a bot, or FILE.py:factory"
+        ("random",), "their policies: random, noop, run:FOLDER, a bot, or FILE.py:factory"
     )
     bots: str | None = setting(None, "the official bots' folder, if not the fetched ones")
 
@@ -77,7 +77,11 @@ class CoPlayerSettings(Settings):
 
 
 class Config(Settings):
-    """Tables may be given as dicts: `Config(substrate="coins", rollout={"envs": 4})`."""
+    """The settings of a training run. It is immutable, and is validated when it is built.
+
+    Tables may be given as dicts: `Config(substrate="coins", rollout={"envs": 4})`.
+    docs/training.md, docs/observations.md and docs/off_policy.md describe the fields.
+    """
 
     substrate: SubstrateName = setting(
         "prisoners_dilemma_in_the_matrix__arena", "what to train on: a name, or FILE.py"
@@ -85,18 +89,18 @@ class Config(Settings):
     recipe: str | None = setting(None, "settings to start from: a recipe's name, or auto")
     roles: tuple[str, ...] | None = setting(None, "each player's role; left out, the default ones")
     algorithm: Literal["ppo", "dqn", "sac", "td3"] = setting("ppo", "the learning rule")
-    seed: Whole = setting(0, "fixes the whole run", ge=0, lt=2**63)
+    seed: Whole = setting(0, "the random seed of the whole run", ge=0, lt=2**63)
     steps: Count | None = setting(
-        None, "agent steps in all; 1M if seconds is left out too", le=10**11
+        None, "total agent steps; 1M if seconds is left out too", le=10**11
     )
-    seconds: float | None = setting(None, "seconds of training in all", gt=0)
+    seconds: float | None = setting(None, "total seconds of training", gt=0)
     workers: Workers = setting("auto", "processes; auto is one for each core")
     device: str = setting("cpu", "where networks learn: cpu, cuda or cuda:N")
     checkpoint_seconds: float = setting(60.0, "seconds between checkpoints", ge=0)
     keep_checkpoints: Count = setting(2, "how many of the newest checkpoints to keep")
     snapshot_steps: Count | None = setting(None, "agent steps between checkpoints that are kept")
     evaluate_steps: Count | None = setting(None, "agent steps between self-play evaluations")
-    evaluate_episodes: Count = setting(4, "in each of those", le=10_000)
+    evaluate_episodes: Count = setting(4, "episodes in each self-play evaluation", le=10_000)
     init_from: Annotated[str, pydantic.BeforeValidator(_as_text)] | None = setting(
         None, "a run, or RUN@STEP, whose weights to start from"
     )
@@ -108,7 +112,7 @@ class Config(Settings):
         "prosocial, event_bonus, inequity_aversion or FILE.py:Class; left out, the substrate's",
     )
     reward_options: Options = setting({}, "keyword arguments for the reward")
-    heads: Plugins = setting((), "mappo or FILE.py:Class: more losses, learned rewards, a critic")
+    heads: Plugins = setting((), "mappo or FILE.py:Class: extra losses, learned rewards, a critic")
     head_options: dict[str, Options] = setting({}, "keyword arguments, under each head's name")
     count_events: bool = setting(True, "count the substrate's events in the metrics")
     out: Path | None = setting(None, "the run's folder; left out, a new one under runs/")
@@ -124,16 +128,47 @@ class Config(Settings):
     co_players: CoPlayerSettings = CoPlayerSettings()
 
     def __init__(self, **values: Any) -> None:
-        """The fields' types are those after reading: "2M" and dicts are taken too."""
+        """Validates the settings.
+
+        Args:
+            **values: Fields by name. Counts may be strings such as "2M", and tables may be dicts.
+                With `recipe`, they override that recipe's values.
+
+        Raises:
+            InputError: If a key is unknown, a value is invalid, or two values conflict.
+        """
         if isinstance(values.get("recipe"), str):
             values = over_recipe(values, Config.model_fields["substrate"].default)
         super().__init__(**values)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Reads a config from a TOML file.
+
+        Args:
+            path: The file. Plug-ins and runs that it names are looked for in its folder first.
+
+        Returns:
+            The validated config.
+
+        Raises:
+            InputError: If the file cannot be read, describes a sweep, or is not a valid config.
+        """
         return cls(**read_config_file(Path(path)))
 
     def replace(self, **changes: Any) -> Any:
+        """Copies the config with some fields changed.
+
+        Args:
+            **changes: New values by field name. A table replaces the whole table, so its omitted
+                keys return to their defaults.
+
+        Returns:
+            The validated copy.
+
+        Raises:
+            InputError: If the copy is invalid, or `changes` names a recipe.
+        """
         if changes.get("recipe"):
             raise InputError(
                 "a recipe cannot replace a config's values; start from it, as in "
@@ -142,35 +177,50 @@ class Config(Settings):
         return super().replace(**changes)
 
     def as_dict(self) -> dict[str, Any]:
-        """Plain data. The folder is left out, so that a stored config can start a new run."""
+        """Converts the config to plain data.
+
+        Returns:
+            JSON-compatible values, without fields that are None and other algorithms' tables.
+            `out` is omitted too, so that a stored config can start a new run.
+        """
         return self.model_dump(
             mode="json", exclude_none=True, exclude={"out", *self.foreign_tables}
         )
 
     def as_toml(self) -> str:
+        """Returns `as_dict()` as TOML text, which `load` can read from a file."""
         return tomli_w.dumps(self.as_dict())
 
     @property
     def learning(self) -> PPOSettings | OffPolicySettings:
-        """The algorithm's own table."""
+        """The selected algorithm's table, such as `ppo`."""
         return getattr(self, self.algorithm)
 
     @property
     def foreign_tables(self) -> list[str]:
+        """The names of the learning tables that the selected algorithm does not use."""
         return [name for name in LEARNING_TABLES if name not in ALGORITHM_TABLES[self.algorithm]]
 
     @property
     def step_budget(self) -> int | None:
+        """The limit on agent steps: `steps`, None if only `seconds` is set, or else 1M."""
         return self.steps or (None if self.seconds else DEFAULT_STEPS)
 
     def share_done(self, line: Mapping[str, Any]) -> float:
-        """Of the budget, by a line of metrics. A run is finished at 1 or more."""
+        """Computes the fraction of the budget that a run has used.
+
+        Args:
+            line: One update's metrics, with `agent_steps` and `seconds`.
+
+        Returns:
+            The larger of the fractions of steps and of seconds. A run is finished at 1 or more.
+        """
         limits = {"agent_steps": self.step_budget, "seconds": self.seconds}
         return max(line[key] / limit for key, limit in limits.items() if limit)
 
     @pydantic.model_validator(mode="after")
     def _fill_n_steps(self) -> Self:
-        """The default depends on the algorithm. It is left unset, so a resume ignores it."""
+        """Fills in the algorithm's default `n_steps`, marked as unset so a resume ignores it."""
         if "n_steps" not in (given := self.replay.model_fields_set):
             n_steps = 1 if self.algorithm == "sac" else ReplaySettings().n_steps
             values = dict(self.replay) | {"n_steps": n_steps}
@@ -213,7 +263,8 @@ class Config(Settings):
         if replay.estimator == "n_step" and replay.n_steps > replay.sequence_length:
             raise InputError(
                 f"replay.n_steps = {replay.n_steps} cannot exceed replay.sequence_length = "
-                f"{replay.sequence_length}, where a target ends. Lower the one or raise the other."
+                f"{replay.sequence_length}, where a target ends. Lower n_steps or raise "
+                "sequence_length."
             )
         return self
 
@@ -242,12 +293,12 @@ _TABLES = Config.tables()
 
 
 def tables_with(key: str) -> list[str]:
-    """Among the tables that depend on the algorithm."""
+    """Returns the names of the learning tables that have a field `key`."""
     return [name for name in LEARNING_TABLES if key in _TABLES[name].model_fields]
 
 
 def own_path(key: str, algorithm: Any) -> str:
-    """`learning_rate` stands for `dqn.learning_rate` under DQN. Other keys are left as they are."""
+    """Expands a short key: `learning_rate` is `dqn.learning_rate` under DQN. Keeps other keys."""
     own, tables = ALGORITHM_TABLES.get(str(algorithm).strip().lower(), ()), tables_with(key)
     return next((f"{name}.{key}" for name in (*own, *tables) if name in tables), key)
 

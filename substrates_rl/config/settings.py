@@ -1,4 +1,4 @@
-"""The base of every table of settings: frozen, strict about keys, and with errors of one line."""
+"""The base class of config tables: frozen, strict about keys, and with one-line errors."""
 
 import contextlib
 from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin
@@ -12,7 +12,7 @@ _SUFFIXES = {"k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9}
 
 
 def parse_count(value: Any) -> Any:
-    """Reads `1e6`, `"2M"` and `"1_000"`, and leaves anything else for pydantic to judge."""
+    """Parses `1e6`, `"2M"` and `"1_000"`, and leaves other values for pydantic to validate."""
     if isinstance(value, bool):
         raise ValueError("should be a whole number")
     if isinstance(value, str) and not value.strip().isdigit():
@@ -63,11 +63,22 @@ class Settings(pydantic.BaseModel):
             raise InputError(f"{key} = {problem['input']!r}: {reason}.") from None
 
     def replace(self, **changes: Any) -> Any:
-        """A copy with some fields changed, and checked anew."""
+        """Copies the settings with some fields changed.
+
+        Args:
+            **changes: New values by field name.
+
+        Returns:
+            The validated copy.
+
+        Raises:
+            InputError: If a key is unknown or a value is invalid.
+        """
         return type(self)(**{**dict(self), **changes})
 
     @classmethod
     def tables(cls) -> dict[str, type["Settings"]]:
+        """Returns the class of each nested table, by field name."""
         kinds = {name: field.annotation for name, field in cls.model_fields.items()}
         return {
             name: kind
@@ -77,6 +88,7 @@ class Settings(pydantic.BaseModel):
 
     @classmethod
     def key_paths(cls) -> list[str]:
+        """Returns the dotted path of every key, including those of nested tables."""
         nested = [path for table in cls.tables().values() for path in table.key_paths()]
         return [*map(cls._path, cls.model_fields), *nested]
 

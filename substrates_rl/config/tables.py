@@ -40,21 +40,31 @@ class PPOSettings(Settings):
     epochs: Count = setting(2, "passes over each rollout", le=1000)
     minibatches: Count = setting(4, "gradient steps in each pass")
     optimiser: Literal["adam", "muon"] = setting(
-        "adam", "muon steps the hidden layers' matrices by Muon, and the rest by Adam"
+        "adam", "muon uses Muon for the hidden layers' matrices, and Adam for the rest"
     )
     learning_rate: float = setting(1e-3, "the optimiser's step size", gt=0)
     gamma: float = setting(0.995, "discount for each step", ge=0, le=1)
     gae_lambda: float = setting(0.8, "GAE's lambda for the advantages", ge=0, le=1)
     value_lambda: float = setting(0.98, "lambda for the value's targets", ge=0, le=1)
-    advantage_damping: float = setting(0.0, "added to the spread that divides advantages", ge=0)
-    clip: float = setting(0.2, "how far a probability ratio may leave 1", gt=0)
+    advantage_damping: float = setting(
+        0.0, "added to the standard deviation that normalises advantages", ge=0
+    )
+    clip: float = setting(0.2, "the probability ratio is clipped to 1 plus or minus this", gt=0)
     entropy_cost: float = setting(0.015, "weight of the entropy bonus", ge=0)
     value_cost: float = setting(0.5, "weight of the value's squared error", ge=0)
     max_grad_norm: float = setting(0.5, "each network's gradient is clipped to this norm", gt=0)
-    scale_rewards: bool = setting(True, "divide rewards by the spread of the discounted return")
-    anneal_steps: Count | None = setting(None, "agent steps over which the next two are reached")
-    final_learning_rate: float | None = setting(None, "left out, it stays as it is", gt=0)
-    final_entropy_cost: float | None = setting(None, "left out, it stays as it is", ge=0)
+    scale_rewards: bool = setting(
+        True, "divide rewards by the standard deviation of the discounted return"
+    )
+    anneal_steps: Count | None = setting(
+        None, "agent steps over which the learning rate and the entropy cost are annealed"
+    )
+    final_learning_rate: float | None = setting(
+        None, "the learning rate after annealing; left out, it is constant", gt=0
+    )
+    final_entropy_cost: float | None = setting(
+        None, "the entropy cost after annealing; left out, it is constant", ge=0
+    )
 
     def after(self, agent_steps: int) -> Self:
         """Returns a copy with the learning rate and the entropy cost annealed to `agent_steps`."""
@@ -79,55 +89,64 @@ class ReplaySettings(Settings):
     table: ClassVar[str] = "replay"
 
     capacity: Count = setting(500_000, "agent steps kept, of all agents together", le=10**10)
+    save: bool = setting(True, "write the replay to the run's folder when training stops")
     warmup_steps: Whole = setting(20_000, "agent steps of random play before learning", ge=0)
     learn_every: Count = setting(64, "one agent's new steps for each of its gradient steps")
     batch_sequences: Count = setting(16, "one agent's sequences in a gradient step", le=65_536)
-    sequence_length: Count = setting(16, "steps learned from in a sequence", le=10_000)
-    burn_in: Whole = setting(4, "steps before them that refresh the stored state", ge=0, le=10_000)
-    estimator: Literal["n_step", "retrace"] = setting("n_step", "how targets are made")
+    sequence_length: Count = setting(16, "steps in a sequence, after the burn-in", le=10_000)
+    burn_in: Whole = setting(
+        4, "steps before a sequence that refresh the stored recurrent state", ge=0, le=10_000
+    )
+    estimator: Literal["n_step", "retrace"] = setting("n_step", "how targets are computed")
     n_steps: Count = setting(5, "rewards in an n-step target, up to sequence_length; 1 for SAC")
     retrace_lambda: float = setting(0.9, "how slowly Retrace's traces decay", ge=0, le=1)
     sampler: Literal["uniform", "prioritised"] = setting("uniform", "how sequences are drawn")
     priority_exponent: float = setting(0.9, "0 draws uniformly, 1 by priority", ge=0, le=1)
-    importance_exponent: float = setting(0.6, "how much of that bias the loss undoes", ge=0, le=1)
+    importance_exponent: float = setting(
+        0.6, "importance-sampling correction: 0 is none, 1 is full", ge=0, le=1
+    )
 
 
 class OffPolicySettings(Settings):
     learning_rate: float = setting(5e-4, "Adam's step size", gt=0)
     gamma: float = setting(0.99, "discount for each step", ge=0, le=1)
     target_rate: float = setting(
-        0.03, "share of the way that the target network moves in a step", gt=0, le=1
+        0.03, "the target network's Polyak averaging rate in each gradient step", gt=0, le=1
     )
     exploration_steps: Count = setting(
-        100_000, "agent steps after the warm-up in which exploration falls"
+        100_000, "agent steps after the warm-up over which exploration is annealed"
     )
     max_grad_norm: float = setting(10.0, "each network's gradient is clipped to this norm", gt=0)
-    scale_rewards: bool = setting(True, "divide rewards by the spread of the discounted return")
+    scale_rewards: bool = setting(
+        True, "divide rewards by the standard deviation of the discounted return"
+    )
 
 
 class DQNSettings(OffPolicySettings):
     table: ClassVar[str] = "dqn"
 
-    final_epsilon: float = setting(0.1, "share of random actions in the end", ge=0, le=1)
+    final_epsilon: float = setting(0.1, "share of random actions after annealing", ge=0, le=1)
 
 
 class ActorCriticSettings(OffPolicySettings):
     actor_learning_rate: float = setting(
-        0.01, "for the actor's one layer, and SAC's temperature", gt=0
+        0.01, "step size for the actor's output layer, and for SAC's temperature", gt=0
     )
 
 
 class SACSettings(ActorCriticSettings):
     table: ClassVar[str] = "sac"
 
-    target_entropy: float = setting(0.7, "in the end, as a share of uniform play's", gt=0, lt=1)
+    target_entropy: float = setting(
+        0.7, "final target entropy, as a fraction of the uniform policy's", gt=0, lt=1
+    )
     initial_temperature: float = setting(0.003, "the entropy's weight before it is tuned", gt=0)
 
 
 class TD3Settings(ActorCriticSettings):
     table: ClassVar[str] = "td3"
 
-    final_epsilon: float = setting(0.05, "share of random actions in the end", ge=0, le=1)
-    policy_delay: Count = setting(2, "gradient steps of the critics for each of the actor")
-    gumbel_temperature: float = setting(1.0, "how soft the actor's relaxed actions are", gt=0)
+    final_epsilon: float = setting(0.05, "share of random actions after annealing", ge=0, le=1)
+    policy_delay: Count = setting(2, "critic updates for each actor update")
+    gumbel_temperature: float = setting(1.0, "temperature of the actor's Gumbel-softmax", gt=0)
     logit_cost: float = setting(0.1, "weight of the logits' squares in the actor's loss", ge=0)

@@ -4,10 +4,11 @@ import functools
 from pathlib import Path
 
 from substrates_rl import plugins
-from substrates_rl.engine.content import content_root
+from substrates_rl.engine.content import content_root, tree_sha256
+from substrates_rl.engine.melting_pot import MeltingPotSubstrate
 from substrates_rl.engine.own_substrate import OwnSubstrate
-from substrates_rl.engine.substrate import Lab2dSubstrate, MeltingPotSubstrate, Substrate
-from substrates_rl.engine.upstream import import_upstream
+from substrates_rl.engine.substrate import Lab2dSubstrate, Substrate
+from substrates_rl.engine.upstream import import_upstream, tree_around
 from substrates_rl.errors import InputError, unknown_name
 from substrates_rl.plugins.identity import source_of
 
@@ -29,7 +30,9 @@ def load_substrate(name: str) -> Substrate:
         raise InputError(f"a substrate is given by its name or as 'FILE.py', not as {name!r}.")
     if plugins.is_reference(name):
         reference = plugins.absolute_reference(plugins.substrate_reference(name))
-        return _load_own(reference, content_root(), tuple(source_of(reference).values()))
+        fork = tree_around(plugins.split_reference(reference)[0])
+        digests = (*source_of(reference).values(), tree_sha256(fork) if fork else "")
+        return _load_own(reference, content_root(), digests)
     key = name.strip().lower()
     if key in LAB2D_PLAYERS:
         return _load_lab2d(key)

@@ -11,12 +11,18 @@ import dmlab2d
 import numpy as np
 from dmlab2d import runfiles_helper
 
-from substrates_rl.errors import InputError, RunError
+from substrates_rl._util.wording import counted
+from substrates_rl.engine.maps import spawn_shortages
+from substrates_rl.errors import InputError, RunError, unknown_name
 from substrates_rl.specs import ArraySpec
 
 FULL_SPRITE_SIZE = 8
 COLLECTIVE_REWARD = "COLLECTIVE_REWARD"
 _PRELUDE = Path(__file__).parent / "lua/prelude.lua"
+
+
+class SpawnError(InputError):
+    """The map has too few spawn points for the players."""
 
 
 class Outcome(enum.IntEnum):
@@ -114,9 +120,10 @@ class EngineLevel(Level):
         self._settings = settings
         self._seats = seats
         self._sprite_size = sprite_size
-        self._controls = sorted(action_set[0])
+        self._controls = sorted({control for action in action_set for control in action})
         self._control_values = np.array(  # [action, control]
-            [[action[control] for control in self._controls] for action in action_set], np.int32
+            [[action.get(control, 0) for control in self._controls] for action in action_set],
+            np.int32,
         )
         self._lab2d: Any = None
         self.rewards = np.zeros(seats)
@@ -124,22 +131,32 @@ class EngineLevel(Level):
     def reset(self, seed: int) -> None:
         # Components keep state from one start to the next, so each episode gets a new engine.
         self._lab2d = None
-        self._lab2d = lab2d = build_lab2d(self._name, self._settings(seed), self._sprite_size, seed)
+        self._episode_settings = settings = self._settings(seed)
+        self._lab2d = lab2d = build_lab2d(self._name, settings, self._sprite_size, seed)
         try:
             lab2d.start(episode=0, seed=0)  # The prelude applies the seed, which needs 63 bits.
         except (ValueError, RuntimeError) as error:
-            if re.search("Insufficient spawn points|group name. 'spawnPoints", str(error)):
-                raise InputError(
-                    f"{self._name} has too few spawn points for these {self._seats} players."
-                ) from error
-            raise _lua_error(f"{self._name} failed in Lua as an episode began", error) from error
+            raise self._failure("as an episode began", error) from error
         self._steps = 0
         self._legend: tuple[list[str], list[str]] | None = None
         self._time_limit = int(lab2d.read_property("prelude.timeLimit"))
         self.rewards = np.zeros(self._seats)
         self._known = set(lab2d.observation_names())
         self._names = self._name_observations()
+        self._is_stock = "prelude.reference" not in settings
+        if (
+            not self._is_stock
+        ):  # The prelude stacks seats by the declared shape, which may be wrong.
+            for key, names in self._names.items():
+                if key != "WORLD.RGB" and self._shape(names[0]) != tuple(
+                    lab2d.observation_spec(names[0])["shape"]
+                ):
+                    self._known.discard(f"prelude.ALL.{key}")
         position = {name: index for index, name in enumerate(lab2d.action_discrete_names())}
+        for control in self._controls:
+            if f"1.{control}" not in position:
+                known = [name.removeprefix("1.") for name in position if name.startswith("1.")]
+                raise unknown_name(f"control in the action_set of {self._name}:", control, known)
         self._engine_actions = np.zeros(len(position), np.int32)
         self._action_slots = np.array(  # [seat, control]
             [[position[f"{seat + 1}.{c}"] for c in self._controls] for seat in range(self._seats)]
@@ -152,7 +169,7 @@ class EngineLevel(Level):
         try:
             status, _ = lab2d.advance()
         except (ValueError, RuntimeError) as error:
-            raise _lua_error(f"{self._name} failed in Lua in step {self._steps}", error) from error
+            raise self._failure(f"in step {self._steps}", error) from error
         self._steps += 1
         self.rewards = lab2d.observation("prelude.ALL.REWARD")
         if status == dmlab2d.RUNNING:
@@ -180,7 +197,7 @@ class EngineLevel(Level):
         for key, names in self._names.items():
             spec = self._lab2d.observation_spec(names[0])
             if np.dtype(spec["dtype"]).kind in "iuf":
-                specs[key] = ArraySpec(tuple(spec["shape"]), np.dtype(spec["dtype"]))
+                specs[key] = ArraySpec(self._shape(names[0]), np.dtype(spec["dtype"]))
         return specs
 
     def events(self) -> list[tuple[str, list[Any]]]:
@@ -200,6 +217,23 @@ class EngineLevel(Level):
         if (name := "prelude.SPRITE_ROLES") not in self._known:
             return {}
         return dict(line.split("\t") for line in self._lab2d.observation(name).decode().split("\n"))
+
+    def _shape(self, name: str) -> tuple[int, ...]:
+        declared = self._lab2d.observation_spec(name)
+        if self._is_stock or np.dtype(declared["dtype"]).kind not in "iuf":
+            return tuple(declared["shape"])
+        return np.shape(self._lab2d.observation(name))
+
+    def _failure(self, when: str, error: Exception) -> Exception:
+        shortages = spawn_shortages(self._episode_settings)
+        is_certain = re.search("Insufficient spawn points|group name. '\\w*[sS]pawn", str(error))
+        if is_certain or (shortages and re.search("spawn|group", str(error), re.I)):
+            return SpawnError(
+                f"{self._name} has too few spawn points for {counted(self._seats, 'player')}"
+                f"{': ' * bool(shortages)}{'; '.join(shortages)}. Add some to the map, or seat "
+                "fewer players with --roles."
+            )
+        return _lua_error(f"{self._name} failed in Lua {when}", error)
 
     def _name_observations(self) -> dict[str, list[str]]:
         """The engine's name for each key at each seat, for the keys that every seat has."""

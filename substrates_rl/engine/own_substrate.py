@@ -1,59 +1,141 @@
 """A substrate from the user's file, which is written like one of Melting Pot's configs."""
 
-import types
+import contextlib
+import functools
+import hashlib
+import os
+import warnings
 from pathlib import Path
 from typing import Any
 
 from substrates_rl import plugins
 from substrates_rl._util import files
-from substrates_rl.engine import upstream
-from substrates_rl.engine.substrate import MeltingPotSubstrate
+from substrates_rl.engine import content, maps, upstream
+from substrates_rl.engine.config_file import ConfigFile
+from substrates_rl.engine.level import COLLECTIVE_REWARD, FULL_SPRITE_SIZE, SpawnError
+from substrates_rl.engine.melting_pot import TreeSubstrate
 from substrates_rl.errors import InputError
+from substrates_rl.plugins.identity import Source
 from substrates_rl.specs import ArraySpec
 
-_FIELDS = ("action_set", "valid_roles", "default_player_roles", "timestep_spec")
 
+class OwnSubstrate(TreeSubstrate):
+    """Its name is the absolute `FILE.py:function`, where the function gives the config.
 
-class OwnSubstrate(MeltingPotSubstrate):
-    """Its name is the absolute `FILE.py:function`, where the function gives the config."""
+    A file inside a Melting Pot source tree, such as a fork, plays that tree's Python and Lua.
+    """
 
-    def __init__(self, name: str, root: Path) -> None:
-        self._file, function = plugins.split_reference(name)
-        module = plugins.import_reference(name, upstream.redirect(root, owner=str(self._file)))
-        with plugins.plugin_errors(name, f"give a config with {', '.join(_FIELDS)}"):
-            config = getattr(module, function)()
-            fields = {field: getattr(config, field) for field in _FIELDS}
-        build = getattr(module, "build", None) or getattr(config, "lab2d_settings_builder", None)
-        if not callable(build):
-            raise InputError(f"{self._file} must define build(roles, config), as Melting Pot's do.")
-
-        def definition(roles: tuple[str, ...], **unused: Any) -> Any:
-            with plugins.plugin_errors(name, f"run build(roles, config) for {len(roles)} players"):
-                built = build(roles=roles, config=config)
-            if not hasattr(built, "keys") or "levelName" not in built:
-                raise InputError(f"build in {self._file} must give a dict with a levelName.")
-            return built
-
-        super().__init__(
-            name, root, types.SimpleNamespace(**fields, lab2d_settings_builder=definition)
+    def __init__(self, name: str, stock: Path) -> None:
+        self._stock, path = stock, plugins.split_reference(name)[0]
+        self._fork = fork = upstream.tree_around(path)
+        root, is_stock = stock, content.is_unmodified(stock)
+        if fork:
+            plugins.add_companions(
+                p for kind in ("py", "lua") for p in fork.glob(f"meltingpot/**/*.{kind}")
+            )
+            root = files.shipped(fork / "meltingpot").parent
+            is_stock = content.tree_sha256(root) == content.TREE_SHA256
+        super().__init__(name, root, is_stock, owner=str(path))
+        self._file = ConfigFile(name, root)
+        self._specs: dict[tuple[str, ...], dict[str, ArraySpec]] = {}
+        self._has_warned = False
+        self.default_roles, self.valid_roles = self._file.roles()
+        settings = self.settings(self.default_roles, 0)
+        self._level_folder = Path(settings["prelude.level"])
+        self.sprite_size = int(settings.get("spriteSize", FULL_SPRITE_SIZE))
+        self.action_set = (
+            tuple(getattr(self._file.config, "action_set", ())) or self._actions_from_engine()
         )
-        self.settings(self.default_roles, 0)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return OwnSubstrate, (self.name, self._root)
+        return OwnSubstrate, (self.name, self._stock)
 
-    def observation_spec(self, key: str) -> ArraySpec:
-        """The engine is asked, since a changed map or view often keeps the old declarations."""
-        return self.observation_specs[key]
+    @functools.cached_property
+    def probe_roles(self) -> tuple[str, ...]:
+        """A small map may not seat the default roles, and the user may never ask for those."""
+        default = self.default_roles
+        candidates = [default[:count] for count in range(len(default), 0, -1)]
+        for roles in (*candidates, *((role,) for role in sorted(self.valid_roles))):
+            with contextlib.suppress(SpawnError):
+                self._specs_with(roles)
+                return roles
+        return default
+
+    @functools.cached_property
+    def published_observations(self) -> frozenset[str]:
+        """Those that the config names, and that the level really has."""
+        config, found = self._file.config, self.observation_specs
+        named = {
+            *getattr(getattr(config, "timestep_spec", None), "observation", ()),
+            *getattr(config, "individual_observation_names", ()),
+            *getattr(config, "global_observation_names", ()),
+        }
+        return frozenset({*(named or found), COLLECTIVE_REWARD} & set(found))
+
+    def check_seating(self, roles: tuple[str, ...] | None) -> None:
+        if roles:
+            self._specs_with(roles)
+
+    def own_observations(self) -> list[str]:
+        """Those that the config names, and those that its Lua adds to Melting Pot's."""
+        unnamed = self.observation_specs.keys() - self.published_observations
+        has_view = {"RGB"} & unnamed
+        for path in self._stock.glob("meltingpot/**/*.*"):
+            if unnamed and path.suffix in (".py", ".lua"):
+                text = path.read_bytes()
+                unnamed = {key for key in unnamed if key.encode() not in text}
+        return sorted({*self.published_observations, *unnamed, *has_view} - {"WORLD.RGB"})
+
+    def observation_spec(self, key: str, roles: tuple[str, ...] | None = None) -> ArraySpec:
+        """Asks the engine, since a changed map or view often keeps the old declarations."""
+        return self._specs_with(roles or self.probe_roles).get(key) or self.observation_specs[key]
+
+    def source(self) -> Source:
+        folder, lua = self._level_folder, hashlib.sha256()
+        if folder.is_relative_to(self.root / "meltingpot"):
+            return super().source() | {"Lua": ""}
+        for path in sorted(folder.rglob("*.lua")):
+            lua.update(f"{os.path.relpath(path, folder)} {files.sha256(path)}\n".encode())
+        return super().source() | {"Lua": lua.hexdigest()}
+
+    def _specs_with(self, roles: tuple[str, ...]) -> dict[str, ArraySpec]:
+        if roles not in self._specs:
+            level = self.level(roles)
+            level.reset(0)
+            self._specs[roles] = level.observation_specs()
+        return self._specs[roles]
+
+    def _definition(self, roles: tuple[str, ...], seed: int) -> tuple[Any, bool]:
+        return self._file.definition(roles, seed), self._file.has_drawn
+
+    def _flattened(self, definition: Any) -> dict[str, str]:
+        path = self._file.path
+        try:
+            settings = super()._flattened(definition)
+        except (AttributeError, ImportError, KeyError, TypeError) as error:
+            raise InputError(
+                f"the builder in {self.root} cannot use the settings from {path}: "
+                f"{type(error).__name__}: {error}"
+            ) from error
+        if missing := maps.missing_prefabs(settings):
+            raise InputError(f"in {path}, {missing[0]}, which is not in `prefabs`. Add it there.")
+        if not self._has_warned and (unknown := maps.unknown_characters(settings)):
+            self._has_warned = True
+            warnings.warn(
+                f"the map in {path} has {', '.join(unknown)}, which no prefab has, so nothing is "
+                "placed there. Add it to charPrefabMap, or replace it.",
+                stacklevel=2,
+            )
+        return settings
 
     def _lua_folder(self, level: Path) -> Path:
-        beside = self._file.parent / level
-        if (own := files.shipped(beside / "init.lua")).is_file():
-            plugins.add_companions(beside.rglob("*.lua"))
-            return own.parent
-        if not (self._root / level / "init.lua").is_file():
+        for home in filter(None, (self._file.path.parent, self._fork)):
+            if (own := files.shipped(home / level / "init.lua")).is_file():
+                plugins.add_companions((home / level).rglob("*.lua"))
+                return own.parent
+        if not (self.root / level / "init.lua").is_file():
             raise InputError(
-                f"levelDirectory and levelName in {self._file} name {level}, but there is no "
-                f"{level}/init.lua beside that file, nor in Melting Pot."
+                f"levelDirectory and levelName in {self._file.path} name {level}, but there is no "
+                f"{level}/init.lua beside that file, nor in {self._fork or 'Melting Pot'}."
             )
-        return self._root / level
+        return self.root / level

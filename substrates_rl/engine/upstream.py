@@ -1,17 +1,16 @@
 """Imports Melting Pot's Python files under a private name.
 
 That skips `meltingpot/__init__.py`, which imports TensorFlow, and leaves the name `meltingpot` to
-a copy that the user has installed. The files also get a private `random`, so what they draw comes
-from our seeds and the user's global stream is left alone.
+a copy that the user has installed. Official substrates and bots also get a private `random`, which
+draws from our seeds and leaves the user's global stream alone.
 """
 
 import contextlib
 import functools
 import hashlib
 import importlib
-import importlib.abc
-import importlib.machinery
 import random
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -19,6 +18,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from substrates_rl._util import files
 from substrates_rl._util.private_packages import private_package
 
 
@@ -46,26 +46,36 @@ def drawing_from(stream: random.Random) -> Iterator[None]:
 
 
 def import_upstream(root: Path, module: str, owner: str = "") -> ModuleType:
-    """What `import meltingpot.<module>` would give, from the source tree at `root`.
+    """Returns what `import meltingpot.<module>` would give, from the source tree at `root`.
 
-    Each `owner` has a copy of its own, so that what it changes reaches no official substrate.
+    Each `owner`, a user's file, has its own copy, so its changes reach no official substrate.
     """
-    return importlib.import_module(f"{_private_package(root, owner)}.{module}")
+    return importlib.import_module(redirect(root, owner)(f"meltingpot.{module}"))
 
 
 @functools.cache
 def redirect(root: Path, owner: str) -> Callable[[str], str]:
     """Renames the imports of a file that is written as if Melting Pot were installed."""
-    return functools.partial(_renamed, _private_package(root, owner))
+    return functools.partial(_renamed, new_copy(root, owner), not owner)
 
 
-@functools.cache
-def _private_package(root: Path, owner: str) -> str:
+def new_copy(root: Path, owner: str) -> str:
+    """Drops the modules that `owner` has imported, and returns the name of its package."""
     name = f"_meltingpot_{hashlib.sha256(bytes(root) + owner.encode()).hexdigest()[:8]}"
-    private_package(name, [root / "meltingpot"], functools.partial(_renamed, name))
+    # Before release 2.2, the Python files lay in meltingpot/python.
+    folders = [root / "meltingpot", root / "meltingpot/python"]
+    package = private_package(name, folders, functools.partial(_renamed, name, not owner))
+    vars(package)["python"] = package
     return name
 
 
-def _renamed(package: str, name: str) -> str:
-    first, dot, rest = name.partition(".")
-    return _RANDOM if name == "random" else package + dot + rest if first == "meltingpot" else name
+def tree_around(file: Path) -> Path | None:
+    """Returns the root of the Melting Pot source tree, such as a fork, that holds `file`."""
+    marker = "meltingpot/lua/modules/api_factory.lua"
+    return next((root for root in file.parents if files.shipped(root / marker).is_file()), None)
+
+
+def _renamed(package: str, has_private_random: bool, name: str) -> str:
+    if name == "random" and has_private_random:
+        return _RANDOM
+    return re.sub(r"^meltingpot(\.python)?(?=\.|$)", package, name)

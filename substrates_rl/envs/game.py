@@ -1,6 +1,7 @@
 """What the three environment APIs share: a scenario whose focal seats the caller plays."""
 
 import collections
+import functools
 import os
 import secrets
 import warnings
@@ -73,7 +74,8 @@ class Game:
         self._arguments = scenario, only_seat, others, dict(options)
         self.reseed(options.pop("seed", None))
         bots, trust = bot_files.bots_folder(options.pop("bots", None)), options.pop("trust", ())
-        spec: AdapterSpec = AdapterSpec().replace(**options)
+        given: dict[str, Any] = dict(options)
+        spec = AdapterSpec(**given)
         agents = None
         if only_seat is not None:
             if isinstance(others, Policy):
@@ -81,7 +83,7 @@ class Game:
             agents = player_source(load_players(others, trust), load_substrate(scenario.substrate))
         self.seats = scenario.focal_seats if only_seat is None else [only_seat]
         self._match = Match(scenario, agents, Backgrounds(bots, trust), open_seats=self.seats)
-        self.adapter = Adapter(self._match.substrate, spec)
+        self.adapter = Adapter(self._match.substrate, spec, scenario.roles)
         self.roles = [scenario.roles[seat] for seat in self.seats]
         self.actions = len(self._match.substrate.action_set)
         self._started: EpisodeBatch | None = None
@@ -159,6 +161,20 @@ class Game:
             raise InputError("there is nothing to render; call reset() first.")
         levels = self._started.episodes[0].levels
         return levels[max(levels)].observe("WORLD.RGB", 0)
+
+    @functools.cached_property
+    def world(self) -> Adapter:
+        """Reads the whole map at the agents' sprite size. It needs the privileged opt-in."""
+        spec = self.adapter.spec.replace(observe=["WORLD.RGB"])
+        return Adapter(self._match.substrate, spec, self._match.scenario.roles)
+
+    def state(self) -> np.ndarray:
+        world = self.world
+        if self._started is None:
+            raise InputError("there is no state yet; call reset() first.")
+        return world.read(
+            self._started.episodes[0].levels[world.engine_sprite_size], "WORLD.RGB", 0
+        )
 
     def close(self) -> None:
         self._started = None

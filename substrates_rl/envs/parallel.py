@@ -1,5 +1,6 @@
 """The PettingZoo face."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
@@ -70,6 +71,22 @@ class ParallelEnv(pettingzoo.ParallelEnv):
             dict.fromkeys(self.possible_agents, outcome is Outcome.TRUNCATED),
             self._infos(),
         )
+
+    @functools.cached_property
+    def state_space(self) -> spaces.Space[Any]:
+        if not self.adapter.spec.allow_privileged:  # Wrappers test for it with `hasattr`.
+            raise AttributeError(
+                "state_space needs allow_privileged=True, since it is the whole map."
+            )
+        return observation_space(self._game.world)["WORLD.RGB"]
+
+    def state(self) -> np.ndarray:
+        """Returns the whole map, [height, width, 3], for a centralised critic.
+
+        Raises:
+            PrivilegedObservationError: Without `allow_privileged=True`.
+        """
+        return self._game.state()
 
     def render(self) -> np.ndarray | None:
         return self._game.render() if self.render_mode else None

@@ -70,6 +70,7 @@ class Environments:
         self.actions = self._actions[:, :-1]
         self.seats = np.zeros((seating.agents, len(envs)), int)
         self.observations = ObservationBatch(spec.adapter, self.seats.shape, spec.as_tiles)
+        self._matches = [spec.match.with_own_policies() if env else spec.match for env in envs]
         self._co_players: dict[int, Players] = {}
         self.episodes: list[Episode] = []
         for column, env in enumerate(envs):
@@ -133,7 +134,9 @@ class Environments:
         self._episodes_started[column] += 1
         beat()
         sizes = [spec.adapter.engine_sprite_size]
-        [episode], _, self._co_players[column] = spec.match.start([seed], sizes, spec.read_events)
+        [episode], _, self._co_players[column] = self._matches[column].start(
+            [seed], sizes, spec.read_events
+        )
         self.actions[column] = 0
         episode.actions, episode.max_steps = self.actions[column], max_steps
         self.episodes.insert(column, episode)

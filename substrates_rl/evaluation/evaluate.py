@@ -96,7 +96,9 @@ def evaluate(
     count = limits.workers
     if count == "auto":
         count = 1 if runner.holds_policy_objects(playable) else usable_cores()
-    batches = episode_batches(playable, limits.episodes, limits.seed)
+    batches = episode_batches(
+        playable, limits.episodes, limits.seed, runner.runs_foreign_code(playable)
+    )
     with (
         play_on_cluster(runner, batches, scheduler)
         if scheduler

@@ -15,7 +15,7 @@ from scenarios.spec import Scenario
 from substrates_rl._util import files
 from substrates_rl._util.text_files import as_csv
 from substrates_rl.engine import content
-from substrates_rl.engine.catalogue import LAB2D_PLAYERS
+from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.errors import InputError
 from substrates_rl.players.background import Backgrounds
 from substrates_rl.players.match import EpisodeRecord
@@ -192,12 +192,14 @@ def provenance(
     scenarios: Sequence[Scenario], backgrounds: Backgrounds, baselines: Baselines | None
 ) -> dict[str, Any]:
     """What a reader needs in order to get the same scores."""
-    used = None
-    if any(scenario.substrate not in LAB2D_PLAYERS for scenario in scenarios):
-        digest = content.tree_sha256(content.content_root())
+    roots = dict.fromkeys(load_substrate(scenario.substrate).root for scenario in scenarios)
+    trees = []
+    for root in filter(None, roots):
+        digest = content.tree_sha256(root)
         unmodified = digest == content.TREE_SHA256
-        name = content.REQUIREMENT if unmodified else str(content.content_root())
-        used = {"name": name, "sha256": digest, "unmodified": unmodified}
+        name = content.REQUIREMENT if unmodified else str(root)
+        trees.append({"name": name, "sha256": digest, "unmodified": unmodified})
+    used = min(trees, key=lambda tree: bool(tree["unmodified"]), default=None)
     packages = ("substrates-rl", "dmlab2d", "torch")
     return {
         "content": used,

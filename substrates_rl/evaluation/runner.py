@@ -14,6 +14,7 @@ from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.players.background import Backgrounds
 from substrates_rl.players.match import EpisodeRecord, Match, episode_seed
 from substrates_rl.players.sources import PlayerSource, PolicyPopulation, player_source
+from substrates_rl.plugins.references import references_in
 from substrates_rl.runtime.cluster import Cluster, Task
 from substrates_rl.runtime.pool import Pool
 
@@ -28,13 +29,20 @@ class Batch(NamedTuple):
     seeds: list[int]
 
 
-def episode_batches(scenarios: Sequence[Scenario], episodes: int, seed: int) -> list[Batch]:
-    """They do not depend on the number of workers, so neither do the scores."""
+def episode_batches(
+    scenarios: Sequence[Scenario], episodes: int, seed: int, in_blocks: bool = False
+) -> list[Batch]:
+    """Splits the episodes into batches that do not depend on the number of workers.
+
+    With `in_blocks`, an episode's place in its batch does not depend on `episodes` either. That
+    matters to a policy which remembers earlier episodes.
+    """
     count = min(episodes, 2 * math.ceil(episodes / (2 * _MOST_SIDE_BY_SIDE)))
+    cuts = range(_MOST_SIDE_BY_SIDE, episodes, _MOST_SIDE_BY_SIDE) if in_blocks else count
     return [
         Batch(scenario, [episode_seed(seed, scenario, episode) for episode in part.tolist()])
         for scenario in scenarios
-        for part in np.array_split(np.arange(episodes), count)
+        for part in np.array_split(np.arange(episodes), cuts)
     ]
 
 
@@ -60,14 +68,17 @@ class EpisodeRunner:
         return isinstance(self._source, PolicyPopulation) or in_background
 
     def runs_foreign_code(self, scenarios: Sequence[Scenario]) -> bool:
-        is_factory = isinstance(self._source, str) and plugins.is_reference(self._source)
-        return is_factory or self.holds_policy_objects(scenarios)
+        named = [self._source, *(scenario.background for scenario in scenarios)]
+        return any(references_in(named)) or self.holds_policy_objects(scenarios)
 
     def match(self, scenario: Scenario) -> Match:
         return Match(scenario, self.focal(scenario.substrate), self.backgrounds)
 
     def play(self, batch: Batch) -> list[EpisodeRecord]:
-        return self.match(batch.scenario).play(batch.seeds)
+        records = self.match(batch.scenario).play(batch.seeds)
+        if isinstance(self._source, str) and plugins.is_reference(self._source):
+            self._sources.clear()  # The next batch gets new policies, in whichever worker it runs.
+        return records
 
 
 class _Worker:

@@ -6,7 +6,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from substrates_rl._util.wording import counted, shown
 from substrates_rl.evaluation.results import Evaluation
+from substrates_rl.players.bot_files import HOW_TO_GET_BOTS
 
 _PUBLISHED = {"random": "random", "acb": "ACB", "vmpo": "V-MPO", "opre": "OPRE"}
 
@@ -19,7 +21,9 @@ def print_evaluation(evaluation: Evaluation) -> None:
     console.print(f"\n{label}{report['population']}, ± is the 95% interval")
     for substrate in dict.fromkeys(score["substrate"] for score in report["scenarios"]):
         scores = [score for score in report["scenarios"] if score["substrate"] == substrate]
-        console.print(f"\n{substrate}, {scores[0]['episodes']} episodes of each scenario")
+        console.print(
+            f"\n{shown(substrate)}, {counted(scores[0]['episodes'], 'episode')} of each scenario"
+        )
         console.print(_returns_table(scores))
         for mean in report["substrates"]:
             if mean["name"] == substrate and mean["scenarios_scored"]:
@@ -58,12 +62,17 @@ def _scores_table(scores: list[dict[str, Any]], mean: dict[str, Any]) -> Table:
 def _print_notes(console: Console, report: dict[str, Any]) -> None:
     by_reason: dict[str, list[str]] = {}
     for skipped in report["skipped"]:
-        by_reason.setdefault(skipped["reason"], []).append(skipped["name"])
+        reason = skipped["reason"]
+        reason = (
+            f"official bots are missing. {HOW_TO_GET_BOTS}" if HOW_TO_GET_BOTS in reason else reason
+        )
+        by_reason.setdefault(reason, []).append(skipped["name"])
     console.print()
     for caveat in report["caveats"]:
         console.print(f"These results are {caveat}.")
     for reason, names in by_reason.items():
-        console.print(f"Not run: {', '.join(names)}: {reason}")
+        which = names[0] if len(names) == 1 else counted(len(names), "scenario")
+        console.print(f"Not run: {which}: {shown(reason)}")
     if report["substrates"] and not report["baselines"]:
         console.print("For normalised scores, run `substrates-rl fetch baselines`.")
     used = [report["content"]["name"]] if report["content"] else []
@@ -87,9 +96,9 @@ def _cell(score: dict[str, Any], key: str, digits: int) -> str:
 def _with_margin(mean: float | None, interval: list[float | None], digits: int) -> str:
     if mean is None:
         return "-"
-    margin = "" if interval[1] is None else f" ± {interval[1] - mean:.{digits}f}"
-    return f"{mean:.{digits}f}{margin}"
+    margin = "" if interval[1] is None else f" ± {interval[1] - mean:z.{digits}f}"
+    return f"{mean:z.{digits}f}{margin}"
 
 
 def _plain(value: float | None) -> str:
-    return "-" if value is None else f"{value:.2f}"
+    return "-" if value is None else f"{value:z.2f}"

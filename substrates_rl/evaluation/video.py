@@ -1,6 +1,10 @@
 """`watch`: films one episode, with the world beside one focal agent's own view."""
 
+import contextlib
+import io
+import itertools
 import os
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,7 +18,7 @@ from substrates_rl.config.observation import AdapterSpec
 from substrates_rl.config.settings import Count, Settings, Whole, setting
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.level import FULL_SPRITE_SIZE
-from substrates_rl.errors import InputError
+from substrates_rl.errors import InputError, RunError
 from substrates_rl.players import bot_files, selection
 from substrates_rl.players.background import Backgrounds
 from substrates_rl.players.episode import Episode
@@ -44,6 +48,7 @@ def watch(
     seed: int = 0,
     bots: str | os.PathLike[str] | None = None,
     trust: Trust = (),
+    allow_privileged: bool = False,
 ) -> Path:
     """Writes a GIF or an MP4 of the episode that `evaluate` plays first with this seed.
 
@@ -65,7 +70,7 @@ def watch(
         )
     adapter = agents.adapter
     if adapter is None or "RGB" not in adapter.keys:
-        adapter = Adapter(match.substrate, AdapterSpec())
+        adapter = Adapter(match.substrate, AdapterSpec(sprite_size=8, observe=("RGB",)))
     title = f"{chosen.name}{' (privileged, unofficial)' * agents.privileged}"
     first_seed = episode_seed(limits.seed, chosen, 0)
     files.make_folder(path.parent)
@@ -79,13 +84,8 @@ def watch(
             episode.step()
             yield painter.paint()
 
-    partial = path.with_name(f".partial-{os.getpid()}{path.suffix.lower()}")
-    try:
-        with files.writing(path):
-            (_write_gif if partial.suffix == ".gif" else _write_mp4)(partial, frames())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    encode = _as_gif if path.suffix.lower() == ".gif" else _as_mp4
+    files.write_atomically(path, encode(frames()))
     return path
 
 
@@ -115,9 +115,9 @@ class _Painter:
         background = np.delete(episode.returns, self._focal)
         lines = [
             f"step {episode.steps}",
-            f"seat {self._seat} return {episode.returns[self._seat]:.1f}",
-            f"focal per capita {episode.returns[self._focal].mean():.1f}",
-            *([f"background per capita {background.mean():.1f}"] if len(background) else []),
+            f"seat {self._seat} return {episode.returns[self._seat]:z.1f}",
+            f"focal per capita {episode.returns[self._focal].mean():z.1f}",
+            *([f"background per capita {background.mean():z.1f}"] if len(background) else []),
             *(["framed players are focal"] if self._has_positions else []),
         ]
         draw = ImageDraw.Draw(frame)
@@ -146,15 +146,58 @@ def _enlarged(pixels: np.ndarray, side: int, at_least: int = 1) -> Image.Image:
     return Image.fromarray(pixels.repeat(scale, 0).repeat(scale, 1))
 
 
-def _write_gif(path: Path, frames: Iterator[Image.Image]) -> None:
+def _as_gif(frames: Iterator[Image.Image]) -> bytes:
     indexed = (frame.quantize(method=Image.Quantize.FASTOCTREE) for frame in frames)
-    duration = 1000 / _FRAMES_PER_SECOND
-    next(indexed).save(path, save_all=True, append_images=indexed, duration=duration, loop=0)
+    contents, duration = io.BytesIO(), 1000 / _FRAMES_PER_SECOND
+    next(indexed).save(
+        contents, "GIF", save_all=True, append_images=indexed, duration=duration, loop=0
+    )
+    return contents.getvalue()
 
 
-def _write_mp4(path: Path, frames: Iterator[Image.Image]) -> None:
-    import imageio.v2 as imageio
+def _as_mp4(frames: Iterator[Image.Image]) -> bytes:
+    """Encodes in memory and checks ffmpeg's status, since imageio's writer ignores a failure."""
+    import imageio_ffmpeg
 
-    with imageio.get_writer(path, fps=_FRAMES_PER_SECOND, macro_block_size=2, quality=8) as writer:
-        for frame in frames:
-            writer.append_data(np.asarray(frame))
+    first = next(frames)
+    with (
+        os.fdopen(files.nameless_file(), "rb") as video,
+        os.fdopen(files.nameless_file(), "rb") as log,
+    ):
+        command = [imageio_ffmpeg.get_ffmpeg_exe(), "-y", "-v", "error", "-f", "rawvideo"]
+        command += [
+            "-s",
+            f"{first.width}x{first.height}",
+            "-pix_fmt",
+            "rgb24",
+            "-r",
+            str(_FRAMES_PER_SECOND),
+            "-i",
+            "-",
+        ]
+        command += [
+            "-c:v",
+            "libx264",
+            "-crf",
+            "10",
+            "-pix_fmt",
+            "yuv420p",
+            "-f",
+            "mp4",
+            f"/dev/fd/{video.fileno()}",
+        ]
+        ffmpeg = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stderr=log, pass_fds=[video.fileno()]
+        )
+        assert ffmpeg.stdin
+        with contextlib.suppress(BrokenPipeError), ffmpeg:
+            for frame in itertools.chain([first], frames):
+                ffmpeg.stdin.write(frame.tobytes())
+        log.seek(0)
+        if (cause := log.read().decode(errors="replace").strip()) or ffmpeg.returncode:
+            cause = cause.partition("\n")[0] or f"exit status {ffmpeg.returncode}"
+            raise RunError(
+                f"ffmpeg could not write the video ({cause}). Try a .gif, or fewer --max-steps."
+            )
+        video.seek(0)
+        return video.read()

@@ -13,7 +13,7 @@ from substrates_rl.networks.step import bind_step
 
 
 class Memory(NamedTuple):
-    """What each seat carries from one step to the next, all [agent, batch, ...]."""
+    """The state that each seat carries between steps, all [agent, batch, ...]."""
 
     state: list[np.ndarray]
     previous_action: np.ndarray
@@ -36,7 +36,10 @@ def fresh_memory(network: Network, agents: int, batch: int) -> Memory:
 
 
 class Actor:
-    """Valid while `weights` [agent, size] stand still and the batch's dictionaries only grow."""
+    """Samples actions for a stack of agents.
+
+    It is valid while `weights` [agent, size] do not change and the tile dictionaries only grow.
+    """
 
     def __init__(
         self,
@@ -45,14 +48,17 @@ class Actor:
         all_equal: bool = False,
         behaviour: Behaviour | None = None,
     ) -> None:
-        """If the rows are `all_equal`, every seat joins one batch, and one row is read."""
+        """With `all_equal`, only the first row of `weights` is read, and all seats form a batch."""
         self._behaviour = behaviour or network.behaviour
         self._stack = 1 if all_equal else len(weights)
         with torch.no_grad():
             self._step = bind_step(network, network.layout.views(weights[: self._stack]))
 
     def act(self, observations: ObservationBatch, memory: Memory, draws: np.ndarray) -> Decision:
-        """`draws` [agent, batch] are uniform in 0..1, so that each seat can have its own stream."""
+        """Chooses each seat's action for one step.
+
+        `draws` [agent, batch] are uniform in 0..1, so each seat can have its own random stream.
+        """
         seats, stacked = draws.shape, (self._stack, draws.size // self._stack)
         arrays = {**observations.frames, VECTOR: observations.vector}
         with torch.inference_mode():

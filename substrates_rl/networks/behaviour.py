@@ -1,4 +1,4 @@
-"""How an agent turns its network's logits into the probabilities of its actions."""
+"""Converts a network's logits to action probabilities: softmax or greedy, with epsilon."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import torch
 
 
 class Behaviour(NamedTuple):
-    greedy: bool = False  # Takes the largest logit, where others draw from their softmax.
+    greedy: bool = False  # Takes the largest logit instead of sampling from the softmax.
     epsilon: float = 0.0  # The share of uniformly random actions.
 
     def log_probs(self, logits: torch.Tensor) -> torch.Tensor:

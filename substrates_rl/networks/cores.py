@@ -14,29 +14,50 @@ State = list[torch.Tensor]  # The leaves of a core's state, each [agent, batch, 
 
 
 class Core(nn.Module):
-    """Built as `Core(inputs, size, **options)`, where `size` is `network.core_size`."""
+    """Base class for recurrent cores, which sit between the MLP and the policy and value heads.
+
+    A core is built as `Core(inputs, size, **options)`. It must be deterministic, keep all its
+    memory in its state, and treat the rows of a batch independently.
+
+    Args:
+        inputs: The width of the input.
+        size: The config's `network.core_size`.
+    """
 
     def __init__(self, inputs: int, size: int) -> None:
         super().__init__()
 
     def initial_state(self) -> Any:
-        """One seat's state as an episode starts: any tree of tensors, with no batch axis."""
+        """Builds one seat's state at the start of an episode.
+
+        Returns:
+            Any tree of tensors, with no batch axis. It must be the same on every call.
+        """
         raise NotImplementedError
 
     def forward(self, x: torch.Tensor, state: Any) -> tuple[torch.Tensor, Any]:
-        """One step: x [batch, inputs] to [batch, any size]. The state's leaves are [batch, ...]."""
+        """Runs one step.
+
+        Args:
+            x: The input, [batch, inputs].
+            state: A tree like `initial_state()`, whose leaves are [batch, ...].
+
+        Returns:
+            The float32 output [batch, feature], of any width, and the next state, with the same
+            structure, shapes and types as `state`.
+        """
         raise NotImplementedError
 
 
 class StackedCore(Core):
-    """Also runs whole sequences for a stack of agents in one call, which is faster."""
+    """A core that can also run whole sequences for a stack of agents in one, faster call."""
 
     def unroll(
         self, weights: Weights, x: torch.Tensor, first: torch.Tensor, state: State, kernels: bool
     ) -> tuple[torch.Tensor, State]:
         """Maps x [agent, time, batch, input] to outputs [agent, time, batch, output].
 
-        The state starts anew before each step where `first` [agent, time, batch] is set.
+        The state is reset before each step where `first` [agent, time, batch] is set.
         `kernels` says whether the compiled CPU kernels may be used.
         """
         raise NotImplementedError
@@ -108,7 +129,7 @@ CORES: dict[str, type[StackedCore]] = {"lstm": LSTM, "gru": GRU, "none": NoCore}
 
 
 def _project_inputs(weights: Weights, x: torch.Tensor, kernels: bool) -> torch.Tensor:
-    """The inputs' share of the gates, for all steps in one product."""
+    """Computes the input term of the gates, for all steps in one matrix product."""
     linear = affine if kernels else affine_reference
     gates = linear(x.flatten(1, 2), weights["input.weight"], weights["input.bias"])
     return gates.view(*x.shape[:3], -1)

@@ -1,4 +1,4 @@
-"""Runs any core that keeps the contract, step by step and agent by agent."""
+"""Runs any core that satisfies the contract, one step and one agent at a time."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ def initial_leaves(core: Any) -> State:
 
 
 def output_size(name: str, core: nn.Module, inputs: int) -> int:
-    """Runs `core` once, which also checks it against the contract."""
+    """Returns the core's output width. Runs it once, and checks it against the contract."""
     with plugins.plugin_errors(name, "give initial_state(), a tree of tensors"):
         start = core.eval().initial_state()  # type: ignore[operator]
         leaves = [leaf.expand(2, *leaf.shape).clone() for leaf in initial_leaves(core)]
@@ -46,7 +46,7 @@ def output_size(name: str, core: nn.Module, inputs: int) -> int:
 def unroll(
     core: nn.Module, weights: Weights, x: torch.Tensor, first: torch.Tensor, state: State
 ) -> tuple[torch.Tensor, State]:
-    """As `StackedCore.unroll`."""
+    """Runs `core` over sequences, with the same shapes and resets as `StackedCore.unroll`."""
     results = [
         call_with(core, own, _unroll_one, x[agent], first[agent], [leaf[agent] for leaf in state])
         for agent, own in enumerate(split_agents(weights) or [{}] * len(x))

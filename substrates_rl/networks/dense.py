@@ -6,7 +6,7 @@ from torch import nn
 
 class Dense(nn.Module):
     def __init__(self, inputs: int, outputs: int, gain: float = 1.0, gates: int = 1) -> None:
-        """Each of the `gates` blocks of `outputs` columns is orthogonal by itself."""
+        """Initialises each of the `gates` blocks of `outputs` columns as an orthogonal matrix."""
         super().__init__()
         blocks = [nn.init.orthogonal_(torch.empty(outputs, inputs), gain) for _ in range(gates)]
         self.weight = nn.Parameter(torch.cat(blocks).T.contiguous())

@@ -12,7 +12,14 @@ from substrates_rl.errors import InputError
 
 
 def views_of(adapter: Adapter) -> dict[str, View]:
-    """What an encoder is built from, for each observation that is a grid."""
+    """Describes an adapter's grid observations, for building encoders.
+
+    Args:
+        adapter: The adapter whose observations the encoders will read.
+
+    Returns:
+        A `View` for each observation that is a grid, such as RGB or LAYER, by key.
+    """
     views = {}
     for key, size in adapter.cell_sizes.items():
         height, width, channels = adapter.specs[key].shape
@@ -22,7 +29,7 @@ def views_of(adapter: Adapter) -> dict[str, View]:
 
 
 def chosen_name(name: str | None, adapter: Adapter) -> str | None:
-    """The encoder for a config's choice; None where there is no grid to encode."""
+    """Resolves a config's encoder name, or its default. Returns None if no grid is observed."""
     has_pixels = any(key in PIXEL_KEYS for key in adapter.keys)
     if name is None:
         if has_pixels:
@@ -42,7 +49,11 @@ def chosen_name(name: str | None, adapter: Adapter) -> str | None:
 def build_encoder(
     settings: NetworkSettings, key: str, views: dict[str, View]
 ) -> tuple[nn.Module, int]:
-    """An encoder and its width. The named one reads pixels; other grids get the one that fits."""
+    """Builds the encoder for the observation `key`, and returns it with its output width.
+
+    The config's encoder reads pixels, or LAYER if that is the only grid. A grid that it does not
+    read gets the default encoder for its kind.
+    """
     view, name, options = views[key], settings.encoder, settings.encoder_options
     if key == LAYER and len(views) > 1:
         name, options = "layers", {}

@@ -19,7 +19,10 @@ class _Caller(nn.Module):
 
 
 def call_with(module: nn.Module, weights: Weights, function: Callable[..., Any], *args: Any) -> Any:
-    """`function(module, *args)`, where torch's own `functional_call` could only call `forward`."""
+    """Calls `function(module, *args)` with `weights` in place of the module's own.
+
+    `torch.func.functional_call` alone can only call `forward`.
+    """
     named = {f"module.{name}": weight for name, weight in weights.items()}
     return torch.func.functional_call(_Caller(module), named, (function, *args))
 

@@ -16,8 +16,8 @@ from substrates_rl.networks.heads import HEADS, Head, Sizes, Steps
 from substrates_rl.specs import ArraySpec
 
 METHODS = ("loss", "reward", "value")
-SEEN = "seen."  # Before the name of an observation that is kept for heads.
-_MOST_NUMBERS = 1024  # In one seat's observation, which every agent's every step stores.
+SEEN = "seen."  # The prefix of the rollout fields that hold observations for heads.
+_MOST_NUMBERS = 1024  # Limits one seat's observation, as it is stored for each agent and step.
 Fields = Mapping[str, torch.Tensor]  # Each [agent, time, batch, ...].
 
 
@@ -32,7 +32,7 @@ class HeadStack(nn.ModuleDict):
     def __init__(self, choice: HeadChoice | None, features: int, actions: int) -> None:
         super().__init__()
         self.names: dict[str, str] = {}
-        self.specs: dict[str, ArraySpec] = {}  # What a rollout must keep for them.
+        self.specs: dict[str, ArraySpec] = {}  # The rollout fields that the heads need.
         if not choice:
             return
         sizes = Sizes(features, actions, choice.seats, choice.observations)
@@ -70,7 +70,7 @@ class HeadStack(nn.ModuleDict):
         return sorted({key for head in self.values() for key in plugins.observed_by(head)})
 
     def call(self, method: str, weights: Weights, fields: Fields) -> dict[str, torch.Tensor]:
-        """The results [agent, time, batch] of the heads that define `method`."""
+        """Calls `method` on each head that defines it. Each result is [agent, time, batch]."""
         results = {}
         for short in self.defining(method):
             rows = split_agents(under(weights, f"heads.{short}")) or [{}] * len(fields["last"])
@@ -80,7 +80,7 @@ class HeadStack(nn.ModuleDict):
         return results
 
     def try_out(self, weights: Weights) -> None:
-        """Checks them against the contract."""
+        """Runs each head on zeros, to check it against the contract."""
         specs = {**self.specs, "last": ArraySpec((), np.dtype(bool))}
         fields = {
             n: torch.from_numpy(np.zeros((1, 3, 2, *s.shape), s.dtype)) for n, s in specs.items()

@@ -1,6 +1,6 @@
 """Heads: modules beside the policy that add a loss, a learned reward, or a critic.
 
-They read the policy's core, and nothing of theirs is ever an input of the policy.
+They read the core's outputs. Their own inputs and outputs are never fed to the policy.
 """
 
 import dataclasses
@@ -19,42 +19,73 @@ _POSES = ("POSITION", "ORIENTATION")
 
 @dataclasses.dataclass(frozen=True)
 class Sizes:
-    features: int  # Of the core's output.
+    """The dimensions that a head is built from.
+
+    Attributes:
+        features: The width of the core's output.
+        actions: The number of discrete actions.
+        seats: The number of seats in an episode.
+        observations: One seat's shape for every available observation key.
+    """
+
+    features: int
     actions: int
     seats: int
-    observations: Mapping[str, tuple[int, ...]]  # One seat's, of every key that there is.
+    observations: Mapping[str, tuple[int, ...]]
 
 
 @dataclasses.dataclass(frozen=True)
 class Steps:
-    """One agent's steps, each [time, batch, ...]. Along a seat axis, its own seat comes first."""
+    """One agent's steps, as a head's input. Along a seat axis, the agent's own seat is first.
 
-    features: torch.Tensor  # The core's outputs.
-    logits: torch.Tensor  # [..., action]
-    actions: torch.Tensor  # [..., seat]
-    last: torch.Tensor  # The step ended its episode.
-    others_features: torch.Tensor  # The mean of the other learning players' core outputs.
-    observations: Mapping[str, torch.Tensor]  # Those in `Head.observe`, float32 [..., seat, ...].
+    Attributes:
+        features: The core's outputs, [time, batch, feature].
+        logits: The policy's logits, [time, batch, action].
+        actions: Every seat's action, [time, batch, seat].
+        last: Whether the step ended its episode, [time, batch].
+        others_features: The mean of the other learning players' core outputs,
+            [time, batch, feature].
+        observations: The keys in `Head.observe`, before the step, float32 [time, batch, seat, ...].
+    """
+
+    features: torch.Tensor
+    logits: torch.Tensor
+    actions: torch.Tensor
+    last: torch.Tensor
+    others_features: torch.Tensor
+    observations: Mapping[str, torch.Tensor]
 
 
 class Head(nn.Module):
-    """Built as `Head(sizes, **options)`, with weights for each agent. It defines any of:
+    """Base class for heads, which add a loss, a learned reward or a critic to PPO.
 
-    - `loss(steps)`, which is added to PPO's;
+    A head is built as `Head(sizes, **options)`, and each agent has its own weights. It defines one
+    or more of these methods, each of which takes `Steps` and returns a tensor [time, batch]:
+
+    - `loss(steps)`, which is added to PPO's loss;
     - `reward(steps)`, which is added to the training reward;
-    - `value(steps)`, which takes the place of the network's own critic.
+    - `value(steps)`, which replaces the network's own critic.
 
-    Each gives [time, batch].
+    Args:
+        sizes: The dimensions of the head's inputs.
+
+    Attributes:
+        observe: The observation keys to put in `Steps.observations`. Privileged keys are allowed,
+            and are recorded with the run.
     """
 
-    observe: Sequence[str] = ()  # Privileged keys are allowed, and are recorded.
+    observe: Sequence[str] = ()
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
 
 
 class CentralisedCritic(Head):
-    """MAPPO's critic: it sees every player's pose and counts, and the others' memories."""
+    """MAPPO's centralised critic.
+
+    It reads the agent's core output, the mean of the other agents' core outputs and, by default,
+    every player's position, orientation and permitted observations other than RGB.
+    """
 
     def __init__(
         self, sizes: Sizes, observe: Sequence[str] | None = None, width: int = 128

@@ -13,7 +13,7 @@ _ALIGNMENT = 16  # Floats in a cache line.
 
 class Layout:
     def __init__(self, module: nn.Module) -> None:
-        # Float buffers, such as a random projection, are an agent's own too, but do not train.
+        # Float buffers, such as a random projection, are stored per agent too, but do not train.
         tensors = dict(module.named_parameters())
         self.trainable = [name for name, tensor in tensors.items() if tensor.requires_grad]
         saved = module.state_dict()
@@ -33,7 +33,7 @@ class Layout:
         self.bounds = np.array([*(span.start for span in self._spans.values()), self.size])
 
     def views(self, flat: torch.Tensor) -> dict[str, torch.Tensor]:
-        """Named views [..., *shape] of `flat` [..., size]."""
+        """Returns named views [..., *shape] of `flat` [..., size]."""
         return {
             name: flat[..., span].view((*flat.shape[:-1], *self.shapes[name]))
             for name, span in self._spans.items()

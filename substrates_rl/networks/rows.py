@@ -1,8 +1,9 @@
-"""Which row of the matrix of weights belongs to whom.
+"""Assigns the rows of the weight matrix to agents and networks.
 
-A row is the unit of learning that one worker takes. Every agent has at least one. An agent with a
-large minibatch has several equal ones, each for a shard of it, so that learning can use more cores
-than there are agents. Their number depends on the config alone, and so do the results.
+A row is the unit of learning work that is given to a worker. Every agent has at least one. An agent
+with a large minibatch has several identical rows, one for each shard of it, so that learning can
+use more cores than there are agents. The number of rows depends only on the config, so results do
+not depend on the number of workers.
 """
 
 import dataclasses
@@ -10,7 +11,7 @@ from collections.abc import Sequence
 
 Groups = Sequence[Sequence[int]]  # For each network, its agents or its rows.
 
-_LEAST_STEPS = 256  # In a shard. Below this, adding up gradients would cost much of the gain.
+_LEAST_STEPS = 256  # Per shard. With fewer, summing gradients would cancel much of the speed-up.
 _MOST_ROWS = 64
 
 
@@ -20,14 +21,14 @@ def sharing_groups(sharing: str, roles: Sequence[str]) -> list[list[int]]:
 
 
 def shard_count(agents: int, sequences: int, sequence_length: int) -> int:
-    """For minibatches of so many sequences an agent."""
+    """Returns the number of shards for a minibatch of `sequences` sequences per agent."""
     most = min(sequences * sequence_length // _LEAST_STEPS, _MOST_ROWS // agents)
     return max((count for count in range(1, most + 1) if sequences % count == 0), default=1)
 
 
 @dataclasses.dataclass(frozen=True)
 class Rows:
-    """Row `agent * shards + shard`."""
+    """The layout of the rows: an agent's shard is row `agent * shards + shard`."""
 
     agent_groups: Groups
     shards: int = 1

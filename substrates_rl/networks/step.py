@@ -1,4 +1,4 @@
-"""The network for one step of acting, on numpy arrays [agent, batch, ...]."""
+"""Runs the network for one step of acting, on numpy arrays [agent, batch, ...]."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -15,7 +15,7 @@ from substrates_rl.networks.network import VECTOR, Forward, Inputs, Network, Sta
 _Arrays = Mapping[str, np.ndarray]
 # Logits, values, the new state and the core's outputs.
 _Result = tuple[torch.Tensor, np.ndarray, list[np.ndarray], np.ndarray]
-# From observations, dictionaries, previous actions, `first` and the state.
+# Its arguments are observations, tile dictionaries, previous actions, `first` and the state.
 Step = Callable[[_Arrays, _Arrays, np.ndarray, np.ndarray, list[np.ndarray]], _Result]
 
 

@@ -13,6 +13,7 @@ from substrates_rl.errors import InputError
 BOTS_URL = "https://storage.googleapis.com/dm-meltingpot/meltingpot-assets-2.3.0.tar.gz"
 MODELS = "*/*/saved_model.pb"
 OFFICIAL_MODELS = 177
+HOW_TO_GET_BOTS = "Get them with `substrates-rl fetch bots`, or name them with --bots DIR."
 
 
 def bots_folder(given: Origin = None) -> Path | None:

@@ -16,11 +16,11 @@ from substrates_rl.engine.content import content_root
 from substrates_rl.engine.level import FULL_SPRITE_SIZE
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError, unknown_name
+from substrates_rl.players.bot_files import HOW_TO_GET_BOTS
 from substrates_rl.players.episode import Players, Seat
 from substrates_rl.players.sources import PlayerSource
 
 _MOST_MODELS = 32  # Kept loaded; a run over all scenarios would otherwise hold all 177.
-_HOW_TO_GET = "Get the official bots with `substrates-rl fetch bots`, or name them with --bots DIR."
 
 
 class BotLibrary:
@@ -59,10 +59,12 @@ class BotLibrary:
 
     def _load(self, model: str) -> BotModel:
         if self._folder is None:
-            raise ScenarioError(f"the official bots are missing. {_HOW_TO_GET}")
+            raise ScenarioError(f"the official bots are missing. {HOW_TO_GET_BOTS}")
         folder = files.shipped(self._folder / model)
         if not (folder / MODEL_FILE).is_file():
-            raise ScenarioError(f"the model {model} is missing from {self._folder}. {_HOW_TO_GET}")
+            raise ScenarioError(
+                f"the model {model} is missing from the bots in {self._folder}. {HOW_TO_GET_BOTS}"
+            )
         loaded = BotModel(folder)
         self._hashes[model] = loaded.sha256
         return loaded

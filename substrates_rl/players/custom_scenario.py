@@ -55,6 +55,11 @@ class CustomScenario(Settings):
         given = self.background
         by_role = given if isinstance(given, Mapping) else dict.fromkeys(roles, given)
         for role in by_role:
+            if not isinstance(role, str):
+                raise InputError(
+                    f"background takes a table by role, such as {{{roles[0]!r}: 'noop'}}, and "
+                    f"{role!r} is no role. Seats of one role all draw from the same list."
+                )
             if role not in substrate.valid_roles:
                 raise unknown_name("role under background:", role, substrate.valid_roles)
         background = {role: background_entries(entries) for role, entries in by_role.items()}

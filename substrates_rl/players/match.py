@@ -14,6 +14,7 @@ from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError
 from substrates_rl.players.background import Backgrounds
 from substrates_rl.players.episode import Episode, Players, Seat, Team, all_of
+from substrates_rl.players.policy_team import PolicyTeam
 from substrates_rl.players.sources import PlayerSource
 from substrates_rl.plugins.references import substrate_label
 from substrates_rl.runtime.heartbeat import expecting_beats
@@ -80,6 +81,22 @@ class Match:
     def __reduce__(self) -> tuple[Any, ...]:
         return plugins.reduced(Match, self._arguments, self._arguments[0].background)
 
+    @property
+    def has_policy_objects(self) -> bool:
+        """Such objects may keep state on `self`, so each can play only one episode at a time."""
+        teams = [*self._teams.values(), self._focal and self._focal.team]
+        return any(isinstance(team, PolicyTeam) for team in teams)
+
+    def with_own_policies(self) -> "Match":
+        """Returns a match with copies of the background's Policy objects."""
+        copies: dict[Team, Team] = {
+            t: t.copy() for t in set(self._teams.values()) if isinstance(t, PolicyTeam)
+        }
+        match = object.__new__(Match)
+        teams = {name: copies.get(team, team) for name, team in self._teams.items()}
+        vars(match).update(vars(self), _teams=teams)
+        return match
+
     def start(
         self, seeds: Sequence[int], also_sizes: Collection[int] = (), read_events: bool = True
     ) -> EpisodeBatch:
@@ -104,6 +121,8 @@ class Match:
 
     def play(self, seeds: Sequence[int]) -> list[EpisodeRecord]:
         """Plays the episodes side by side, so that each network is called once a step."""
+        if self.has_policy_objects and len(seeds) > 1:
+            return [record for seed in seeds for record in self.play([seed])]
         episodes, policies, act = self.start(seeds)
         running = episodes
         act()  # Unwatched, since a policy's first step may load or compile its model.

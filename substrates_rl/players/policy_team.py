@@ -1,11 +1,16 @@
 """Teams of blind players, and of Policy objects."""
 
+import contextlib
+import copy
 import itertools
 import operator
+import pickle
 import random
+import warnings
 from collections.abc import Mapping, Sequence
 
 from scenarios.spec import NOOP
+from substrates_rl import plugins
 from substrates_rl._util.global_streams import GlobalStreams
 from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.errors import InputError
@@ -46,10 +51,29 @@ class BlindTeam:
 class PolicyTeam:
     """Policy objects, stepped seat by seat on what `adapter` shows."""
 
-    def __init__(self, policies: Mapping[str, Policy], adapter: Adapter) -> None:
-        self._policies = policies
-        self._adapter = adapter
+    def __init__(
+        self, policies: Mapping[str, Policy], adapter: Adapter, file: str | None = None
+    ) -> None:
+        """`file` is the reference that made the policies, for error messages."""
+        self._policies, self._adapter, self._file = policies, adapter, file
         self.sprite_size = adapter.engine_sprite_size
+
+    def copy(self) -> "PolicyTeam":
+        """Returns a team with its own objects, for an episode that runs beside this team's."""
+        try:
+            return PolicyTeam(copy.deepcopy(self._policies), self._adapter, self._file)
+        except (TypeError, RuntimeError, ValueError, pickle.PickleError) as error:
+            warnings.warn(
+                f"{', '.join(self._policies)} cannot be copied ({error}), so environments share "
+                "it. It must keep all that changes in an episode in its state, and not on self.",
+                stacklevel=2,
+            )
+            return self
+
+    def _errors(self, expected: str) -> contextlib.AbstractContextManager[None]:
+        return (
+            plugins.plugin_errors(self._file, expected) if self._file else contextlib.nullcontext()
+        )
 
     def players(self, seats: Sequence[Seat]) -> Players:
         by_episode = [list(own) for _, own in itertools.groupby(seats, lambda seat: seat.episode)]
@@ -59,7 +83,7 @@ class PolicyTeam:
         """Each episode has its own global random streams, so no other episode can change it."""
         episode, streams = seats[0].episode, GlobalStreams(seats[0].seed)
         actions = len(self._adapter.substrate.action_set)
-        with streams.active():
+        with streams.active(), self._errors("run initial_state()"):
             states = [self._policies[seat.policy].initial_state() for seat in seats]
 
         def act() -> None:
@@ -70,9 +94,10 @@ class PolicyTeam:
                     observation = self._adapter.observe(
                         episode.levels[self.sprite_size], seat.number
                     )
-                    result = self._policies[seat.policy].step(
-                        seat.timestep(observation), states[index]
-                    )
+                    with self._errors("run step(timestep, state)"):
+                        result = self._policies[seat.policy].step(
+                            seat.timestep(observation), states[index]
+                        )
                     who = f"policy {seat.policy!r}"
                     if not isinstance(result, tuple | list) or len(result) != 2:
                         raise InputError(f"{who}: step must return (action, state).")

@@ -1,9 +1,12 @@
 """Turns whatever a user wants to seat (a run, policies, "random") into one shape."""
 
 import dataclasses
+import importlib.util
 import inspect
+import itertools
 import os
-from collections.abc import Collection, Mapping
+import sys
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from scenarios.spec import NOOP, RANDOM
@@ -11,12 +14,17 @@ from substrates_rl import plugins
 from substrates_rl._util.global_streams import GlobalStreams
 from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.config.observation import AdapterSpec
+from substrates_rl.engine import upstream
+from substrates_rl.engine.content import content_root
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError, unknown_name
 from substrates_rl.players.episode import Team
 from substrates_rl.players.policy import Policy
 from substrates_rl.players.policy_team import BlindTeam, PolicyTeam
+from substrates_rl.plugins.importing import Redirect
+from substrates_rl.plugins.objects import has_no_file
 from substrates_rl.plugins.trust import Trust
+from substrates_rl.runs.marks import Marks
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,13 +64,15 @@ def load_players(source: Any, trust: Trust = ()) -> Any:
     return source
 
 
-def player_source(source: Any, substrate: Substrate, prefix: str = "") -> PlayerSource:
+def player_source(
+    source: Any, substrate: Substrate, prefix: str = "", file: str | None = None
+) -> PlayerSource:
     """`source` comes from `load_players`. `prefix` keeps its policies' names apart from others'."""
     if isinstance(source, str) and source in (RANDOM, NOOP):
         everywhere = {role: [source] for role in substrate.valid_roles}
         return PlayerSource(source, everywhere, BlindTeam(len(substrate.action_set)))
     if isinstance(source, str):
-        made = player_source(_call_factory(source, substrate), substrate, prefix)
+        made = player_source(_call_factory(source, substrate), substrate, prefix, source)
         return dataclasses.replace(made, label=source)
     if getattr(source, "substrate", None) not in (None, substrate.name):
         raise InputError(
@@ -70,7 +80,7 @@ def player_source(source: Any, substrate: Substrate, prefix: str = "") -> Player
             f"whose actions and observations are its own. Choose a scenario of {source.substrate}."
         )
     if isinstance(source, PolicyPopulation):
-        return _policy_source(source, substrate, prefix)
+        return _policy_source(source, substrate, prefix, None if has_no_file(file or "") else file)
     return _run_source(source, prefix)
 
 
@@ -101,7 +111,9 @@ def _run_source(population: Any, prefix: str) -> PlayerSource:
     )
 
 
-def _policy_source(source: PolicyPopulation, substrate: Substrate, prefix: str) -> PlayerSource:
+def _policy_source(
+    source: PolicyPopulation, substrate: Substrate, prefix: str, file: str | None
+) -> PlayerSource:
     for name, policy in source.policies.items():
         if not isinstance(policy, Policy) or isinstance(policy, type):
             raise InputError(
@@ -117,16 +129,64 @@ def _policy_source(source: PolicyPopulation, substrate: Substrate, prefix: str) 
         for role in substrate.check_roles([own] if isinstance(own, str) else sorted(own)):
             by_role.setdefault(role, []).append(prefix + name)
     adapter = Adapter(substrate, AdapterSpec(**dict(source.observation or {})))
-    team = PolicyTeam({prefix + name: p for name, p in source.policies.items()}, adapter)
-    return PlayerSource(", ".join(source.policies), by_role, team, adapter, adapter.spec.privileged)
+    team = PolicyTeam({prefix + name: p for name, p in source.policies.items()}, adapter, file)
+    marks = list(_marks_in(source.policies.values()))
+    return PlayerSource(
+        ", ".join(source.policies),
+        by_role,
+        team,
+        adapter,
+        privileged=adapter.spec.privileged or any(own.privileged for own in marks),
+        trained_with_bots=any(own.trained_with_bots for own in marks),
+        privileged_in_training=tuple(
+            sorted({k for own in marks for k in own.privileged_in_training})
+        ),
+    )
+
+
+def _marks_in(values: Iterable[Any], depth: int = 4) -> Iterator[Marks]:
+    """Finds the marks of a run's agents, also inside a user's wrappers around them."""
+    for value in values:
+        if isinstance(value, Marks):
+            yield value
+        elif depth and isinstance(value, Policy):
+            yield from _marks_in(getattr(value, "__dict__", {}).values(), depth - 1)
+        elif depth and isinstance(value, list | tuple | dict):
+            items = value.values() if isinstance(value, dict) else value
+            yield from _marks_in(itertools.islice(items, 1024), depth - 1)
 
 
 def _call_factory(reference: str, substrate: Substrate) -> Any:
-    factory = plugins.load_reference(reference)
-    if isinstance(factory, Policy) and not isinstance(factory, type):
-        return load_players(factory)
-    if not callable(factory):
-        raise InputError(f"{reference} must be a function or a class that makes the policies.")
-    wants_substrate = "substrate" in inspect.signature(factory).parameters
     with GlobalStreams(0).active():  # So that every worker builds the same policies.
-        return load_players(factory(substrate=substrate.name) if wants_substrate else factory())
+        factory = plugins.load_reference(reference, _melting_pot_imports(reference))
+        if (isinstance(factory, Policy) and not isinstance(factory, type)) or isinstance(
+            factory, PolicyPopulation | Mapping
+        ):
+            return load_players(factory)
+        if not callable(factory):
+            raise InputError(f"{reference} must be a function or a class that makes the policies.")
+        signature = inspect.signature(factory)
+        arguments = {"substrate": substrate.name} if "substrate" in signature.parameters else {}
+        try:
+            signature.bind(**arguments)
+        except TypeError as error:
+            raise InputError(
+                f"{reference} must take no arguments, or only one called `substrate` ({error}). "
+                "Give the others defaults, or name a function that calls it."
+            ) from None
+        with plugins.plugin_errors(reference, "make its policies"):
+            return load_players(factory(**arguments))
+
+
+def _melting_pot_imports(reference: str) -> Redirect:
+    """Lets a policy's file import `meltingpot` where no working copy is installed."""
+    path = plugins.split_reference(reference)[0]
+
+    def redirect(name: str) -> str:
+        if name.partition(".")[0] != "meltingpot" or "meltingpot" in sys.modules:
+            return name
+        if all(map(importlib.util.find_spec, ("meltingpot", "tensorflow"))):
+            return name
+        return upstream.redirect(upstream.tree_around(path) or content_root(), str(path))(name)
+
+    return redirect

@@ -3,7 +3,9 @@
 import functools
 import hashlib
 import importlib.util
+import re
 import sys
+import traceback
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import ModuleType
@@ -28,8 +30,8 @@ def loaded_files() -> list[Path]:
     return sorted(path for path in _LOADED if path.is_file())
 
 
-def import_file(path: Path, redirect: Redirect | None = None) -> ModuleType:
-    """Imports the file once for each content of it and of its neighbours.
+def import_file(path: Path, redirect: Redirect | None = None, again: bool = False) -> ModuleType:
+    """Runs the file once for each content of it and of its neighbours, or `again`.
 
     Raises:
         InputError: If running the file raises.
@@ -37,12 +39,13 @@ def import_file(path: Path, redirect: Redirect | None = None) -> ModuleType:
     own = [path, *imported_neighbours(path)]
     _LOADED.update(own)
     hashes = " ".join(files.sha256(files.shipped(file)) for file in own)
-    return _import_once(files.shipped(path), hashes, redirect)
-
-
-@functools.cache
-def _import_once(path: Path, hashes: str, redirect: Redirect | None) -> ModuleType:
     name = f"_user_{hashlib.sha256(bytes(path) + hashes.encode()).hexdigest()[:12]}"
+    if again or name not in sys.modules:
+        _run(files.shipped(path), name, redirect)
+    return sys.modules[name]
+
+
+def _run(path: Path, name: str, redirect: Redirect | None) -> None:
     folder = path.parent
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
@@ -53,13 +56,18 @@ def _import_once(path: Path, hashes: str, redirect: Redirect | None) -> ModuleTy
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    # With this parent, `from . import x` finds a neighbour.
+    module.__spec__, module.__package__ = None, f"{name}_beside"
     vars(module)["__builtins__"] = redirected_builtins(rename)
     try:
         exec(compile(path.read_bytes(), path, "exec"), vars(module))
     except Exception as error:
         del sys.modules[name]
-        raise InputError(f"importing {path} failed: {type(error).__name__}: {error}") from error
-    return module
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
+        line = f" (line {frames[-1].lineno})" if frames else ""
+        cause = re.sub(r"_meltingpot_[0-9a-f]+", "meltingpot", f"{type(error).__name__}: {error}")
+        fix = " Install it, or remove that import." * isinstance(error, ModuleNotFoundError)
+        raise InputError(f"importing {path} failed{line}: {cause.rstrip('.')}.{fix}") from error
 
 
 def _neighbour_name(folder: Path, package: str, redirect: Redirect | None, name: str) -> str:

@@ -59,18 +59,20 @@ def plugin_errors(name: str, expected: str) -> Iterator[None]:
         raise InputError(f"{name} could not {expected}{line}: {cause}") from error
 
 
-def load_reference(reference: str) -> Any:
+def load_reference(reference: str, redirect: Redirect | None = None) -> Any:
     if given := given_objects(reference):
         return given[reference]
-    return getattr(import_reference(reference), short_name(reference))
+    return getattr(import_reference(reference, redirect), short_name(reference))
 
 
-def import_reference(reference: str, redirect: Redirect | None = None) -> ModuleType:
+def import_reference(
+    reference: str, redirect: Redirect | None = None, again: bool = False
+) -> ModuleType:
     """The file's module, which has the name after the colon. `redirect` renames its imports."""
     path, attribute = split_reference(reference)
     if not files.shipped(path).is_file():
         raise InputError(f"there is no file {path}, which {reference!r} names.")
-    module = import_file(path, redirect)
+    module = import_file(path, redirect, again)
     if not hasattr(module, attribute):
         names = [name for name, value in vars(module).items() if callable(value)]
         raise unknown_name(f"name in {path.name}:", attribute, names)

@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -24,14 +24,28 @@ def read_metrics(run: Path) -> list[dict[str, Any]]:
 
 
 def last_metrics(run: Path) -> dict[str, Any] | None:
-    """The newest whole line, without reading the others."""
-    with (
-        contextlib.suppress(FileNotFoundError, IndexError, ValueError),
-        (run / METRICS_FILE).open("rb") as file,
-    ):
-        file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
-        return json.loads(file.read().split(b"\n")[-2])
-    return None
+    """Returns the newest whole line, without reading the others."""
+    return next((line for _, line in lines_from_end(run)), None)
+
+
+def lines_from_end(run: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yields each whole line with the offset at which it ends, newest first."""
+    path = run / METRICS_FILE
+    if not path.exists():
+        return
+    with path.open("rb") as file:
+        start, rest = file.seek(0, os.SEEK_END), b""
+        while start:
+            size = min(start, _TAIL_BYTES)
+            start = file.seek(start - size)
+            pieces = (file.read(size) + rest).splitlines(keepends=True)
+            end = start + sum(map(len, pieces))
+            rest = pieces.pop(0) if start and pieces else b""
+            for text in reversed(pieces):
+                with contextlib.suppress(ValueError):
+                    if text.endswith(b"\n"):
+                        yield end, json.loads(text)
+                end -= len(text)
 
 
 class MetricsLog:
@@ -40,9 +54,9 @@ class MetricsLog:
         from tensorboard.compat.proto import event_pb2
         from tensorboard.summary.writer.record_writer import RecordWriter
 
-        kept = [line for line in read_metrics(run) if line["agent_steps"] <= agent_steps]
-        text = "".join(f"{json.dumps(line)}\n" for line in kept)
-        files.write_atomically(run / METRICS_FILE, text.encode())
+        ends = (end for end, line in lines_from_end(run) if line["agent_steps"] <= agent_steps)
+        with (run / METRICS_FILE).open("ab") as file:
+            file.truncate(next(ends, 0))
         self._lines = _Appender(run / METRICS_FILE)
         self._events = RecordWriter(_Appender(run / f"events.out.tfevents.{time.time():.6f}"))
         self._event = event_pb2.Event

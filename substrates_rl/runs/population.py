@@ -21,6 +21,7 @@ from substrates_rl.networks.network import TRAINING_ONLY, Network
 from substrates_rl.networks.rows import network_of
 from substrates_rl.plugins.trust import Trust, trusted
 from substrates_rl.runs.checkpoint import Checkpoint, load_checkpoint
+from substrates_rl.runs.marks import Marks
 from substrates_rl.runtime.threads import one_thread
 
 
@@ -42,7 +43,7 @@ class Population:
         self.observation = AdapterSpec(**config["observation"])
         self.privileged = checkpoint.privileged or self.observation.privileged
         settings = NetworkSettings(**trusted(config["network"], checkpoint.user_files, trust))
-        adapter = Adapter(load_substrate(self.substrate), self.observation)
+        adapter = Adapter(load_substrate(self.substrate), self.observation, self.seat_roles)
         self.network = Network(adapter, settings, behaviour=learning_rule(config).play)
         playing = {
             name: w for name, w in checkpoint.weights.items() if not name.startswith(TRAINING_ONLY)
@@ -52,8 +53,9 @@ class Population:
     @property
     def policies(self) -> dict[str, "AgentPolicy"]:
         """Each agent as a Policy, for observations made with `self.observation`."""
+        marks = Marks(self.privileged, self.trained_with_bots, self.privileged_in_training)
         rows = zip(self.names, self.weights, strict=True)
-        return {name: AgentPolicy(self.network, weights) for name, weights in rows}
+        return {name: AgentPolicy(self.network, weights, marks) for name, weights in rows}
 
     def __len__(self) -> int:
         return len(self.names)
@@ -96,7 +98,8 @@ class AgentPolicy:
     """One trained agent. Each episode's sampling is seeded from Python's global `random`."""
 
     @one_thread()
-    def __init__(self, network: Network, weights: torch.Tensor) -> None:
+    def __init__(self, network: Network, weights: torch.Tensor, marks: Marks) -> None:
+        self.marks = marks
         self._network = network
         self._weights = weights[None]
         self._observations = ObservationBatch(network.adapter, (1, 1), network.settings.fast_path)
@@ -104,7 +107,7 @@ class AgentPolicy:
 
     @one_thread()
     def __reduce__(self) -> tuple[Any, ...]:
-        return AgentPolicy, (self._network, self._weights[0].clone())
+        return AgentPolicy, (self._network, self._weights[0].clone(), self.marks)
 
     def initial_state(self) -> tuple[Memory, int]:
         return fresh_memory(self._network, 1, 1), random.getrandbits(64)

@@ -1,1 +1,1 @@
-"""Worker processes, their pool and heartbeat, and Dask. Nothing here knows of RL."""
+"""Worker processes, their pool and heartbeat, and Dask. This package has no RL code."""

@@ -1,4 +1,4 @@
-"""Tells glibc when to hand freed memory back to the system."""
+"""Controls when glibc returns freed memory to the operating system."""
 
 import ctypes
 import platform
@@ -7,7 +7,10 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # From malloc.h.
 
 
 def keep_freed_memory() -> None:
-    """Otherwise each minibatch's memory is handed back, only to be faulted in again."""
+    """Makes glibc keep freed memory for reuse.
+
+    By default each minibatch's memory is returned to the system, and then page-faulted in again.
+    """
     if platform.libc_ver()[0] == "glibc":
         set_option = ctypes.CDLL(None).mallopt
         set_option(_MMAP_THRESHOLD, 32 << 20)
@@ -15,6 +18,6 @@ def keep_freed_memory() -> None:
 
 
 def release_freed_memory() -> None:
-    """So that a reading of the process's size counts only what is in use."""
+    """Returns freed memory to the system, so that the process's size counts only memory in use."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

@@ -1,4 +1,4 @@
-"""Tells a hung worker from a slow one: it beats at each step, and its parent listens."""
+"""Distinguishes hung workers from slow ones, by a shared counter that each step increments."""
 
 import contextlib
 import faulthandler
@@ -17,14 +17,14 @@ from substrates_rl.errors import InputError
 
 VARIABLE = "SUBSTRATES_RL_HANG_SECONDS"
 _DEFAULT_SECONDS = 30.0
-_BEATS, _PATIENCE = 0, 1  # A patience of 0 means that no beat is expected.
+_BEATS, _PATIENCE = 0, 1  # Patience is the timeout in seconds; 0 means that no beat is expected.
 _HEADER_BYTES = 16
 
 _own: Any = memoryview(bytearray(_HEADER_BYTES)).cast("d")
 
 
 def hang_seconds() -> float:
-    """How long a worker may go without a step; 0 for as long as it likes."""
+    """Returns how many seconds a worker may go without a step. 0 disables the timeout."""
     text = os.environ.get(VARIABLE, "").strip() or str(_DEFAULT_SECONDS)
     if not re.fullmatch(r"\d{1,9}(\.\d*)?", text):
         raise InputError(f"{VARIABLE} must be a number of seconds, or 0 for never, not {text!r}.")
@@ -37,26 +37,29 @@ def beat() -> None:
 
 @contextlib.contextmanager
 def expecting_beats(allowance: float = 0) -> Iterator[None]:
-    """Marks work that beats. Start-up and loading do not, since shared disks can stall for long."""
+    """Enables the hang timeout, extended by `allowance` seconds, for work that calls `beat`.
+
+    Start-up and loading run without it, because shared disks can stall for a long time.
+    """
     seconds = hang_seconds()
     with _patience(seconds and seconds + allowance), _pausing_for_compiles():
         yield
 
 
 def paused() -> contextlib.AbstractContextManager[None]:
-    """Waiting for another worker is no fault of this one."""
+    """Suspends the hang timeout, as when waiting for another worker."""
     return _patience(0)
 
 
 def attach(descriptor: int) -> None:
-    """Makes this process the worker of the `Heartbeat` with that descriptor."""
+    """Connects this worker process to the parent's `Heartbeat` with that file descriptor."""
     global _own
     _own = memoryview(mmap.mmap(descriptor, _HEADER_BYTES)).cast("d")
     faulthandler.register(signal.SIGUSR2, descriptor, all_threads=False)  # It needs no GIL.
 
 
 class Heartbeat:
-    """The parent's end: a file without a name, which holds the counters and then stack dumps."""
+    """The parent's side of a heartbeat: an anonymous file of counters, followed by stack dumps."""
 
     def __init__(self) -> None:
         self._file = os.fdopen(files.nameless_file(), "r+b", buffering=0)
@@ -73,7 +76,7 @@ class Heartbeat:
         return self._counters[_PATIENCE]
 
     def current_line(self, pid: int) -> str:
-        """The worker's innermost line of Python, if it answers."""
+        """Describes the worker's innermost Python frame, or returns "" if it does not reply."""
         start = self._file.tell()
         os.kill(pid, signal.SIGUSR2)
         for _ in range(20):
@@ -99,7 +102,7 @@ def _patience(seconds: float) -> Iterator[None]:
 
 
 def _pausing_for_compiles() -> contextlib.AbstractContextManager[Any]:
-    """A kernel's first call can take longer than any step."""
+    """Suspends the hang timeout while numba compiles, which can take longer than any step."""
     if not (events := sys.modules.get("numba.core.event")):
         return contextlib.nullcontext()
     return events.install_listener("numba:compiler_lock", _pauses_class(events.Listener)())
@@ -107,7 +110,7 @@ def _pausing_for_compiles() -> contextlib.AbstractContextManager[Any]:
 
 @functools.cache
 def _pauses_class(listener: Any) -> Any:
-    """Made late, because numba is slow to import and many workers need none."""
+    """Defines the listener lazily: numba is slow to import, and many workers never use it."""
 
     class Pauses(listener):
         def __init__(self) -> None:

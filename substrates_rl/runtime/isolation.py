@@ -1,4 +1,4 @@
-"""Calls a function in a fresh process, whose crash, memory and global state are its own."""
+"""Calls a function in a new process, to isolate its crashes, memory and global state."""
 
 import pickle
 import signal
@@ -11,7 +11,7 @@ from substrates_rl.runtime.serve import WorkerContext
 
 class _Caller:
     def __init__(self, context: WorkerContext) -> None:
-        # Unlike a pool's workers it must stop when asked, even while it still imports.
+        # Unlike a pool's workers, it must exit on SIGTERM, even during imports.
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
     def call(self, function: Callable[..., Any] | bytes, *args: Any) -> Any:
@@ -23,5 +23,5 @@ class Isolated(Pool):
         super().__init__(1, _Caller, environment=environment or {})
 
     def __call__(self, function: Callable[..., Any] | bytes, *args: Any) -> Any:
-        """A function that comes pickled is first opened in the other process."""
+        """Calls `function(*args)` in the other process. If it is bytes, it is unpickled there."""
         return self.call("call", function, *args)[0]

@@ -1,4 +1,4 @@
-"""How much memory a run takes."""
+"""Measures a run's memory use."""
 
 import contextlib
 import time
@@ -9,7 +9,10 @@ _SECONDS_BETWEEN_READINGS = 10  # A reading walks page tables, for some millisec
 
 
 def tree_bytes(process: psutil.Process) -> int:
-    """PSS where the system has it, so that pages which the processes share count once."""
+    """Sums the memory of a process and its descendants.
+
+    It uses PSS where available, so that shared pages count once, and RSS elsewhere.
+    """
     total = 0
     with contextlib.suppress(psutil.Error):
         for member in (process, *process.children(recursive=True)):

@@ -26,15 +26,16 @@ from substrates_rl.runtime.watchdog import TICK_SECONDS, Watchdog
 
 _HINTS: dict[int, str] = {
     signal.SIGKILL: " The system may have run out of memory; `substrates-rl plan` estimates it.",
-    signal.SIGABRT: " Its last words are above, on standard error.",
+    signal.SIGABRT: " Its error output is above, on standard error.",
 }
 
 
 class Pool:
-    """Each worker holds `build(context)`, and inherits the descriptors in `shared_files`.
+    """A pool of workers, each of which holds the object `build(context)`.
 
-    With `may_fork`, workers are copies of this process where that is safe. With an `environment`,
-    even a single worker is a fresh process, which has those variables too.
+    Workers inherit the descriptors in `shared_files`. With `may_fork`, they are forked from this
+    process where that is safe. With an `environment`, even a single worker is a new process, and
+    has those additional variables.
     """
 
     def __init__(
@@ -84,7 +85,7 @@ class Pool:
         return self._gather()
 
     def distribute(self, method: str, tasks: Sequence[Any]) -> Iterator[tuple[int, Any]]:
-        """Hands each task to the next idle worker, and yields (task index, result) as they end."""
+        """Sends each task to the next idle worker, and yields (task index, result) as they end."""
         if not self._processes:
             yield from ((index, self.call(method, task)[0]) for index, task in enumerate(tasks))
             return
@@ -100,7 +101,7 @@ class Pool:
                 yield busy.pop(connection), result
 
     def send_signal(self, number: int) -> None:
-        """May be called from another thread."""
+        """Sends a signal to every worker. It may be called from another thread."""
         for process in list(self._processes.values()):
             process.send_signal(number)
 
@@ -144,7 +145,7 @@ class Pool:
         return [connection for connection in self._processes if connection in ready]
 
     def _is_tick_due(self) -> bool:
-        """Other workers' messages may never leave a quiet moment."""
+        """Returns whether the watchdogs are due. With constant messages, `wait` never times out."""
         return time.monotonic() >= self._next_tick
 
     def _send(self, connection: Connection, message: Any) -> None:
@@ -182,7 +183,7 @@ class Pool:
 
 
 def _limit_blocking(connection: Connection, seconds: float) -> None:
-    """A long message to or from a stopped worker would otherwise block for ever."""
+    """Sets send and receive timeouts. A long message to or from a stopped worker would hang."""
     with socket.socket(fileno=os.dup(connection.fileno())) as end:
         end.setblocking(True)
         for option in (socket.SO_SNDTIMEO, socket.SO_RCVTIMEO):

@@ -1,4 +1,4 @@
-"""How many cores, and how much memory, this process may really use."""
+"""Finds the cores and memory available to this process, within its cgroup limits."""
 
 import math
 import os
@@ -16,13 +16,13 @@ def usable_cores() -> int:
 
 
 def usable_memory() -> int:
-    """In bytes, with what this process already holds."""
+    """Returns the available memory in bytes, including what this process already holds."""
     free = psutil.virtual_memory().available + psutil.Process().memory_info().rss
     return min([free, *memory_limits()])
 
 
 def cgroup_limits(mount: Path = _MOUNT, membership: Path = _MEMBERSHIP) -> list[int]:
-    """The CPU quotas, in cores, of this process's control group and of those above it."""
+    """Returns the CPU quotas, in cores, of this process's control group and its ancestors."""
     limits = []
     for folder in _groups("cpu", mount, membership):
         old_style = f"{_read(folder / 'cpu.cfs_quota_us')} {_read(folder / 'cpu.cfs_period_us')}"
@@ -33,7 +33,7 @@ def cgroup_limits(mount: Path = _MOUNT, membership: Path = _MEMBERSHIP) -> list[
 
 
 def memory_limits(mount: Path = _MOUNT, membership: Path = _MEMBERSHIP) -> list[int]:
-    """In bytes, as a scheduler or a container sets them."""
+    """Returns the cgroup memory limits in bytes, as a scheduler or a container sets them."""
     texts = (
         _read(folder / name).strip()
         for folder in _groups("memory", mount, membership)
@@ -43,7 +43,7 @@ def memory_limits(mount: Path = _MOUNT, membership: Path = _MEMBERSHIP) -> list[
 
 
 def share(count: int, workers: int, worker: int) -> range:
-    """The worker's part of `range(count)`. Parts differ by one at most, and may be empty."""
+    """Returns the worker's part of `range(count)`. Sizes differ by at most one, and may be 0."""
     size, larger = divmod(count, workers)
     start = worker * size + min(worker, larger)
     return range(start, start + size + (worker < larger))

@@ -1,4 +1,4 @@
-"""The other end of a `Pool`."""
+"""The worker's side of a `Pool`: builds the worker's object, and serves calls to it."""
 
 import contextlib
 import ctypes
@@ -27,7 +27,7 @@ class Message(enum.Enum):
 
 
 class WorkerContext(NamedTuple):
-    """Where a worker stands in its pool."""
+    """A worker's index, the size of its pool, and the pool's barrier."""
 
     worker: int
     workers: int
@@ -37,7 +37,7 @@ class WorkerContext(NamedTuple):
 def serve(
     connection: Connection, parent: int, build: Callable[[WorkerContext], Any] | None = None
 ) -> None:
-    """Without `build`, it comes pickled in the first message."""
+    """Serves the parent's calls until one fails. If `build` is None, the first message has it."""
 
     def barrier() -> None:
         connection.send((Message.BARRIER, None))
@@ -63,7 +63,11 @@ def serve(
 
 
 def _leave_with(parent: int) -> None:
-    """The kernel's way also ends a worker that is stuck in Lua, where no thread of Python runs."""
+    """Makes this process exit when its parent does.
+
+    A thread polls the parent. On Linux the parent-death signal also kills a worker that is stuck in
+    Lua, where no Python thread runs.
+    """
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, int(signal.SIGKILL))
     threading.Thread(None, _watch_parent, WATCHDOG, [parent], daemon=True).start()

@@ -10,7 +10,7 @@ class Stopwatch:
         self._last = time.perf_counter()
 
     def lap(self, stage: str) -> None:
-        """Charges the time since the last lap to `stage`."""
+        """Adds the time since the last lap to `stage`."""
         now = time.perf_counter()
         self.seconds[stage] += now - self._last
         self._last = now

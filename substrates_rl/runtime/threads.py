@@ -1,7 +1,7 @@
-"""Keeps torch to one thread, as in a worker.
+"""Limits torch to one thread, as in a worker.
 
-Its sums vary with the number of threads. And in a fork of a process that has used several, torch
-waits for ever for threads that were not copied.
+Floating-point sums vary with the number of threads. Also, after a fork of a process that has used
+several threads, torch deadlocks waiting for threads that were not copied.
 """
 
 import contextlib

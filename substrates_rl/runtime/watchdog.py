@@ -1,4 +1,4 @@
-"""A parent's watch over one worker."""
+"""Detects a worker that has exited or hung, from the parent process."""
 
 import warnings
 
@@ -12,18 +12,21 @@ _SHARE_BEFORE_WARNING = 1 / 3
 
 
 class Watchdog:
-    """It counts ticks and not the clock, so a job that is suspended as a whole does not hang."""
+    """Monitors one worker's heartbeat.
+
+    It counts ticks and not wall time, so that suspending a whole job is not mistaken for a hang.
+    """
 
     def __init__(self, worker: int, pid: int, own: heartbeat.Heartbeat) -> None:
         self._worker, self._pid, self._heartbeat = worker, pid, own
         self._beats, self._silence, self._warned = 0.0, 0.0, False
 
     def has_ended(self) -> bool:
-        """Its pipe may not tell: a process that it started can hold that open."""
+        """Returns whether the worker has exited. Its children may still hold its pipe open."""
         return self._status() == psutil.STATUS_ZOMBIE
 
     def tick(self) -> None:
-        """Warns of a worker that has gone quiet, and raises if it stays so."""
+        """Checks for progress. Warns after a third of the timeout without any, and then raises."""
         is_stopped = self._status() == psutil.STATUS_STOPPED
         patience = self._heartbeat.patience or is_stopped * heartbeat.hang_seconds()
         if not patience or self._heartbeat.beats != self._beats:
@@ -34,13 +37,13 @@ class Watchdog:
             raise self.error(self._silence)
         if self._silence >= patience * _SHARE_BEFORE_WARNING and not self._warned:
             self._warned = True
-            text = f"{self._describe(self._silence)}; it is given up after {patience:.0f} s."
+            text = f"{self._describe(self._silence)}; it times out after {patience:.0f} s."
             warnings.warn(text, stacklevel=2)
 
     def error(self, seconds: float) -> RunError:
         return RunError(
-            f"{self._describe(seconds)}, so it hangs. If a step really takes that long, or a "
-            f"debugger is attached, set {heartbeat.VARIABLE} to more seconds, or to 0."
+            f"{self._describe(seconds)}, and appears to hang. If a step really takes that long, "
+            f"or a debugger is attached, set {heartbeat.VARIABLE} to more seconds, or to 0."
         )
 
     def _describe(self, seconds: float) -> str:

@@ -18,6 +18,7 @@ from substrates_rl.plugins.identity import Sources
 from substrates_rl.plugins.trust import Trust, checked_trust
 from substrates_rl.sweeps.grid import SweepSettings, Trial
 from substrates_rl.sweeps.trial import Assignment
+from substrates_rl.training.oversize import refuse_oversized
 from substrates_rl.training.resolve import UNCHECKED_FIELDS, ResolvedConfig, resolve
 
 
@@ -76,6 +77,8 @@ class _Planner:
         key = trial.config.model_dump_json(exclude=UNCHECKED_FIELDS)
         if key not in self._checked:
             config = trial.config if self._check_devices else trial.config.replace(device="cpu")
+            if self._check_devices:
+                refuse_oversized(config)
             resolved = resolve(config, trust=self._trust)
             origin = resolved.origin()
             self.files |= dict.fromkeys(

@@ -1,4 +1,4 @@
-"""`check`: tries a config's plug-ins against their contracts, on the real substrate."""
+"""`check`: tests a config's plug-ins against their contracts, on the real substrate."""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +15,7 @@ from substrates_rl.networks.custom_core import initial_leaves
 from substrates_rl.networks.functional import taken
 from substrates_rl.networks.network import Network
 from substrates_rl.plugins.trust import Trust
+from substrates_rl.training.oversize import refuse_oversized
 from substrates_rl.training.resolve import resolve
 from substrates_rl.training.trainer import Trainer
 
@@ -23,15 +24,30 @@ _BATCH, _STEPS, _SEQUENCE = 3, 16, 8
 
 
 def check(config: Config, trust: Trust = ()) -> list[str]:
-    """Gives what was found to hold, or raises an error that says which plug-in broke what."""
+    """Tests a config's encoder, core, reward and heads, with one short PPO update on the CPU.
+
+    Args:
+        config: The settings to test. PPO is used whatever algorithm they name.
+        trust: The user's files that stored co-players may import.
+
+    Returns:
+        A sentence for each check that passed.
+
+    Raises:
+        InputError: If the config cannot be trained, or a plug-in breaks its contract. The message
+            names the plug-in and the rule.
+        EncoderError: If the encoder does not fit its view, or returns the wrong shape or type.
+        RunError: If the engine fails, or a loss is not finite.
+    """
     small = config.replace(
         workers=1,
         device="cpu",
         rollout={"envs": 2, "steps": _STEPS},
-        algorithm="ppo",  # The contracts are the same under all, and PPO's rollout shows most.
+        algorithm="ppo",  # All algorithms share the contracts, and PPO's rollout tests the most.
         **{table: {} for table in LEARNING_TABLES if table != "ppo"},
         ppo=config.ppo.replace(sequence_length=_SEQUENCE, minibatches=2),
     )
+    refuse_oversized(small)
     resolved = resolve(small, trust=trust)
     network, settings = resolved.network, resolved.config.network
     with torch.random.fork_rng(devices=[]), torch.no_grad():
@@ -42,7 +58,7 @@ def check(config: Config, trust: Trust = ()) -> list[str]:
         _check_core(settings.core, network)
     with Trainer(resolved) as trainer:
         weights = torch.from_numpy(trainer.parameters["weights"])
-        # A fresh policy is so near uniform that any fault would go unseen.
+        # An untrained policy is nearly uniform, which would hide any mismatch.
         network.layout.views(weights)["policy.weight"].mul_(100)
         before = weights[:: resolved.dimensions.rows.shards].clone()
         trainer.update()
@@ -50,12 +66,12 @@ def check(config: Config, trust: Trust = ()) -> list[str]:
     if not gap <= _TOLERANCE:
         raise InputError(
             f"with {settings.encoder} and {settings.core}, recomputed log-probabilities differ "
-            f"from the collected ones by {gap:.2g}; all that a core remembers must be in its state."
+            f"from the collected ones by {gap:.2g}; a core must keep all its memory in its state."
         )
     return [
-        "Shapes and types keep the contracts.",
-        "The encoder and the core are pure: no memory of their own, no randomness, rows apart.",
-        "The core's state starts anew with each episode.",
+        "Shapes and types match the contracts.",
+        "The encoder and the core are pure: no side effects, no randomness, independent rows.",
+        "The core's state is reset at the start of each episode.",
         f"Recomputed log-probabilities equal the collected ones, within {gap:.0e}.",
         "An update runs, with finite losses.",
     ]
@@ -84,14 +100,14 @@ def _check_function(name: str, function: Callable[..., Any], inputs: list[torch.
 
     whole = run()
     if not all(leaf.isfinite().all() for leaf in whole):
-        raise InputError(f"{name} must give finite numbers, and did not.")
+        raise InputError(f"{name} must give finite numbers, but gave NaN or infinity.")
     if not _same(whole, run()):
         raise InputError(
             f"{name} must give the same result for the same input. It must draw no random numbers, "
             "and keep nothing in itself from one call to the next."
         )
     if not _same([leaf[:1] for leaf in whole], run(slice(1))):
-        raise InputError(f"{name} must treat each row of a batch by itself, and mixes them.")
+        raise InputError(f"{name} must treat each row of a batch by itself, but it mixes rows.")
 
 
 def _same(first: list[torch.Tensor], second: list[torch.Tensor]) -> bool:

@@ -1,4 +1,4 @@
-"""Plays a worker's environments for one rollout, and fills their part of the buffer."""
+"""Steps a worker's environments for one rollout, and fills their part of the buffer."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -28,9 +28,9 @@ class CollectorSpec(NamedTuple):
 
 
 class Collected(NamedTuple):
-    tiles: dict[str, np.ndarray]  # What the tile ids of these environments stand for.
+    tiles: dict[str, np.ndarray]  # The tiles that these environments' tile ids index.
     episodes: list[FinishedEpisode]
-    sums: dict[str, np.ndarray]  # Of each kind of reward, [env].
+    sums: dict[str, np.ndarray]  # The sum of each kind of reward, [env].
     seconds: dict[str, float]
 
 
@@ -110,7 +110,10 @@ class Collector:
         return Collected(observations.tiles(), finished, sums, dict(stopwatch.seconds))
 
     def _ending(self, outcomes: np.ndarray) -> dict[str, np.ndarray]:
-        """A replay values an episode's last observation anew each time, so it needs it whole."""
+        """Returns the fields that a replay needs: `terminal`, and truncated episodes' last frames.
+
+        A replay recomputes the bootstrap value whenever it samples, so it needs the observation.
+        """
         if not self._spec.keeps_endings:
             return {}
         seen = self._environments.observations

@@ -1,4 +1,4 @@
-"""Keeps what a run's heads read, and applies their rewards and their critic to a rollout."""
+"""Collects the inputs of a run's heads, and applies their rewards and critic to a rollout."""
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from substrates_rl.networks.network import Network
 
 
 class HeadRunner:
-    """Valid while `weights` [agent, size] stand still."""
+    """Runs the heads for one rollout, during which `weights` [agent, size] must not change."""
 
     def __init__(self, network: Network, weights: torch.Tensor, environments: Environments) -> None:
         self._heads = network.modules.heads
@@ -19,7 +19,7 @@ class HeadRunner:
         self._environments = environments
 
     def situation(self, decision: Decision) -> dict[str, np.ndarray]:
-        """What heads read of the moment before a step, each [agent, env, ...]."""
+        """Returns the heads' inputs from before a step, each [agent, env, ...]."""
         environments = self._environments
         playing = environments.playing[..., None]
         features = decision.features * playing
@@ -37,11 +37,14 @@ class HeadRunner:
         return fields
 
     def actions(self) -> np.ndarray:
-        """Of the step just taken, [agent, env, seat]."""
+        """Returns the actions of the step just taken, [agent, env, seat], own seat first."""
         return self._own_seat_first(self._environments.actions)
 
     def value(self, decision: Decision) -> np.ndarray:
-        """[agent, env], where no step follows. A critic that reads actions gets the last step's."""
+        """Computes bootstrap values [agent, env].
+
+        No step follows, so a critic that reads actions gets those of the last step.
+        """
         if not self._heads.defining("value"):
             return decision.value
         last = np.zeros(decision.value.shape, bool)
@@ -50,7 +53,11 @@ class HeadRunner:
         return value[:, 0]
 
     def finish(self, buffer: RolloutBuffer, envs: slice) -> dict[str, np.ndarray]:
-        """Puts the critic's values and the learned rewards in place. Gives their sums [env]."""
+        """Writes the critic's values to `buffer`, and adds the learned rewards to it.
+
+        Returns:
+            The sum of each head's rewards, [env], by the name of its metric.
+        """
         fields = {name: buffer[name][:, :, envs] for name in (*self._heads.specs, "last")}
         for value in self._call("value", fields).values():
             buffer["value"][:, :, envs] = value
@@ -65,7 +72,7 @@ class HeadRunner:
 
     @torch.inference_mode()
     def _call(self, method: str, fields: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """One environment at a time, so that results do not depend on a worker's share of them."""
+        """Calls the heads on one environment at a time, so results do not depend on the workers."""
         results = [
             self._heads.call(
                 method, self._weights, {n: torch.tensor(x[:, :, [env]]) for n, x in fields.items()}
@@ -79,7 +86,7 @@ class HeadRunner:
         }
 
     def _own_seat_first(self, by_seat: np.ndarray) -> np.ndarray:
-        """[env, seat, ...] -> [agent, env, seat, ...]"""
+        """Maps [env, seat, ...] to [agent, env, seat, ...], with each agent's own seat first."""
         envs, seats = by_seat.shape[:2]
         order = (self._environments.seats[..., None] + np.arange(seats)) % seats
         return by_seat[np.arange(envs)[:, None], order]

@@ -1,18 +1,18 @@
-"""Reads each update's metrics for signs that a run is going nowhere."""
+"""Checks each update's metrics for missing rewards, entropy collapse and diverging values."""
 
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 _STEPS_WITHOUT_REWARD = 50_000
-_COLLAPSED = 0.05  # Of the entropy of uniform play.
+_COLLAPSED = 0.05  # As a fraction of the uniform policy's entropy.
 _UPDATES_COLLAPSED = 3
 _LONGEST_HORIZON = 10_000
-_FRESH_VALUES = 10  # What an untrained critic may say.
+_FRESH_VALUES = 10  # A margin for the values of an untrained critic.
 
 
 class Health:
-    """Each concern is raised once."""
+    """Produces warnings from a run's metrics. Each kind of warning is reported only once."""
 
     def __init__(
         self, actions: int, gamma: float, earlier: Iterable[Mapping[str, Any]] = ()
@@ -31,8 +31,8 @@ class Health:
         if is_late and not self._largest_reward:
             found["reward"] = (
                 f"no reward has been seen in {steps:,} agent steps, so there is nothing to learn "
-                "from yet. Train for longer, try --recipe auto, or add a --reward for the steps "
-                "towards one."
+                "from yet. Train for longer, try --recipe auto, or add a shaping --reward for "
+                "intermediate steps."
             )
         if self._collapsed >= _UPDATES_COLLAPSED:
             found["entropy"] = (

@@ -1,6 +1,8 @@
 """The training loop: from a config to a finished run's folder."""
 
 import contextlib
+import itertools
+import json
 import os
 import shlex
 import warnings
@@ -14,12 +16,13 @@ from substrates_rl._util.signals import deferred_interrupts
 from substrates_rl.config.schema import BOTS_MARK, PRIVILEGED_MARK, Config, as_config
 from substrates_rl.errors import InputError, RunError, TrainingWarning, describe_os_error
 from substrates_rl.plugins.trust import Trust
-from substrates_rl.runs.checkpoint import checkpoint_paths, save_checkpoint
+from substrates_rl.runs.checkpoint import checkpoint_paths, save_checkpoint, write_checkpoint
 from substrates_rl.runs.folder import CONFIG_FILE, Run, lock_folder, refuse_existing_run
-from substrates_rl.runs.metrics_log import MetricsLog, read_metrics
-from substrates_rl.runs.sources import write_sources
+from substrates_rl.runs.metrics_log import MetricsLog, lines_from_end
+from substrates_rl.runs.sources import pinned_path, write_sources
 from substrates_rl.runtime.threads import one_thread
 from substrates_rl.training.health import Health
+from substrates_rl.training.oversize import refuse_oversized
 from substrates_rl.training.plan import check_memory
 from substrates_rl.training.progress import TrainingProgress
 from substrates_rl.training.resolve import resolve
@@ -33,6 +36,7 @@ from substrates_rl.training.resume import (
 from substrates_rl.training.snapshotter import Scorer, Snapshotter
 from substrates_rl.training.trainer import Trainer
 
+_RECALLED = 2000  # Lines of metrics that the health checks of a resumed run start from.
 Callback = Callable[[Mapping[str, Any]], object]
 
 
@@ -67,7 +71,8 @@ def run_training(
         if checkpoint and folder:
             resolved = resolve_resumed(folder, checkpoint, changes, trust)
         else:
-            resolved = resolve(as_config(config), trust=trust)
+            refuse_oversized(config := as_config(config))
+            resolved = resolve(config, trust=trust)
         origin = None if checkpoint else resolved.origin()
         check_memory(resolved)
         stem = plugins.substrate_label(resolved.config.substrate).replace("/", "_")
@@ -81,6 +86,8 @@ def run_training(
             warnings.warn(text, stacklevel=2)
         stack.enter_context(_saying_how_to_go_on(folder))
         trainer = stack.enter_context(Trainer(resolved, checkpoint, origin))
+        if checkpoint:
+            trainer.load_replay(folder)
         if progress:
             callbacks = [
                 stack.enter_context(
@@ -112,18 +119,26 @@ def _run_updates(
 
     with deferred_interrupts() as interrupted:
         resolved = trainer.resolved
-        write_sources(folder, resolved.sources, resolved.co_players.checkpoints.values())
+        for co_player in resolved.co_players.checkpoints.values():
+            if not (pin := pinned_path(folder, co_player.weights_sha256())).exists():
+                write_checkpoint(pin, co_player)
+        write_sources(folder, resolved.sources)
         saved_at = save()  # Before the config, so that any folder with a config can be resumed.
         marks = {
             PRIVILEGED_MARK: config.observation.privileged,
             BOTS_MARK: trainer.trained_with_bots,
         }
+        if content := resolved.sources["substrate"].get("content"):
+            root = json.dumps(str(resolved.network.adapter.substrate.root))
+            marks[f"# Plays the Melting Pot tree {root}, whose sha256 is {content}.\n"] = True
         text = "".join(mark for mark, applies in marks.items() if applies) + config.as_toml()
         files.write_atomically(folder / CONFIG_FILE, text.encode())
+        first_update = trainer.updates
         snapshotter, failure = Snapshotter(trainer, folder, score), None
         with MetricsLog(folder, trainer.agent_steps) as log:
+            recent = [line for _, line in itertools.islice(lines_from_end(folder), _RECALLED)]
             health = Health(
-                trainer.resolved.network.actions, config.learning.gamma, read_metrics(folder)
+                trainer.resolved.network.actions, config.learning.gamma, reversed(recent)
             )
             while not (finished() or failure is not None or interrupted.is_set()):
                 line = trainer.update()
@@ -144,6 +159,8 @@ def _run_updates(
             if trainer.seconds != saved_at:
                 log.sync()
                 save()
+            if trainer.updates > first_update:
+                trainer.save_replay(folder)
     if failure is not None and not isinstance(failure, StopTraining):
         raise failure
     if interrupted.is_set():

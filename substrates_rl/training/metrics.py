@@ -1,4 +1,4 @@
-"""The figures in a line of `metrics.jsonl`. docs/runs.md explains each."""
+"""Computes the metrics in a line of `metrics.jsonl`. docs/runs.md explains each."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -12,7 +12,7 @@ STAGES = ("engine", "adapters", "acting", "learning")
 
 
 def episode_metrics(episodes: Sequence[FinishedEpisode]) -> dict[str, Any]:
-    """Means over the episodes, of the agents that played them."""
+    """Averages metrics over finished episodes, counting only the agents that played in each."""
     played = [episode.returns[~np.isnan(episode.returns)] for episode in episodes]
     by_agent = np.array([episode.returns for episode in episodes]).T
     names = sorted({name for episode in episodes for name in episode.events})
@@ -28,7 +28,7 @@ def episode_metrics(episodes: Sequence[FinishedEpisode]) -> dict[str, Any]:
 
 
 def reward_metrics(sums: Sequence[Mapping[str, np.ndarray]], steps: int) -> dict[str, float]:
-    """From each collector's sums by environment."""
+    """Computes the mean reward per step of each kind, from each collector's sums [env]."""
     return {
         name: float(np.concatenate([own[name] for own in sums]).sum()) / steps for name in sums[0]
     }
@@ -42,7 +42,7 @@ def _mean(values: Iterable[Any]) -> float | None:
 def stage_metrics(
     reports: Sequence[Mapping[str, float]], workers: int, elapsed: float
 ) -> dict[str, float]:
-    """Seconds in each stage, for the average worker. They add up to `elapsed`."""
+    """Computes the mean worker's seconds in each stage. With waiting, they sum to `elapsed`."""
     seconds = {stage: sum(part.get(stage, 0) for part in reports) / workers for stage in STAGES}
     seconds["waiting"] = max(0.0, elapsed - sum(seconds.values()))
     return {f"{stage}_seconds": value for stage, value in seconds.items()}

@@ -1,5 +1,6 @@
 """`plan`: the arithmetic of a resolved, and the memory that it needs, before any work."""
 
+import contextlib
 import dataclasses
 import math
 import warnings
@@ -191,13 +192,12 @@ def _largest(
     """The largest value of `key` below `given` that divides as it must, and fits."""
 
     def valid_up_to(limit: int) -> tuple[int, ResolvedConfig] | None:
-        for value in range(limit, max(0, limit - _NEIGHBOURS), -1):
-            try:
+        values = range(limit, max(0, limit - _NEIGHBOURS), -1)
+        if value := next((own for own in values if _divides(resolved.config, key, own)), None):
+            with contextlib.suppress(InputError):
                 config = Config(**merge(resolved.config.as_dict(), nested({key: value})))
                 dimensions = dimensions_of(config, resolved.seating, resolved.network)
-            except InputError:
-                continue
-            return value, dataclasses.replace(resolved, config=config, dimensions=dimensions)
+                return value, dataclasses.replace(resolved, config=config, dimensions=dimensions)
         return None
 
     low, high, best = 1, given - 1, None
@@ -208,3 +208,13 @@ def _largest(
         else:
             low, best = middle + 1, found[0] if found else best
     return best
+
+
+def _divides(config: Config, key: str, value: int) -> bool:
+    """Whether an update still splits into gradient steps. Building a `Config` would be slow."""
+    envs = value if key == "rollout.envs" else config.rollout.envs
+    steps = value if key == "rollout.steps" else config.rollout.steps
+    if config.algorithm != "ppo":
+        return envs * steps % config.replay.learn_every == 0
+    sequences, rest = divmod(steps, config.ppo.sequence_length)
+    return rest == 0 and sequences * envs % config.ppo.minibatches == 0

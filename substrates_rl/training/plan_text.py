@@ -1,6 +1,7 @@
 """A `Plan` in words."""
 
 from substrates_rl._util.terminal import as_size
+from substrates_rl._util.wording import counted, shown
 from substrates_rl.training.plan import Plan
 
 _ESTIMATES = {
@@ -14,10 +15,14 @@ def describe(plan: Plan) -> str:
     config = plan.config
     rollout, network, seats = config.rollout, config.network, plan.agent_steps_per_env_step
     limits = [
-        f"{plan.updates:,} updates for {config.steps:,} agent steps" if plan.updates else "",
+        f"{counted(plan.updates, 'update')} for {config.steps:,} agent steps"
+        if plan.updates
+        else "",
         f"{config.seconds:g} seconds" if config.seconds else "",
     ]
-    gradient_steps = f"{config.ppo.epochs} epochs × {config.ppo.minibatches} minibatches"
+    gradient_steps = (
+        f"{counted(config.ppo.epochs, 'epoch')} × {counted(config.ppo.minibatches, 'minibatch')}"
+    )
     replay = {}
     if config.algorithm != "ppo":
         own = config.replay
@@ -30,16 +35,18 @@ def describe(plan: Plan) -> str:
             f"{own.warmup_steps:,} of random play"
         )
     facts = {
-        "Job": f"{config.algorithm} on {config.substrate}: {plan.agents} agents, "
-        f"{plan.workers} workers",
+        "Job": f"{config.algorithm} on {shown(config.substrate)}: {counted(plan.agents, 'agent')}, "
+        f"{counted(plan.workers, 'worker')}",
         "A step": f"an agent step is one action of one player; an environment step has {seats}",
-        "Steps per update": f"{plan.agent_steps_per_update:,} agent steps = {rollout.envs} "
-        f"environments × {rollout.steps} steps × {seats} players",
+        "Steps per update": f"{plan.agent_steps_per_update:,} agent steps = "
+        f"{counted(rollout.envs, 'environment')} × {counted(rollout.steps, 'step')} × "
+        f"{counted(seats, 'player')}",
         "Sequences per minibatch": f"{plan.sequences_per_minibatch:,} of {plan.sequence_length} "
         "steps, for each agent",
         "Gradient steps per update": f"{plan.gradient_steps_per_update:,} = {gradient_steps}",
         **replay,
-        "Parameters": f"{plan.parameters * plan.networks:,} = {plan.networks} networks of "
+        "Parameters": f"{plan.parameters * plan.networks:,} = "
+        f"{counted(plan.networks, 'network')} of "
         f"{plan.parameters:,} ({network.encoder}, {network.core})",
         "Budget": " or ".join(filter(None, limits)),
     }

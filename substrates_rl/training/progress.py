@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from substrates_rl._util.terminal import progress_bar
+from substrates_rl._util.wording import counted, shown
 from substrates_rl.config.schema import Config
 from substrates_rl.training.dimensions import Dimensions
 
@@ -23,10 +24,10 @@ class TrainingProgress:
         self._returns: collections.deque[float] = collections.deque(maxlen=8)
         self._next_line = 0.0
         self._bar.console.print(
-            f"{config.substrate}: {dimensions.rollout.agents} agents, "
-            f"{len(dimensions.rows.agent_groups)} networks of "
+            f"{shown(config.substrate)}: {counted(dimensions.rollout.agents, 'agent')}, "
+            f"{counted(len(dimensions.rows.agent_groups), 'network')} of "
             f"{parameters:,} weights ({config.network.encoder}, "
-            f"{config.network.core}), {dimensions.workers} workers"
+            f"{config.network.core}), {counted(dimensions.workers, 'worker')}"
             + (", PRIVILEGED" if config.observation.privileged else "")
             + f"\nWriting to {folder}",
             soft_wrap=True,
@@ -35,7 +36,7 @@ class TrainingProgress:
     def __call__(self, line: Mapping[str, Any]) -> None:
         if line["per_capita_return"] is not None:
             self._returns.append(line["per_capita_return"])
-        recent = f"{statistics.fmean(self._returns):.1f}" if self._returns else "-"
+        recent = f"{statistics.fmean(self._returns):z.1f}" if self._returns else "-"
         status = (
             f"{line['agent_steps']:,} steps, {line['steps_per_second']:,.0f}/s, return {recent}"
         )

@@ -10,6 +10,7 @@ import torch
 import encoders
 from scenarios.spec import Scenario
 from substrates_rl import plugins
+from substrates_rl._util.wording import counted
 from substrates_rl.adapters.adapter import LAYER, Adapter, permitted_keys
 from substrates_rl.adapters.unsafe_sizes import rescaling_warning
 from substrates_rl.algorithms.base import LearnerSpec, LearningRule
@@ -201,7 +202,7 @@ def _canonical(config: Config, substrate: Substrate) -> tuple[Config, Adapter]:
     if encoder == "layers" and observation.observe is None:
         others = [key for key in permitted_keys(substrate) if key != "RGB"]
         observation = observation.replace(observe=[LAYER, *others])
-    adapter = Adapter(substrate, observation)
+    adapter = Adapter(substrate, observation, roles)
     adapter.check_roles(roles)
     network = config.network.replace(
         encoder=encoder_choice.chosen_name(encoder, adapter),
@@ -235,7 +236,8 @@ def _seating(config: Config) -> Seating:
         )
     if (agents := config.agents or len(own)) < len(own):
         raise InputError(
-            f"{agents} agents cannot fill {len(own)} seats. Take {len(own)} or more; for fewer "
+            f"{counted(agents, 'agent')} cannot fill {counted(len(own), 'seat')}. "
+            f"Take {len(own)} or more; for fewer "
             "networks, use --sharing."
         )
     return Seating(roles, own, agents)

@@ -32,7 +32,7 @@ Changes = Mapping[str, Any]  # The values that the user gave, as in a config fil
 _BUDGET = ("steps", "seconds")
 _MAY_CHANGE = {
     *(*_BUDGET, "workers", "device", "checkpoint_seconds", "keep_checkpoints"),
-    *("snapshot_steps", "evaluate_steps", "count_events", "co_players.bots"),
+    *("snapshot_steps", "evaluate_steps", "count_events", "co_players.bots", "replay.save"),
 }
 
 

@@ -57,7 +57,7 @@ class RewardRunner:
             self._begin(column)
 
     def __call__(self) -> np.ndarray:
-        """The training rewards [agent, env] of the step just taken."""
+        """Returns the training rewards [agent, env] of the step just taken."""
         environments, results = self._environments, []
         actions = environments.actions.copy()
         with plugins.plugin_errors(self._name, "be called with a step"):
@@ -82,7 +82,7 @@ class RewardRunner:
         return rewards
 
     def restart(self, ended: np.ndarray, episodes: list[FinishedEpisode]) -> list[FinishedEpisode]:
-        """Follows `Environments.restart`, and gives its episodes their training returns."""
+        """Adds training returns to the episodes from `Environments.restart`, and resets rewards."""
         finished = []
         for column, episode in zip(np.flatnonzero(ended).tolist(), episodes, strict=True):
             returns = np.where(np.isnan(episode.returns), np.nan, self._returns[:, column])

@@ -1,4 +1,4 @@
-"""Training rewards: the contract, and the built-in ones. Scores never use them."""
+"""Training rewards: the interface, and the built-in ones. Evaluation scores never use them."""
 
 import collections
 import dataclasses
@@ -16,30 +16,65 @@ PerAgent = float | Sequence[float]
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Transition:
-    """One step of one environment. Arrays are [seat, ...], with co-players' seats too."""
+    """One step of one environment. The seat axis includes the co-players' seats.
 
-    rewards: np.ndarray  # The substrate's own.
+    Attributes:
+        rewards: The substrate's rewards, [seat].
+        actions: The actions taken, [seat].
+        events: The step's events, as (name, seat) pairs. The seat is None if no player is named.
+        observations: The keys in `Reward.observe`, after the step, each [seat, ...].
+        agents: The index of the agent in each seat, or -1 for a co-player, [seat].
+    """
+
+    rewards: np.ndarray
     actions: np.ndarray
     events: Sequence[Event]
-    observations: Mapping[str, np.ndarray]  # Those in `Reward.observe`, after the step.
-    agents: np.ndarray  # Who sits in each seat; -1 for a co-player.
+    observations: Mapping[str, np.ndarray]
+    agents: np.ndarray
 
     def count(self, event: str) -> np.ndarray:
-        """How often each seat had this event in this step."""
+        """Counts each seat's occurrences of an event in this step.
+
+        Args:
+            event: The event's name as in the metrics, such as "zap.source".
+
+        Returns:
+            The counts, [seat]. Events that name no player are not counted.
+        """
         seats = [seat for name, seat in self.events if name == event and seat is not None]
         return np.bincount(seats, minlength=len(self.rewards))
 
 
 class Reward:
-    """Built as `Reward(agents, **options)`, once for each environment."""
+    """Base class for training rewards, which replace the substrate's rewards in learning.
 
-    observe: Sequence[str] = ()  # Privileged keys are allowed, and are recorded.
+    A reward is built as `Reward(agents, **options)`, once for each environment.
+
+    Args:
+        agents: The number of agents in the population. It is kept as `self.agents`.
+
+    Attributes:
+        observe: The observation keys to put in `Transition.observations`. Privileged keys are
+            allowed, and are recorded with the run.
+    """
+
+    observe: Sequence[str] = ()
 
     def __init__(self, agents: int) -> None:
         self.agents = agents
 
     def per_agent(self, value: PerAgent) -> np.ndarray:
-        """[agent], from one number for all or one for each. Index it with `step.agents`."""
+        """Broadcasts an option to one value for each agent.
+
+        Args:
+            value: One number for all agents, or one for each.
+
+        Returns:
+            A read-only array [agent]. Index it with `step.agents` to get each seat's value.
+
+        Raises:
+            InputError: If `value` is a sequence whose length is not the number of agents.
+        """
         values = np.array(value, float)
         if values.shape not in ((), (self.agents,)):
             raise InputError(
@@ -48,18 +83,26 @@ class Reward:
         return np.broadcast_to(values, self.agents)
 
     def reset(self) -> None:
-        """An episode starts: the place to set up its state."""
+        """Is called at the start of each episode. Override it to initialise per-episode state."""
 
     def __call__(self, step: Transition) -> np.ndarray:
-        """Each seat's training reward."""
+        """Computes the training rewards for one step.
+
+        Args:
+            step: The step just taken.
+
+        Returns:
+            A finite reward for each seat, [seat]. Those of co-players are ignored.
+        """
         raise NotImplementedError
 
 
 class Prosocial(Reward):
-    """(1 - mix) × one's own reward + mix × the mean of all seats': 0 is selfish, 1 collective.
+    """Mixes each seat's reward with the mean reward: (1 - mix) × own + mix × mean.
 
-    Among "earners", only the seats with a reward in this step share. In a matrix game those are
-    the two who met, so neither has to tell its part from what all the others did.
+    A `mix` of 0 is selfish, and 1 is collective. With `among="earners"`, only the seats with a
+    nonzero reward in this step share. In a matrix game those are the two players who interacted,
+    so the others' rewards do not blur their credit assignment.
     """
 
     def __init__(self, agents: int, mix: PerAgent = 1.0, among: str = "all") -> None:
@@ -79,10 +122,10 @@ class Prosocial(Reward):
 
 
 class EventBonus(Prosocial):
-    """As `Prosocial`, plus a bonus for each of a seat's own events, as the metrics name them.
+    """Adds to `Prosocial` a bonus for each of a seat's events, named as in the metrics.
 
-    A `fading` bonus shrinks by `decay` each time a seat earns it in an episode, so that no endless
-    loop of events can pay more than the game does.
+    A `fading` bonus shrinks by `decay` each time a seat earns it in an episode, so that repeating
+    an event endlessly cannot outweigh the substrate's rewards.
     """
 
     def __init__(
@@ -117,7 +160,7 @@ class EventBonus(Prosocial):
 
 
 def _by_event(option: str, table: Mapping[str, Any] | None) -> dict[str, float]:
-    """TOML reads `zap.source = 1` as a table within a table."""
+    """Flattens an option to {event: amount}. TOML parses `zap.source = 1` as a nested table."""
     amounts = flattened(dict(table or {})) if isinstance(table, Mapping | None) else {"": None}
     if not all(type(x) in (int, float) for x in amounts.values()):
         raise InputError(
@@ -127,7 +170,9 @@ def _by_event(option: str, table: Mapping[str, Any] | None) -> dict[str, float]:
 
 
 class InequityAversion(Reward):
-    """As Hughes et al. (2018), on smoothed rewards e ← decay × e + r, with n seats:
+    """Inequity aversion (Hughes et al., 2018).
+
+    With n seats and smoothed rewards e ← decay × e + r, seat i gets:
 
     r[i] - envy / (n - 1) Σⱼ max(e[j] - e[i], 0) - guilt / (n - 1) Σⱼ max(e[i] - e[j], 0)
     """

@@ -33,6 +33,11 @@ class SharedTiles:
     def tiles(self) -> dict[str, np.ndarray]:
         return {key: dictionary.tiles for key, dictionary in self._dictionaries.items()}
 
+    def restore(self, tiles: Tiles) -> None:
+        """Takes the tiles of a stored replay."""
+        for key, dictionary in self._dictionaries.items():
+            dictionary.merge(tiles[key])
+
     def merge(self, collected: Sequence[Tiles]) -> Renumbering:
         """Adds each collector's tiles, and returns what the workers must still renumber."""
         renumbering = {}

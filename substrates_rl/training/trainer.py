@@ -5,6 +5,7 @@ Every update is synchronous, and its result does not depend on the number of wor
 
 import functools
 import time
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from substrates_rl.errors import RunError
 from substrates_rl.networks.rows import network_of
 from substrates_rl.runs.checkpoint import Checkpoint
 from substrates_rl.runs.population import agent_rows
+from substrates_rl.runs.replay_file import load_replay, save_replay
 from substrates_rl.runtime.memory import MemoryGauge
 from substrates_rl.runtime.pool import Pool
 from substrates_rl.training import metrics
@@ -156,6 +158,16 @@ class Trainer:
             trained_with_bots=self.trained_with_bots,
             privileged_in_training=self._privileged,
         )
+
+    def save_replay(self, folder: Path) -> None:
+        if self.algorithm.replay and self.resolved.config.replay.save:
+            save_replay(folder, self.algorithm.replay, self.tiles, self.agent_steps)
+
+    def load_replay(self, folder: Path) -> None:
+        if (replay := self.algorithm.replay) and (
+            tiles := load_replay(folder, replay, self.agent_steps)
+        ):
+            self._shared_tiles.restore(tiles)
 
     def __enter__(self) -> Self:
         return self

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -137,3 +138,30 @@ def test_installed_from_a_wheel_it_trains_outside_the_checkout(tmp_path):
         [sys.executable, "script.py"], env=environment, capture_output=True, text=True
     )
     assert result.stdout == f"{tmp_path}/site/substrates_rl/__init__.py 1\n", result.stderr
+
+
+@pytest.mark.parametrize(
+    ("flag", "offer"),
+    [("--lerning-rate", "--learning-rate"), ("--lambda", "--gae-lambda"), ("--gpu", None)],
+)
+def test_only_a_near_flag_is_offered(cli, flag, offer):
+    error = cli("train", flag, 1)[2]
+    assert (f"did you mean '{offer}'" if offer else "--help") in error
+
+
+def test_counts_of_one_are_singular(cli, short_episodes):
+    text = cli("plan", "coins", "--sharing", "all", "--workers", 1, "--envs", 1, "--epochs", 1)[1]
+    text += cli("evaluate", "random", "--substrate", "coins", "--episodes", 1, "--workers", 1)[1]
+    assert re.findall(r"\b1 [a-z]+s\b|-0\.0+\b", text) == []
+    assert text.count("Not run") == 1
+
+
+@pytest.mark.parametrize("name", ["film.mp4", "film.gif"])
+def test_a_video_that_cannot_be_written_whole_is_an_error_and_leaves_no_file(name):
+    done = python(
+        "import resource, sys; from substrates_rl.cli.main import main\n"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))\n"
+        "sys.exit(main('watch random --substrate coins --max-steps 20 "
+        f"--allow-privileged --out {name}'.split()))"
+    )
+    assert (done.returncode, "Traceback" in done.stderr, list(Path().iterdir())) == (1, False, [])

@@ -118,3 +118,15 @@ def test_a_scenario_gives_its_focal_seats_only(bots):
     assert env.possible_agents == ["player_0"]
     parallel_api_test(env, num_cycles=1001)
     assert len(srl.parallel_env("clean_up:focal_majority").possible_agents) == 6
+
+
+def test_state_is_the_whole_map_and_needs_the_opt_in():
+    env = srl.parallel_env("commons_harvest__open", allow_privileged=True)
+    assert "WORLD.RGB" not in env.reset(seed=0)[0]["player_0"]
+    assert env.state_space.contains(env.state())
+    assert env.state().shape == (144, 192, 3)
+    guarded = srl.parallel_env("commons_harvest__open")
+    guarded.reset()
+    assert not hasattr(guarded, "state_space")
+    with pytest.raises(srl.PrivilegedObservationError):
+        guarded.state()

@@ -90,7 +90,7 @@ def test_seats_are_shuffled_within_each_role_every_episode():
 )
 def test_recomputed_log_probabilities_equal_the_collected_ones_across_episode_ends(changes):
     substrate = load_substrate("running_with_scissors_in_the_matrix__repeated")
-    short = type(substrate)(substrate.name, substrate._root)
+    short = type(substrate)(substrate.name, substrate.root)
     short.settings(short.default_roles, 0)["maxEpisodeLengthFrames"] = "13"
     with Trainer(resolve(tiny_config(rollout={"steps": 16}, **changes), short)) as trainer:
         weights = torch.from_numpy(trainer.parameters["weights"])

@@ -140,10 +140,12 @@ def test_a_run_resumes_with_a_new_replay_and_is_evaluated(algorithm, cli, short_
         tiny_config(algorithm=algorithm, steps=96, replay={"warmup_steps": 64}, **plugins), "run"
     )
     before, trust = load_checkpoint(Path("run")), ["--trust", EXAMPLES / "my_core.py"]
+    Path("run/replay.npz").unlink()  # As after a kill.
     assert cli("train", "--resume", "--out", "run", "--steps", 128, *trust)[0] == 0
     torch.testing.assert_close(
         load_checkpoint(Path("run")).learner["target_weights"], before.learner["target_weights"]
     )
+    Path("run/replay.npz").unlink()  # As after a kill.
     lines = srl.train(srl.Config(steps=192), "run", resume=True, trust=trust[1:]).metrics
     assert [line["gradient_steps"] for line in lines] == [0, 2, 4, 4, 4, 6]
     # An episode that is cut off adds a row for its last observation.
@@ -204,3 +206,33 @@ def test_a_sweeps_short_keys_go_to_each_trials_algorithm():
         == (0.5, 8)
     )
     assert not {"ppo", "dqn", "td3"} & set(sac.as_dict())
+
+
+def test_a_stopped_run_resumes_with_its_replay():
+    def stop(line):
+        raise srl.StopTraining
+
+    config = tiny_config(algorithm="dqn", replay={"warmup_steps": 64}, steps=96)
+    srl.train(config, "run", callbacks=[stop])
+    with (
+        Trainer(resolve(config)) as first,
+        Trainer(resolve(config), load_checkpoint(Path("run"))) as resumed,
+    ):
+        first.update()
+        resumed.load_replay(Path("run"))
+        old, new = first.algorithm.replay, resumed.algorithm.replay
+        assert np.array_equal(first.tiles["RGB"][old["RGB"]], resumed.tiles["RGB"][new["RGB"]])
+        assert all(
+            np.array_equal(old[name], new[name]) for name in ("action", "state.0", "written")
+        )
+        # The last step has no next observation, so nothing may be learned from it.
+        assert (new["playing"][:, :7].all(), new["playing"][:, 7].any()) == (True, False)
+    lines = srl.train(config, "run", resume=True).metrics
+    assert [(line["replay_steps"], line["gradient_steps"]) for line in lines] == [
+        (32, 0),
+        (64, 2),
+        (96, 4),
+    ]
+    Path("run/replay.npz").write_bytes(Path("run/replay.npz").read_bytes()[:-50])
+    with pytest.warns(UserWarning, match="replay starts empty"):
+        assert srl.train({"steps": 128}, "run", resume=True).metrics[-1]["replay_steps"] == 32

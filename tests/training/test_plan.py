@@ -78,3 +78,10 @@ def test_a_control_groups_memory_limit_counts():
     for name, text in contents.items():
         Path(name).write_text(f"{text}\n")
     assert memory_limits(Path(), Path("groups")) == [8000]
+
+
+@pytest.mark.parametrize("command", ["train", "plan", "check"])
+def test_weights_that_cannot_fit_are_refused_before_a_network_is_built(cli, monkeypatch, command):
+    monkeypatch.delattr("substrates_rl.training.resolve.Network")
+    status, _, error = cli(command, "--agents", 1024, "--mlp", 8192, 8192, 8192)
+    assert (status, "for the weights alone" in error) == (2, True)

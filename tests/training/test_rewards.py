@@ -79,7 +79,7 @@ def test_the_example_fines_the_zaps_that_the_metrics_count():
     source = EXAMPLES / "my_reward.py"
     assert len(source.read_text().splitlines()) < 30
     substrate = load_substrate("commons_harvest__open")
-    short = type(substrate)(substrate.name, substrate._root)
+    short = type(substrate)(substrate.name, substrate.root)
     short.settings(short.default_roles, 0)["maxEpisodeLengthFrames"] = "64"
     config = tiny_config(
         reward=f"{source}:ZapFine", reward_options={"fine": 2}, rollout={"steps": 64}

@@ -1,1 +1,1 @@
-"""DQN, SAC and TD3, which learn from a replay."""
+"""DQN, SAC and TD3, which learn from a replay buffer."""

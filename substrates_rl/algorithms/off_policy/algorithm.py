@@ -1,4 +1,4 @@
-"""Applies an off-policy rule to a run: each rollout joins the replay, and learners draw from it."""
+"""Applies an off-policy rule to a run: appends each rollout to the replay that learners sample."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -23,7 +23,7 @@ class OffPolicyAlgorithm(Algorithm):
         assert spec.replay
         self._rule = rule
         self.replay = Replay(spec.replay)
-        self._gradient_steps, self._added = 0, 0
+        self._gradient_steps = 0
         self._figures: dict[str, float] = {}
 
     def behaviour(self, agent_steps: int) -> Behaviour:
@@ -34,7 +34,6 @@ class OffPolicyAlgorithm(Algorithm):
     def prepare(self, update: int, agent_steps: int) -> UpdateSpec | None:
         buffer = self.buffer
         self.replay.append(buffer)
-        self._added += self.spec.steps_per_update
         spreads = self.reward_scale.observe(buffer) if self._rule.settings.scale_rewards else None
         reward = buffer["reward"] if spreads is None else scaled(buffer["reward"], spreads)
         self._figures = {
@@ -42,11 +41,17 @@ class OffPolicyAlgorithm(Algorithm):
             "replay_steps": self.replay.steps,
             "largest_reward": float(np.abs(reward).max()),
         }
-        if self._added < self._rule.replay.warmup_steps:  # Also after resuming, with a new replay.
+        # The replay's own count, since a run that resumes without its replay warms up again.
+        added = min(agent_steps + self.spec.steps_per_update, self._steps_stored())
+        if added < self._rule.replay.warmup_steps:
             return None
         first = self._gradient_steps + 1
         self._gradient_steps += self.spec.gradient_steps_per_update
         return UpdateSpec(update, agent_steps, range(first, self._gradient_steps + 1), spreads)
+
+    def _steps_stored(self) -> int:
+        seats = self.spec.steps_per_update // (self.buffer.envs * self.buffer.steps)
+        return seats * int(self.replay["written"].sum())
 
     def learner(self, optimiser: StackedOptimiser, rows: range) -> ReplayLearner:
         return ReplayLearner(self._rule, self.spec, self.replay, optimiser, rows)

@@ -19,9 +19,9 @@ class DQN(OffPolicyRule):
 
     @property
     def play(self) -> Behaviour:
-        """A purely greedy agent can walk into one wall for a whole episode."""
+        """Epsilon-greedy, because a purely greedy agent can stay stuck for a whole episode."""
         return Behaviour(greedy=True, epsilon=self.settings.final_epsilon)
 
     def bootstrap(self, online: Estimates, target: Estimates) -> Bootstrap:
-        """The online network chooses the action, and the target network values it."""
+        """Selects the action with the online network, and values it with the target network."""
         return Bootstrap(greedy_policy(online.q[0]), target.q[0])

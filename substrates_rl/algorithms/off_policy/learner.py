@@ -31,8 +31,8 @@ from substrates_rl.networks.critics import duelling, twin_values
 from substrates_rl.networks.functional import taken
 from substrates_rl.networks.network import Inputs, Outputs
 
-_FEW_TILES = 1024  # With more, it is faster to give a batch only the tiles that it shows.
-_WORST_STEPS_SHARE = 0.9  # Of a sequence's priority; the rest is its mean error.
+_FEW_TILES = 1024  # Above this, it is faster to pass only the tiles that a batch uses.
+_WORST_STEPS_SHARE = 0.9  # The largest error's weight in a priority; the mean error has the rest.
 
 
 class ReplayLearner:
@@ -167,7 +167,10 @@ class ReplayLearner:
 
 
 def _priority(errors: np.ndarray, usable: np.ndarray) -> np.ndarray:
-    """[agent, sequence]. The mean alone would hide a rare reward in a long sequence."""
+    """Mixes each sequence's largest and mean error into its priority, [agent, sequence].
+
+    The mean alone would hide a rare reward in a long sequence.
+    """
     errors = errors * usable
     mean = errors.sum(1) / usable.sum(1).clip(1)
     return _WORST_STEPS_SHARE * errors.max(1) + (1 - _WORST_STEPS_SHARE) * mean

@@ -40,14 +40,14 @@ class Transitions(NamedTuple):
     """Sequences from a replay, [agent, time + 1, sequence]. The last time is only bootstrapped."""
 
     action: Tensor
-    log_prob: Tensor  # Of the action, under the behaviour that took it.
+    log_prob: Tensor  # The action's log-probability under the behaviour policy.
     reward: Tensor
     terminal: Tensor
     goes_on: Tensor  # [agent, time, sequence]: the next step continues this trajectory.
 
 
 class ReplayBatch(NamedTuple):
-    """What a loss is computed from, all [agent, time, sequence, ...]."""
+    """The inputs of a loss, all [agent, time, sequence, ...]."""
 
     action: Tensor
     target: Tensor
@@ -57,7 +57,10 @@ class ReplayBatch(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class OffPolicyRule(LearningRule, abc.ABC):
-    """A subclass defines `bootstrap` and, if it has an actor, `actor_loss`."""
+    """Base class for off-policy rules.
+
+    A subclass defines `bootstrap` and, if it has an actor, `actor_loss`.
+    """
 
     settings: OffPolicySettings
     replay: ReplaySettings
@@ -68,7 +71,7 @@ class OffPolicyRule(LearningRule, abc.ABC):
         return SAMPLING
 
     def exploration(self, start: float, end: float, agent_steps: int) -> float:
-        """Goes from `start` to `end` over the `exploration_steps` that follow the warm-up."""
+        """Anneals from `start` to `end` over the `exploration_steps` that follow the warm-up."""
         progress = (agent_steps - self.replay.warmup_steps) / self.settings.exploration_steps
         return linear_schedule(start, end, progress)
 

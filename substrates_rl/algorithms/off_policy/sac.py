@@ -16,7 +16,7 @@ from substrates_rl.algorithms.off_policy.rule import (
 from substrates_rl.config.tables import SACSettings
 from substrates_rl.networks.functional import entropy_of
 
-_FIRST_ENTROPY = 0.98  # Of uniform play's.
+_FIRST_ENTROPY = 0.98  # The initial target entropy, as a fraction of the uniform policy's.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,11 +29,13 @@ class SAC(OffPolicyRule):
         return Bootstrap(log_probs.exp(), target.q.amin(0), entropy)
 
     def actor_loss(self, online: Estimates, batch: ReplayBatch, context: LossContext) -> Loss:
-        """-soft · log(policy) + log(temperature) (H(soft) - target entropy)
+        """Computes the policy's and the temperature's loss for each step.
 
-        soft = softmax(min Q / temperature) is the policy that SAC improves towards. The KL
-        divergence the other way round has the same optimum, but no gradient once the actor has
-        saturated; and a temperature that is tuned on the lagging actor swings widely.
+        loss = -soft · log(policy) + log(temperature) (H(soft) - target entropy)
+
+        soft = softmax(min Q / temperature) is the policy that SAC improves towards. The reverse KL
+        divergence has the same optimum, but no gradient once the actor has saturated. The
+        temperature is tuned on `soft`, because tuning it on the lagging actor makes it oscillate.
         """
         log_probs, log_temperature = online.logits.log_softmax(-1), self._log_temperature(online)
         q, temperature = online.q.detach().amin(0), log_temperature.detach().exp()

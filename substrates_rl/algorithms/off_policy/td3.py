@@ -20,18 +20,25 @@ class TD3(OffPolicyRule):
     settings: TD3Settings
 
     def behaviour(self, agent_steps: int) -> Behaviour:
-        """The largest of the logits plus Gumbel noise is a draw from their softmax."""
+        """Samples from the softmax, with epsilon exploration.
+
+        Sampling is equivalent to taking the argmax of the logits plus Gumbel noise.
+        """
         return Behaviour(epsilon=self.exploration(1, self.settings.final_epsilon, agent_steps))
 
     def bootstrap(self, online: Estimates, target: Estimates) -> Bootstrap:
-        """Target smoothing, with the mean over the Gumbel noise taken exactly."""
+        """Applies target policy smoothing, with the exact expectation over the Gumbel noise."""
         return Bootstrap(target.logits.softmax(-1), target.q.amin(0))
 
     def actor_loss(self, online: Estimates, batch: ReplayBatch, context: LossContext) -> Loss:
-        """-softmax((logits + noise) / gumbel_temperature) · Q₁ / spread + logit_cost mean(logits²)
+        """Computes the actor's loss for each step, through a Gumbel-softmax.
 
-        The spread is of Q₁ between actions, over the agent's batch, so that one `logit_cost` suits
-        all rewards. Without that cost the softmax saturates, and no gradient is left.
+        loss = -action · Q₁ / spread + logit_cost mean(logits²)
+        action = softmax((logits + noise) / gumbel_temperature)
+
+        `spread` is the standard deviation of Q₁ across actions, over the agent's batch, so that one
+        `logit_cost` suits all reward scales. Without that cost the softmax saturates, and the
+        gradient vanishes.
         """
         settings, q = self.settings, online.q[0].detach()
         advantages = q - q.mean(-1, keepdim=True)

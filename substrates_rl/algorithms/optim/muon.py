@@ -1,6 +1,7 @@
-"""Muon (Jordan et al., 2024): a matrix steps along its momentum, with singular values near 1.
+"""Muon (Jordan et al., 2024): updates a matrix with its orthogonalised momentum.
 
-So rare directions, such as those of a seldom seen tile, learn as fast as common ones.
+The update's singular values are near 1, so rare directions, such as those of a rarely seen tile,
+are learned as fast as common ones.
 """
 
 import math
@@ -10,11 +11,11 @@ import torch
 _MOMENTUM = 0.9
 _ITERATIONS = 5
 _COEFFICIENTS = 3.4445, -4.7750, 2.0315  # Of the Newton-Schulz polynomial.
-_STEP_SIZE = 0.2  # A step's root mean square, over the learning rate; about what Adam's is.
+_STEP_SIZE = 0.2  # A step's root mean square divided by the learning rate; close to Adam's.
 
 
 def orthogonalised(matrix: torch.Tensor) -> torch.Tensor:
-    """Keeps the singular vectors, and brings all but the faintest singular values to 0.7..1.2."""
+    """Keeps the singular vectors, and maps all but the smallest singular values into 0.7..1.2."""
     if len(matrix) > matrix.shape[1]:
         return orthogonalised(matrix.T).T
     x, (a, b, c) = matrix / (matrix.norm() + 1e-12), _COEFFICIENTS
@@ -27,7 +28,7 @@ def orthogonalised(matrix: torch.Tensor) -> torch.Tensor:
 def muon_step(
     weight: torch.Tensor, momentum: torch.Tensor, gradient: torch.Tensor, rate: float
 ) -> None:
-    """A convolution's weight counts as the matrix [output, all else]."""
+    """Updates `weight` and `momentum` in place. A convolution is flattened to [output, rest]."""
     momentum.lerp_(gradient, 1 - _MOMENTUM)
     # A dead unit's momentum would decay into subnormal numbers, which many CPUs handle slowly.
     momentum.masked_fill_(momentum.abs() < 1e-15, 0)

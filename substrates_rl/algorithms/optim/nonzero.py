@@ -1,4 +1,4 @@
-"""Finds the weights that got a gradient."""
+"""Finds the weights that have a nonzero gradient."""
 
 import itertools
 
@@ -15,7 +15,7 @@ def nonzero_spans_reference(rows: torch.Tensor, bounds: np.ndarray) -> np.ndarra
 
 
 def nonzero_spans(rows: torch.Tensor, bounds: np.ndarray) -> np.ndarray:
-    """As the reference. On the CPU it stops at each span's first nonzero, so it costs little."""
+    """Computes the same as the reference. On the CPU it stops at each span's first nonzero."""
     return _scan(rows.numpy(), bounds) if rows.is_cpu else nonzero_spans_reference(rows, bounds)
 
 

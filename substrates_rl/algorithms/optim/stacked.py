@@ -32,14 +32,14 @@ def parameter_specs(rows: Rows, layout: Layout, has_targets: bool = False) -> di
     if has_targets:
         shapes["target_weights"] = (count, size)
     if len(rows.groups) < count:
-        shapes["gradients"] = (2, count, size)  # Two, in turns, so that a step needs one barrier.
+        shapes["gradients"] = (2, count, size)  # Double-buffered, so a step needs one barrier.
     specs = {name: ArraySpec(shape, np.dtype(np.float32)) for name, shape in shapes.items()}
-    # Adam's bias correction needs the number of steps that each weight has really taken.
+    # Adam's bias correction needs the number of steps that each weight has taken.
     return specs | {"steps": ArraySpec((count, len(layout.shapes)), np.dtype(np.int64))}
 
 
 class StackedOptimiser:
-    """Steps `rows` of `parameters`. Other workers step the others."""
+    """Updates `rows` of `parameters`. Other workers update the remaining rows."""
 
     def __init__(
         self,
@@ -51,7 +51,7 @@ class StackedOptimiser:
         device: str = "cpu",
         muon: bool = False,
     ) -> None:
-        """With `muon`, the matrices before the output layers take Muon's steps instead."""
+        """With `muon`, the matrices before the output layers are updated by Muon, not Adam."""
         self._matrices = [
             name
             for name in network.layout.trainable
@@ -68,7 +68,7 @@ class StackedOptimiser:
         self._step = (
             adam_step if device == "cpu" and network.settings.fast_path else adam_step_reference
         )
-        # Gradients meet in shared memory only if another worker holds part of some network.
+        # Gradients go through shared memory only if a network may be split across workers.
         total = len(parameters["weights"])
         self._barrier = barrier if len(groups) < total and len(rows) < total else None
         if self._barrier:
@@ -77,7 +77,7 @@ class StackedOptimiser:
             self._gradients, self._first_row = torch.zeros_like(self._weights)[None], rows.start
 
     def weights(self) -> dict[str, torch.Tensor]:
-        """This worker's rows, as leaves for autograd."""
+        """Returns this worker's rows, as leaf tensors for autograd."""
         views = self._layout.views(self._weights)
         for name in self._layout.trainable:
             views[name] = views[name].detach().requires_grad_()
@@ -155,7 +155,7 @@ class StackedOptimiser:
         return self._layout.views(self._tensors["target_weights"])
 
     def follow(self, rate: float) -> None:
-        """Moves the target weights that share of the way to the weights."""
+        """Moves the target weights a fraction `rate` towards the weights (Polyak averaging)."""
         self._tensors["target_weights"].lerp_(self._weights, rate)
 
     def publish(self) -> None:

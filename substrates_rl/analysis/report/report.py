@@ -2,6 +2,8 @@
 
 import base64
 import collections
+import csv
+import io
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -62,7 +64,6 @@ def _section(variants: list[Variant], notes: list[str]) -> dict[str, Any]:
             "differences": tables.difference_rows(found),
             "costs": tables.cost_rows(runs),
             "runs": runs,
-            "curves": tables.curve_rows(variants),
         },
     }
 
@@ -76,6 +77,11 @@ def _write_extras(folder: Path, sections: dict[str, dict[str, Any]]) -> None:
             joined[name] += [{"substrate": substrate, **_with_seed_columns(row)} for row in rows]
     for name, rows in joined.items():
         files.write_atomically(folder / f"{name}.csv", as_csv(rows))
+    writer = csv.writer(curves := io.StringIO())
+    writer.writerow(tables.CURVE_COLUMNS)
+    for substrate, section in sections.items():
+        writer.writerows(tables.curve_rows(substrate, section["variants"]))
+    files.write_atomically(folder / "curves.csv", curves.getvalue().encode())
 
 
 def _with_seed_columns(row: tables.Row) -> tables.Row:
@@ -97,6 +103,6 @@ def _template() -> jinja2.Template:
 def _number(value: float | None) -> str:
     if value is None:
         return "–"
-    return f"{value:,.{0 if abs(value) >= 1000 else 1 if abs(value) >= 10 else 2}f}".replace(
+    return f"{value:z,.{0 if abs(value) >= 1000 else 1 if abs(value) >= 10 else 2}f}".replace(
         "-", "−"
     )

@@ -1,5 +1,6 @@
 """Reads what a report needs from the runs under some folders."""
 
+import collections
 import dataclasses
 import json
 import os
@@ -9,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from substrates_rl.analysis.smoothing import trailing_mean
+from substrates_rl.analysis.smoothing import thinned, trailing_mean
 from substrates_rl.config.schema import BOTS_MARK, Config
 from substrates_rl.errors import InputError
 from substrates_rl.plugins.identity import digest
 from substrates_rl.runs import sweep_records
-from substrates_rl.runs.metrics_log import METRICS_FILE, read_metrics
+from substrates_rl.runs.metrics_log import METRICS_FILE
+from substrates_rl.runs.metrics_table import MetricsTable, read_table
 from substrates_rl.runs.sources import read_sources
 
 FINAL_SHARE = 0.1
@@ -37,50 +39,46 @@ class RunData:
     path: Path
     config: Config
     variant: str | None  # As its sweep calls it.
-    metrics: list[dict[str, Any]]
+    metrics: MetricsTable
     finished: bool
     scores: list[Score]  # Of the last checkpoint, oldest first.
     trained_with_bots: bool
     digests: dict[str, str]  # Of the user's code and of co-players, by place in the config.
 
     def curve(self, against: str, key: str = "per_capita_return") -> tuple[np.ndarray, np.ndarray]:
-        """At each update in which episodes ended, the mean of the last sixteen or so."""
-        lines = [line for line in self.metrics if line["episodes"] and line.get(key) is not None]
-        if not lines:
-            return np.zeros(0), np.zeros(0)
-        episodes = np.array([line["episodes"] for line in lines])
-        values = np.array([line[key] for line in lines], float)
-        means = trailing_mean(values, episodes, _SMOOTHED_EPISODES)
-        return np.array([line[against] for line in lines]), means
+        """Returns x and y at the updates in which episodes ended: the mean of about the last 16."""
+        table = self.metrics.with_episodes(key)
+        shown = thinned(len(table))
+        return table[against][shown], trailing_mean(
+            table[key], table["episodes"], _SMOOTHED_EPISODES
+        )[shown]
 
     def final(self, key: str = "per_capita_return") -> float | None:
-        """The mean over the episodes of the last tenth of training, or else over the last ones."""
-        if not (late := self._late(key)):
-            return None
-        return float(np.average([x[key] for x in late], weights=[x["episodes"] for x in late]))
+        """Returns the mean over episodes in the last tenth of training, or the last ones."""
+        late = self._late(key)
+        return float(np.average(late[key], weights=late["episodes"])) if len(late) else None
 
     def final_events(self) -> dict[str, float]:
-        """Each event's count, over the episodes that `final` takes."""
-        late = self._late("events")
-        names = {name for line in late for name in line["events"]}
-        weights = [line["episodes"] for line in late]
-        return {
-            n: float(np.average([x["events"].get(n, 0) for x in late], weights=weights))
-            for n in names
-        }
+        """Returns each event's mean count, over the episodes that `final` takes."""
+        late, means = self._late("episodes"), collections.defaultdict[str, float](float)
+        total = float(late["episodes"].sum())
+        for line in late.lines():
+            for name, count in (line.get("events") or {}).items():
+                means[name] += count * line["episodes"] / total
+        return dict(means)
 
-    def _late(self, key: str) -> list[dict[str, Any]]:
-        lines = [line for line in self.metrics if line["episodes"] and line.get(key) is not None]
-        start = (1 - FINAL_SHARE) * self.metrics[-1]["agent_steps"]
-        return [line for line in lines if line["agent_steps"] > start] or lines[-1:]
+    def _late(self, key: str) -> MetricsTable:
+        table = self.metrics.with_episodes(key)
+        is_late = table["agent_steps"] > (1 - FINAL_SHARE) * self.metrics["agent_steps"][-1]
+        return table.rows(is_late if is_late.any() else slice(-1, None))
 
     @property
     def speed(self) -> float:
         """Agent steps a second, after the first update."""
-        first, last = self.metrics[0], self.metrics[-1]
-        if first is last:
-            return first["steps_per_second"]
-        return (last["agent_steps"] - first["agent_steps"]) / (last["seconds"] - first["seconds"])
+        steps, seconds = self.metrics["agent_steps"], self.metrics["seconds"]
+        if len(steps) == 1:
+            return float(self.metrics["steps_per_second"][0])
+        return float((steps[-1] - steps[0]) / (seconds[-1] - seconds[0]))
 
 
 def find_runs(folders: Sequence[Path], steps: int | None) -> tuple[list[RunData], list[str]]:
@@ -92,7 +90,7 @@ def find_runs(folders: Sequence[Path], steps: int | None) -> tuple[list[RunData]
             raise InputError(f"{folder} is no folder; name a run, a sweep, or a folder of them.")
         for path, variant in _run_folders(folder, notes):
             try:
-                if (run := _read_run(path, variant, steps)).metrics:
+                if len((run := _read_run(path, variant, steps)).metrics):
                     runs.setdefault(path.resolve(), run)
             except (ValueError, KeyError) as error:
                 notes.append(f"{path} could not be read, and is left out: {error}")
@@ -126,12 +124,11 @@ def _run_folders(folder: Path, notes: list[str]) -> Iterator[tuple[Path, str | N
 
 
 def _read_run(path: Path, variant: str | None, steps: int | None) -> RunData:
-    config, metrics = Config.load(path / "config.toml"), read_metrics(path)
+    config, metrics = Config.load(path / "config.toml"), read_table(path)
     if steps:
         config = config.replace(steps=steps, seconds=None)
-        reached = (n for n, line in enumerate(metrics, 1) if line["agent_steps"] >= steps)
-        metrics = metrics[: next(reached, None)]
-    last = metrics[-1] if metrics else {"agent_steps": 0, "seconds": 0}
+        metrics = metrics.rows(slice(np.searchsorted(metrics["agent_steps"], steps) + 1))
+    last = {key: float(metrics[key].max(initial=0)) for key in ("agent_steps", "seconds")}
     scores = []
     for file in sorted(path.glob("evaluations/*/scores.json"), key=lambda f: f.stat().st_mtime):
         result = json.loads(file.read_bytes())

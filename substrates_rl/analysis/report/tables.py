@@ -1,14 +1,25 @@
 """A report's figures as rows, which the page and the CSV files share."""
 
 import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from substrates_rl._util.text_files import as_cell
 from substrates_rl.analysis import statistics
 from substrates_rl.analysis.report.variants import Measures, Variant
 
 Row = dict[str, Any]
+CURVE_COLUMNS = (
+    "substrate",
+    "variant",
+    "seed",
+    "agent_steps",
+    "seconds",
+    "episodes",
+    "per_capita_return",
+)
 _MOST_FOR_ALL_PAIRS = 5
 
 
@@ -58,11 +69,11 @@ def run_rows(variants: list[Variant]) -> list[Row]:
             "seed": run.config.seed,
             "privileged": variant.privileged,
             "finished": run.finished,
-            "agent_steps": run.metrics[-1]["agent_steps"],
-            "seconds": run.metrics[-1]["seconds"],
+            "agent_steps": int(run.metrics["agent_steps"][-1]),
+            "seconds": float(run.metrics["seconds"][-1]),
             "final_return": run.final(),
             "steps_per_second": run.speed,
-            "peak_megabytes": max(line["memory_bytes"] for line in run.metrics) / 1e6,
+            "peak_megabytes": float(run.metrics["memory_bytes"].max()) / 1e6,
             "workers": run.config.workers,
             "folder": str(run.path),
         }
@@ -88,15 +99,24 @@ def cost_rows(runs: list[Row]) -> list[Row]:
     return rows
 
 
-def curve_rows(variants: list[Variant]) -> list[Row]:
-    keys = ("agent_steps", "seconds", "episodes", "per_capita_return")
-    return [
-        {"variant": variant.label, "seed": run.config.seed, **{key: line[key] for key in keys}}
-        for variant in variants
-        for run in variant.runs
-        for line in run.metrics
-        if line["episodes"]
-    ]
+def curve_rows(substrate: str, variants: list[Variant]) -> Iterator[tuple[Any, ...]]:
+    """Yields the `CURVE_COLUMNS` of each update in which episodes ended."""
+    for variant in variants:
+        for run in variant.runs:
+            table, fixed = (
+                run.metrics.with_episodes(),
+                (as_cell(substrate), as_cell(variant.label), run.config.seed),
+            )
+            steps, episodes = (
+                table[name].astype(int).tolist() for name in ("agent_steps", "episodes")
+            )
+            columns = (
+                steps,
+                table["seconds"].tolist(),
+                episodes,
+                table["per_capita_return"].tolist(),
+            )
+            yield from (fixed + row for row in zip(*columns, strict=True))
 
 
 def _ends(prefix: str, interval: statistics.Interval | None) -> Row:

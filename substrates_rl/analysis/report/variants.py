@@ -20,6 +20,7 @@ from substrates_rl.plugins.references import (
 # These change how a run is carried out, and not what it learns.
 _INCIDENTAL = {"seed", "workers", "device", "checkpoint_seconds", "keep_checkpoints"}
 _INCIDENTAL |= {"snapshot_steps", "evaluate_steps", "evaluate_episodes", "count_events"}
+_INCIDENTAL |= {"replay.save"}
 Measures = dict[str, dict[str, dict[int, float]]]  # By measure, variant and seed.
 Labels = dict[tuple[str, str], str]
 FINAL_RETURN = "Final training return"

@@ -42,7 +42,7 @@ function prelude:init(settings)
   local level = dofile(folder .. '/init.lua')
   if type(level) == 'function' then level = level() end
   local isMeltingPot = package.loaded['meltingpot.lua.modules.game_object']
-  if isMeltingPot then dofile(here .. '/repairs.lua') end
+  if isMeltingPot then loadfile(here .. '/repairs.lua')(reference) end
   if isMeltingPot and not reference then
     dofile(here .. '/shortcuts.lua')
     loadfile(here .. '/component_shortcuts.lua')(folder:match('meltingpot/lua/levels/([^/]*)$'))

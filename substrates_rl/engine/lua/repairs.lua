@@ -1,4 +1,6 @@
--- Faults of Melting Pot 2.4.1 that would end a run.
+-- Faults of Melting Pot that would end a run.
+
+local mayBeOlder = ...
 
 local registry = require 'meltingpot.lua.modules.component_registry'
 
@@ -9,4 +11,19 @@ local validateState = StateManager._validateState
 function StateManager:_validateState(state)
   -- This also spares the original its error message, which it writes on every call.
   if state ~= nil and not self._config.stateToConfigIndex[state] then validateState(self, state) end
+end
+
+-- Older releases start an object's components in hash order, and fail when one that needs the
+-- Transform comes before it. Later releases start the Transform first, as this does.
+if mayBeOlder then
+  local GameObject = require('meltingpot.lua.modules.game_object').GameObject
+  local start = GameObject.start
+  function GameObject:start(grid, locator, ...)
+    local transform = self:getComponent('Transform')
+    self._grid = grid
+    transform:start(locator)
+    transform.start = function() end
+    start(self, grid, locator, ...)
+    transform.start = nil
+  end
 end

@@ -1,0 +1,102 @@
+"""Runs a user's substrate file, in the style of any Melting Pot release."""
+
+import sys
+import types
+from pathlib import Path
+from typing import Any
+
+from substrates_rl import plugins
+from substrates_rl._util.wording import counted
+from substrates_rl.engine import upstream
+from substrates_rl.engine.seeded_calls import call_seeded, equal_states, holds_generators
+from substrates_rl.errors import InputError
+
+DEFAULT_ROLE = "default"
+
+
+class ConfigFile:
+    """A file with `get_config()`, and either `build(roles, config)` or `config.lab2d_settings`.
+
+    Attributes:
+        config: What `get_config` returned.
+        has_drawn: Whether the last definition depended on random numbers.
+    """
+
+    def __init__(self, reference: str, root: Path) -> None:
+        self._reference, self._root = reference, root
+        self.path, self._function = plugins.split_reference(reference)
+        self._own_states: dict[str, Any] = {}  # Of the global generators that the file seeds.
+        had_torch = "torch" in sys.modules
+        call = call_seeded(self._load, 0, {})
+        if call.moved or call.took_entropy or had_torch != ("torch" in sys.modules):
+            # A generator that ends in the same state under two seeds was seeded by the file.
+            other, call = call_seeded(self._load, 1, {}), call_seeded(self._load, 0, {})
+            self._own_states = equal_states(call.moved, other.moved)
+        self._draws_on_load = call.took_entropy or call.moved.keys() != self._own_states.keys()
+        self._has_generators = holds_generators(
+            [self._module, *getattr(self.config, "values", tuple)()]
+        )
+        self.has_drawn = False
+
+    def roles(self) -> tuple[tuple[str, ...], frozenset[str]]:
+        """Returns the default roles and the valid ones. Older configs only count their players."""
+        settings = getattr(self.config, "lab2d_settings", {})
+        count = getattr(self.config, "num_players", 0)
+        count = settings.get("numPlayers", count)
+        valid = frozenset(getattr(self.config, "valid_roles", ()))
+        role = min(valid) if len(valid) == 1 else DEFAULT_ROLE
+        if not (
+            default := tuple(getattr(self.config, "default_player_roles", (role,) * int(count)))
+        ):
+            raise InputError(
+                f"the config in {self.path} has no players. Set default_player_roles, or "
+                "numPlayers in lab2d_settings."
+            )
+        return default, valid or frozenset(default)
+
+    def definition(self, roles: tuple[str, ...], seed: int) -> Any:
+        """Returns the level's nested settings for the episode with this seed."""
+
+        def build() -> Any:
+            if self._draws_on_load:
+                self._load()
+            return self._build(roles)
+
+        call = call_seeded(build, seed, self._own_states)
+        self._own_states |= {name: x for name, x in call.moved.items() if name in self._own_states}
+        self.has_drawn = bool(call.moved or call.took_entropy or self._has_generators)
+        if not hasattr(call.result, "keys") or not {"levelName", "simulation"} <= set(call.result):
+            raise InputError(
+                f"the settings from {self.path} must be a dict with a levelName and a simulation."
+            )
+        return call.result
+
+    def _load(self) -> None:
+        redirect = upstream.redirect(self._root, str(self.path))
+        upstream.new_copy(self._root, str(self.path))
+        self._module = plugins.import_reference(self._reference, redirect, again=True)
+        with plugins.plugin_errors(self._reference, f"run {self._function}()"):
+            config = getattr(self._module, self._function)()
+        self.config: Any = types.SimpleNamespace(**config) if isinstance(config, dict) else config
+        self._builder = getattr(self._module, "build", None) or getattr(
+            self.config, "lab2d_settings_builder", None
+        )
+        if not callable(self._builder) and not hasattr(self.config, "lab2d_settings"):
+            raise InputError(
+                f"{self.path} must define build(roles, config), as Melting Pot's configs do, or "
+                "its config must hold lab2d_settings."
+            )
+
+    def _build(self, roles: tuple[str, ...]) -> Any:
+        if callable(self._builder):
+            expected = f"run build(roles, config) for {counted(len(roles), 'player')}"
+            with plugins.plugin_errors(self._reference, expected):
+                return self._builder(roles=roles, config=self.config)
+        settings, players = dict(self.config.lab2d_settings), len(self.roles()[0])
+        has_avatar_prefab = "avatar" in settings.get("simulation", {}).get("prefabs", {})
+        if len(roles) != players and not has_avatar_prefab:
+            raise InputError(
+                f"lab2d_settings in {self.path} has avatars for {players} players, not "
+                f"{len(roles)}. Leave roles out, or define build(roles, config)."
+            )
+        return settings | {"numPlayers": len(roles)}

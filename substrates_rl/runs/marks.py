@@ -1,0 +1,9 @@
+"""What in an agent's training bears on whether its scores are official."""
+
+from typing import NamedTuple
+
+
+class Marks(NamedTuple):
+    privileged: bool = False
+    trained_with_bots: bool = False
+    privileged_in_training: tuple[str, ...] = ()  # Seen by a reward or a head, never by the policy.
