@@ -13,6 +13,7 @@ from dmlab2d import runfiles_helper
 
 from substrates_rl._util.wording import counted
 from substrates_rl.engine.maps import spawn_shortages
+from substrates_rl.engine.packing import packed
 from substrates_rl.errors import InputError, RunError, unknown_name
 from substrates_rl.specs import ArraySpec
 
@@ -88,7 +89,7 @@ def build_lab2d(name: str, settings: Mapping[str, str], sprite_size: int, seed: 
         "prelude.seed": str(seed),
     }
     try:
-        return dmlab2d.Lab2d(runfiles_helper.find(), {**settings, **ours})
+        return dmlab2d.Lab2d(runfiles_helper.find(), {**packed(settings), **ours})
     except (ValueError, RuntimeError) as error:
         raise _lua_error(f"the engine could not build {name}", error) from error
 

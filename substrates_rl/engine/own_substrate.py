@@ -126,7 +126,7 @@ class OwnSubstrate(TreeSubstrate):
                 "placed there. Add it to charPrefabMap, or replace it.",
                 stacklevel=2,
             )
-        return settings
+        return settings | {"prelude.own": "true"}
 
     def _lua_folder(self, level: Path) -> Path:
         for home in filter(None, (self._file.path.parent, self._fork)):

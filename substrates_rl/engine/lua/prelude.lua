@@ -1,8 +1,9 @@
 -- Runs in place of a level: it patches the Lua state, then loads the real level.
 --
 -- Settings of its own: `prelude.level` (the real level's folder), `prelude.seed`,
--- `prelude.reference` (see shortcuts.lua), and `prelude.unordered`, with which a benchmark finds
--- what repeatable seeds cost.
+-- `prelude.reference` (see shortcuts.lua), `prelude.packed` (see build_shortcuts.lua), `prelude.own`
+-- for a user's config, whose objects may not suit the level's shortcuts, and `prelude.unordered`,
+-- with which a benchmark finds what repeatable seeds cost.
 
 local here = debug.getinfo(1, 'S').source:match('^@?(.*)/[^/]*$')
 
@@ -36,6 +37,7 @@ function prelude:init(settings)
     return value
   end
   local folder, seed, reference = take('level'), take('seed'), take('reference')
+  local isOwn = take('own')
   if not take('unordered') then pairs = dofile(here .. '/ordered_pairs.lua') end
 
   package.path = folder .. '/?.lua;' .. package.path
@@ -44,8 +46,11 @@ function prelude:init(settings)
   local isMeltingPot = package.loaded['meltingpot.lua.modules.game_object']
   if isMeltingPot then loadfile(here .. '/repairs.lua')(reference) end
   if isMeltingPot and not reference then
-    dofile(here .. '/shortcuts.lua')
-    loadfile(here .. '/component_shortcuts.lua')(folder:match('meltingpot/lua/levels/([^/]*)$'))
+    local componentsOf = dofile(here .. '/shortcuts.lua').componentsOf
+    dofile(here .. '/build_shortcuts.lua')
+    local schedule = loadfile(here .. '/scheduling.lua')(componentsOf)
+    local name = not isOwn and folder:match('meltingpot/lua/levels/([^/]*)$')
+    loadfile(here .. '/component_shortcuts.lua')(name, schedule)
   end
 
   -- A level seeds itself as it is built and as it starts, with 32 bits at most. Our seed goes in

@@ -64,68 +64,27 @@ function GameObject:_onSomething(event, piece, name)
   return results
 end
 
--- The list of contacts names each one once for every state that has it.
-local setContacts, uniqueContacts = GameObject.setContacts, nil
-function GameObject:setContacts(contacts)
-  if not uniqueContacts then
-    uniqueContacts = {}
-    local seen = {}
-    for _, contact in ipairs(contacts) do
-      if not seen[contact] then table.insert(uniqueContacts, contact) end
-      seen[contact] = true
-    end
-  end
-  setContacts(self, uniqueContacts)
+-- Queries give their pieces in sorted order, as `pairs` would.
+local Transform = require(modules .. 'component_registry').getComponent('Transform')
+local function objectsOf(transform, found)
+  local first = next(found)
+  if first == nil then return found end
+  local byPiece = transform.gameObject.simulation._variables.pieceToGameObject
+  if next(found, first) == nil then return {byPiece[first]} end
+  local pieces, objects = {}, {}
+  for piece in next, found do pieces[#pieces + 1] = piece end
+  table.sort(pieces)
+  for i = 1, #pieces do objects[#objects + 1] = byPiece[pieces[i]] end
+  return objects
 end
-
--- Gathers, on first use, the components that a simulation calls on every step.
-local function caller(method, objectsOf, candidatesOf)
-  local components, methods
-  return function(simulation, argument)
-    if not components then
-      components, methods = {}, {}
-      for _, object in pairs(objectsOf(simulation._variables)) do
-        for _, component in ipairs(candidatesOf(object)) do
-          if component[method] then
-            table.insert(components, component)
-            table.insert(methods, component[method])
-          end
-        end
-      end
-    end
-    for i = 1, #components do methods[i](components[i], argument) end
+for _, query in ipairs{'queryDisc', 'queryDiamond'} do
+  Transform[query] = function(self, layer, radius)
+    local grid = self._variables.grid
+    return objectsOf(self, grid[query](grid, layer, self:getPosition(), radius))
   end
 end
-
-local function registeredCaller(method)
-  return caller(
-      method,
-      function(variables) return variables.objectsByFunctionName[method] end,
-      function(object) return object._components_by_function[method] end)
+function Transform:queryRectangle(layer, corner, opposite)
+  return objectsOf(self, self._variables.grid:queryRectangle(layer, corner, opposite))
 end
 
-local preUpdate, update = registeredCaller('preUpdate'), registeredCaller('update')
-function Simulation:update()
-  preUpdate(self)
-  update(self)
-end
-
-Simulation.discreteActions =
-    caller('discreteActions', function(variables) return variables.avatarObjects end, componentsOf)
-
--- Every wall draws the wall sprite anew. Only the last drawing of each name shows.
-local addSprites = Simulation.addSprites
-function Simulation:addSprites(tileSet)
-  local calls, lastCall = {}, {}
-  local recorder = setmetatable({}, {__index = tileSet})
-  for _, method in ipairs{'addColor', 'addShape', 'addSpritePath', 'setSprite'} do
-    recorder[method] = function(_, name, first, second)
-      table.insert(calls, {method, name, first, second})
-      lastCall[name] = #calls
-    end
-  end
-  addSprites(self, recorder)
-  for index, call in ipairs(calls) do
-    if lastCall[call[2]] == index then tileSet[call[1]](tileSet, call[2], call[3], call[4]) end
-  end
-end
+return {componentsOf = componentsOf}
