@@ -16,12 +16,26 @@ from encoders.convolutions import WINDOW, CellEncoder
 from encoders.kernels.affine import affine
 from encoders.kernels.patterns import distinct_patterns, pattern_inputs
 from encoders.kernels.window_sum import ROW, convolve_patterns, row_bias, window_sum
+from encoders.kernels.windows import convolve_and_project
 from encoders.stacked import TileFrames, Weights
 
 
 def look_up(encoder: CellEncoder, weights: Weights, frames: TileFrames) -> torch.Tensor:
     """Computes features [agent, batch, feature] from a table of each agent's distinct patterns."""
     return _Layers(encoder, weights).look_up(frames.ids, _inputs(encoder, frames.tiles))
+
+
+def look_up_and_project(
+    encoder: CellEncoder,
+    weights: Weights,
+    frames: TileFrames,
+    weight: torch.Tensor,
+    bias: torch.Tensor,
+) -> torch.Tensor:
+    """Computes `look_up(...) @ weight + bias`, for an encoder whose cells read one tile each."""
+    layers = _Layers(encoder, weights)
+    cells, ids = layers.cells(frames.ids, _inputs(encoder, frames.tiles))
+    return convolve_and_project(cells, layers.second, layers.bias, ids, weight, bias)
 
 
 class FrozenLookup:
@@ -94,14 +108,20 @@ class _Layers:
     def __init__(self, encoder: CellEncoder, weights: Weights) -> None:
         self._radius = encoder.radius
         self._first = encoder.first_matrix(weights).contiguous(), weights["first.bias"]
-        self._second = weights["second.weight"].permute(0, 2, 3, 4, 1).flatten(2).contiguous()
-        self._bias = weights["second.bias"]
+        self.second = weights["second.weight"].permute(0, 2, 3, 4, 1).flatten(2).contiguous()
+        self.bias = weights["second.bias"]
 
     def look_up(self, tile_ids: torch.Tensor, inputs: torch.Tensor) -> torch.Tensor:
+        cells, ids = self.cells(tile_ids, inputs)
+        return convolve_patterns(cells, self.second, self.bias, ids)
+
+    def cells(
+        self, tile_ids: torch.Tensor, inputs: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """Returns the first layer's features [agent, pattern, 16], and each cell's pattern."""
         ids, members = distinct_patterns(tile_ids, self._radius)
-        cells = affine(pattern_inputs(members, inputs), *self._first).relu_()
-        return convolve_patterns(cells, self._second, self._bias, ids)
+        return affine(pattern_inputs(members, inputs), *self._first).relu_(), ids
 
     def table(self, patterns: torch.Tensor) -> torch.Tensor:
         """[agent, pattern, input] -> [agent, pattern, offset × channel]."""
-        return affine(affine(patterns, *self._first).relu_(), self._second, row_bias(self._bias))
+        return affine(affine(patterns, *self._first).relu_(), self.second, row_bias(self.bias))

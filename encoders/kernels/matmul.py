@@ -20,6 +20,7 @@ from encoders.kernels.simd import WIDE, aligned_empty, call_llvm, kernel, load, 
 _FEW_ROWS = 16  # Up to here, copying the weights into panels costs more than it saves.
 _DEPTH, _WIDTH, _HEIGHT = 256, 256, 96  # The blocks that stay in the cache.
 _LINE = 64
+_TALL = WIDE == 32  # With 32 registers, a tile can have eight rows.
 
 
 @intrinsic(prefer_literal=True)
@@ -91,7 +92,15 @@ def _strip(x: Any, w: Any, start: Any, out: Any, depth: int, rows: int, columns:
     row = 0
     while row < rows:
         left = rows - row
-        height = 6 if left > 8 or left == 6 else 4 if left >= 4 else min(left, 2)
+        height = (
+            8
+            if _TALL and (left > 12 or left == 8)
+            else 6
+            if left > 8 or left == 6
+            else 4
+            if left >= 4
+            else min(left, 2)
+        )
         own_x = x[0] + row * x[1], x[1], x[2]
         column = 0
         while column < columns:
@@ -100,7 +109,9 @@ def _strip(x: Any, w: Any, start: Any, out: Any, depth: int, rows: int, columns:
             own_start = start[0] + row * start[1] + 4 * column, start[1]
             own_out = out[0] + row * out[1] + 4 * column, out[1]
             if columns - column >= WIDE:
-                if height == 6:
+                if _TALL and height == 8:
+                    _tile(own_x, own_w, own_start, own_out, depth, 8, WIDE)
+                elif height == 6:
                     _tile(own_x, own_w, own_start, own_out, depth, 6, WIDE)
                 elif height == 4:
                     _tile(own_x, own_w, own_start, own_out, depth, 4, WIDE)
@@ -119,6 +130,9 @@ def _edge(x: Any, w: Any, start: Any, out: Any, depth: int, rows: int, columns: 
     """Some of the columns past the last whole panel. Returns how many."""
     if columns >= 16 and rows == 6:  # Half a panel, where panels are 32 wide.
         _tile(x, w, start, out, depth, 6, 16)
+        return 16
+    if _TALL and columns >= 16 and rows == 8:
+        _tile(x, w, start, out, depth, 8, 16)
         return 16
     lanes = 8 if columns >= 8 else 4 if columns >= 4 else 1
     for row in range(0, rows, 2):
@@ -189,3 +203,41 @@ def multiply(x: np.ndarray, w: np.ndarray, start: np.ndarray, out: np.ndarray) -
                 own_start = base[0] + row * base[1] + 4 * column, base[1]
                 own_out = out_at + row * later[1] + 4 * column, later[1]
                 _strip(own_x, own_w, own_start, own_out, depth, min(_HEIGHT, rows - row), width)
+
+
+@kernel("void(f4[:, :], f4[:, :], f4[:, :], f4[:, :])")
+def multiply_unpacked(x: np.ndarray, w: np.ndarray, start: np.ndarray, out: np.ndarray) -> None:
+    """As `multiply`, for a `w` with contiguous rows that is small enough for the first cache."""
+    w_at = np.intp(w.ctypes.data)
+    _strip(
+        (np.intp(x.ctypes.data), x.strides[0], x.strides[1]),
+        (w_at, w.strides[0], 4 * WIDE, w_at + len(w) * w.strides[0]),
+        (np.intp(start.ctypes.data), start.strides[0] if len(start) > 1 else 0),
+        (np.intp(out.ctypes.data), out.strides[0]),
+        len(w),
+        len(x),
+        w.shape[1],
+    )
+
+
+@kernel("f4[:, :, ::1](f4[:, :])")
+def panels_of(w: np.ndarray) -> np.ndarray:
+    """Packs a matrix that many products will use, for `multiply_panels`."""
+    panels = aligned_empty(-(-w.shape[1] // WIDE), len(w), WIDE)
+    _pack(w, panels)
+    return panels
+
+
+@kernel("void(f4[:, :], f4[:, :, ::1], f4[:, :], f4[:, :])")
+def multiply_panels(x: np.ndarray, panels: np.ndarray, start: np.ndarray, out: np.ndarray) -> None:
+    """As `multiply`, with `panels_of(w)` and few rows."""
+    at = np.intp(panels.ctypes.data)
+    _strip(
+        (np.intp(x.ctypes.data), x.strides[0], x.strides[1]),
+        (at, panels.strides[1], panels.strides[0], at),
+        (np.intp(start.ctypes.data), start.strides[0] if len(start) > 1 else 0),
+        (np.intp(out.ctypes.data), out.strides[0]),
+        panels.shape[1],
+        len(x),
+        out.shape[1],
+    )

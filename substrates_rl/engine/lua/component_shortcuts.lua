@@ -267,10 +267,10 @@ function levels.hidden_agenda()
     return seen[self]
   end
   local Role = class('Role')
-  local update = Role.update
-  function Role:update()
+  local visionTime = Role.visionTime
+  function Role:visionTime()
     isCounting = true
-    update(self)
+    visionTime(self)
     isCounting = false
   end
 end
