@@ -1,1 +1,1 @@
-"""Compiled CPU kernels. Each file holds one, beside the plain version that tests hold it to."""
+"""Compiled CPU kernels. Each has a plain reference version, which tests compare it with."""

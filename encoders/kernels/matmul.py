@@ -78,7 +78,7 @@ def _tile_function(module: ir.Module, rows: int, lanes: int) -> ir.Function:
 
 
 def _prefetch(builder: Any, pointer: Any) -> None:
-    """A hint, which is harmless at any address."""
+    """Emits a prefetch, which is safe at any address."""
     word = ir.IntType(32)
     prototype = ir.FunctionType(ir.VoidType(), [pointer.type, word, word, word])
     function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
@@ -116,13 +116,13 @@ def _strip(x: Any, w: Any, start: Any, out: Any, depth: int, rows: int, columns:
 
 @njit
 def _edge(x: Any, w: Any, start: Any, out: Any, depth: int, rows: int, columns: int) -> int:
-    """Some of the columns past the last whole panel. Returns how many."""
+    """Computes some of the columns past the last whole panel, and returns how many."""
     if columns >= 16 and rows == 6:  # Half a panel, where panels are 32 wide.
         _tile(x, w, start, out, depth, 6, 16)
         return 16
     lanes = 8 if columns >= 8 else 4 if columns >= 4 else 1
     for row in range(0, rows, 2):
-        # A last single row is done twice over, through strides of 0.
+        # A last single row is computed twice, through strides of 0.
         two = int(row + 1 < rows)
         own_x = x[0] + row * x[1], x[1] * two, x[2]
         own_start = start[0] + row * start[1], start[1] * two

@@ -14,12 +14,15 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-# Two registers' worth, so that four rows of accumulators hide the latency of a multiply-add.
+from encoders.kernels.caching import cached_njit
+
+# The lanes of two registers, so that four rows of accumulators hide a multiply-add's latency.
 WIDE = 32 if binding.get_host_cpu_features().get("avx512f") else 16
 
 
 def kernel(signature: str) -> Callable[[Callable[..., Any]], Any]:
-    return njit(signature, cache=True, nogil=True, error_model="numpy")
+    """Compiles a function at import, for one numba signature."""
+    return cached_njit(signature, nogil=True, error_model="numpy")
 
 
 class _Vector(types.Type):
@@ -153,7 +156,7 @@ _define_operator(operator.truediv, "fdiv")
 
 @njit
 def aligned_empty(blocks: int, rows: int, columns: int) -> np.ndarray:
-    """It starts on a cache line, so that no vector lies across two."""
+    """Returns an uninitialised array that starts on a cache line, so that no vector spans two."""
     size = blocks * rows * columns
     memory = np.empty(size + 16, np.float32)
     first = -np.intp(memory.ctypes.data) % 64 // 4
@@ -162,7 +165,7 @@ def aligned_empty(blocks: int, rows: int, columns: int) -> np.ndarray:
 
 @njit
 def sigmoid(x: Any) -> Any:
-    """Within 2e-7. exp(-x) is 2^n · exp(r), where |r| <= ln(2) / 2 suits a short Taylor series."""
+    """Accurate to 2e-7. exp(-x) is 2^n · exp(r), with a Taylor series for |r| <= ln(2) / 2."""
     y = where_less(x, -60.0, 60.0, where_less(60.0, x, -60.0, 0.0 - x))
     n = _floor(multiply_add(y, 1.4426950408889634, 0.5))
     r = multiply_add(n, -0.6931471805599453, y)

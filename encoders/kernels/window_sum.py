@@ -45,7 +45,7 @@ def window_sum(table: _Tensor, ids: _Tensor) -> _Tensor:
 
 
 def row_bias(bias: _Tensor) -> _Tensor:
-    """Each output takes one row at offset 0, so the bias rides there."""
+    """Each output takes one row at offset 0, so the bias is added to that row."""
     return torch.nn.functional.pad(bias, (0, ROW - OUTPUT_CHANNELS))
 
 

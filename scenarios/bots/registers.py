@@ -1,12 +1,13 @@
-"""A tiny machine for the uint32 arithmetic on a bot's random key.
+"""A register machine for the uint32 arithmetic on a bot's random key.
 
 JAX's generator (Threefry) appears in a graph as several hundred operations on one or two integers
 each. As torch calls they would cost more than the network; here they are one compiled loop.
 """
 
-import numba
 import numpy as np
 import torch
+
+from encoders.kernels.caching import cached_njit
 
 OPCODES = {"AddV2": 0, "BitwiseXor": 1, "BitwiseOr": 2, "LeftShift": 3, "RightShift": 4}
 
@@ -46,7 +47,7 @@ class Registers:
         return torch.from_numpy(_run(*self._arrays, keys.contiguous().numpy()))
 
 
-@numba.njit(cache=True)
+@cached_njit()
 def _run(instructions: np.ndarray, initial: np.ndarray, keys: np.ndarray) -> np.ndarray:
     values = np.empty((len(keys), len(initial)), np.int64)
     for row, registers in enumerate(values):

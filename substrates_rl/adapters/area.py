@@ -1,7 +1,8 @@
 """Shrinks a frame by averaging square blocks of pixels."""
 
-import numba
 import numpy as np
+
+from substrates_rl.adapters.caching import cached_njit
 
 
 def area_pool_reference(frame: np.ndarray, factor: int) -> np.ndarray:
@@ -10,7 +11,7 @@ def area_pool_reference(frame: np.ndarray, factor: int) -> np.ndarray:
     return np.floor(blocks.mean((1, 3)) + 0.5).astype(np.uint8)
 
 
-@numba.njit(cache=True, error_model="numpy")
+@cached_njit
 def area_pool(frame: np.ndarray, factor: int) -> np.ndarray:
     height, width, channels = frame.shape
     lines = frame.reshape(height, width * channels)

@@ -1,11 +1,12 @@
 """A dictionary of the sprite-sized tiles seen, so that a frame is a grid of small integers.
 
-It is built from the observation's own bytes, so it loses nothing and knows nothing privileged.
+It is built from the observation's own bytes, so it is lossless and holds nothing privileged.
 """
 
 import numba
 import numpy as np
 
+from substrates_rl.adapters.caching import cached_njit
 from substrates_rl.errors import RunError
 
 CAPACITY = 2**16 - 2  # Ids are uint16.
@@ -24,7 +25,7 @@ class TileDictionary:
 
     @property
     def tiles(self) -> np.ndarray:
-        """[tile, size, size, channels], in the order in which they were met."""
+        """[tile, size, size, channels], in order of first appearance."""
         return self._tiles[: self._count]
 
     def clear(self) -> None:
@@ -72,11 +73,11 @@ def _matches(lines: np.ndarray, top: int, left: int, tiles: np.ndarray, tile: in
     return True
 
 
-@numba.njit(cache=True, error_model="numpy")
+@cached_njit
 def _encode(
     lines: np.ndarray, tiles: np.ndarray, slots: np.ndarray, count: int, ids: np.ndarray
 ) -> int:
-    """Returns the new number of tiles, or -1 when full. Bytes decide a match, never the hash."""
+    """Returns the new number of tiles, or -1 when full. A match compares bytes, not hashes."""
     capacity, height, width = tiles.shape
     mask = len(slots) - 1
     tile = -1
@@ -105,7 +106,7 @@ def _encode(
     return count
 
 
-@numba.njit(cache=True, error_model="numpy")
+@cached_njit
 def _translate(
     frames: np.ndarray,
     chosen: np.ndarray,

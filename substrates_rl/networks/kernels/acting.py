@@ -1,4 +1,4 @@
-"""One step of acting, from an encoder's features on. Calls would cost more than its arithmetic.
+"""One step of acting after the encoder, as one kernel to avoid the overhead of many calls.
 
 The plain versions are `Network.bind` and `sample_reference`; `step` gives the same bits.
 """
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from encoders.kernels.caching import cached_njit
 from encoders.kernels.matmul import multiply
 from encoders.kernels.simd import aligned_empty, kernel
 from substrates_rl.networks.kernels.lstm import run_lstm
@@ -22,7 +23,13 @@ def _dense(x: np.ndarray, weight: np.ndarray, bias: np.ndarray, agent: int) -> n
     return out[0]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit
+def _with_axis(x: np.ndarray) -> np.ndarray:
+    """`x[None]` for a contiguous array. numba before 0.68 would type that as not contiguous."""
+    return x.reshape((1, *x.shape))
+
+
+@cached_njit(nogil=True, error_model="numpy")
 def step(
     features: np.ndarray,
     vector: np.ndarray,
@@ -35,12 +42,13 @@ def step(
     recurrent: np.ndarray,
     heads: Layer,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Inputs are [agent, batch, ...], and `mlp` is a tuple of layers. Gives heads, hidden, cell."""
+    """Arrays are [agent, batch, ...]; `mlp` is a tuple of layers. Returns heads, hidden, cell."""
     agents, batch, size = hidden.shape
     results = np.empty((agents, batch, heads[0].shape[2]), np.float32)
     new_hidden, new_cell = aligned_empty(agents, batch, size), aligned_empty(agents, batch, size)
-    active = aligned_empty(1, batch, 4 * size)[None]
-    hidden_in, cell_in = aligned_empty(1, batch, size)[None], aligned_empty(1, batch, size)[None]
+    active = _with_axis(aligned_empty(1, batch, 4 * size))
+    hidden_in = _with_axis(aligned_empty(1, batch, size))
+    cell_in = _with_axis(aligned_empty(1, batch, size))
     for a in range(agents):
         x, own = features[a], slice(a, a + 1)
         for weight, bias in mlp:
@@ -52,9 +60,10 @@ def step(
             for i in range(actions_start):
                 joined[b, i] = x[b, i] if i < x.shape[1] else vector[a, b, i - x.shape[1]]
             joined[b, actions_start + previous_action[a, b]] = not first[a, b]
-        gates = _dense(joined, core[0], core[1], a)[None, None]
-        old, new = (hidden[own], cell[own]), (new_hidden[own][None], new_cell[own][None])
-        run_lstm(gates, recurrent[own], first[own][None], *old, active, hidden_in, cell_in, *new)
+        gates = _with_axis(_with_axis(_dense(joined, core[0], core[1], a)))
+        old = np.expand_dims(first[own], 0), hidden[own], cell[own]
+        new = _with_axis(new_hidden[own]), _with_axis(new_cell[own])
+        run_lstm(gates, recurrent[own], *old, active, hidden_in, cell_in, *new)
         multiply(new_hidden[a], heads[0][a], heads[1][own], results[a])
     return results, new_hidden, new_cell
 
