@@ -4,11 +4,11 @@
 it builds. Its small source archive holds all that the substrates need.
 """
 
+import contextlib
 import functools
 import hashlib
 import os
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -20,25 +20,37 @@ REQUIREMENT = f"dm-meltingpot=={VERSION}"
 ARCHIVE_SHA256 = "572e3512b089ced24e3e4fe17857d54029d5937d3d8c0c0b5e32229d02f609f7"
 TREE_SHA256 = "725ceef129a3a60c30d9b945c9320dcfc637d817fc7cff921e82cf2f7b3e4280"
 OFFLINE_STEPS = (
-    f"run `pip download --no-deps {REQUIREMENT}` on a machine that is online, "
-    "then `substrates-rl fetch content --from ARCHIVE` here"
+    "run `substrates-rl fetch content` on a machine that is online, copy the folder that it "
+    "prints, and run `substrates-rl fetch content --from FOLDER` here"
 )
 
 
 def content_root() -> Path:
-    """The folder that holds `meltingpot/`: SUBSTRATES_RL_CONTENT, else the cache's copy."""
+    """Returns the folder that holds `meltingpot/`: SUBSTRATES_RL_CONTENT, or the cache's copy."""
     return content_at_hand() or fetch_content()
 
 
 def content_at_hand() -> Path | None:
-    """As `content_root`, but it fetches nothing."""
+    """As `content_root`, but returns None instead of fetching."""
     if own := os.environ.get("SUBSTRATES_RL_CONTENT"):
         return _find_tree(Path(own).expanduser(), "SUBSTRATES_RL_CONTENT")
     return _cache_entry() if _is_tree(_cache_entry()) else None
 
 
 def fetch_content(source: Path | None = None) -> Path:
-    """Fills the cache from `source` (the archive, or its unpacked tree), or else through pip."""
+    """Puts the content in the cache.
+
+    Args:
+        source: The source archive, a folder that holds it, or its unpacked tree. By default the
+            archive is downloaded with the user's pip settings. None of its code runs.
+
+    Returns:
+        The folder in the cache that holds `meltingpot/`.
+
+    Raises:
+        InputError: If `source` is not this release, or the cache is not writable.
+        RunError: If the download fails.
+    """
     entry = _cache_entry()
     if source is None and _is_tree(entry):
         return entry
@@ -46,9 +58,7 @@ def fetch_content(source: Path | None = None) -> Path:
         if source is None and _is_tree(entry):  # Another process came first.
             return entry
         tree = _checked_copy(source or _download(scratch), scratch / "unpacked")
-        if tree_sha256(entry) != TREE_SHA256:
-            shutil.rmtree(entry, ignore_errors=True)
-            tree.rename(entry)
+        _move_into_place(tree, entry)
     return entry
 
 
@@ -70,8 +80,21 @@ def _cache_entry() -> Path:
     return files.cache_folder() / f"meltingpot-{VERSION}"
 
 
+def _move_into_place(tree: Path, entry: Path) -> None:
+    """Never deletes a sound entry, which a process that holds no lock may just have put there."""
+    if entry.exists() and tree_sha256(entry) != TREE_SHA256:
+        shutil.rmtree(entry, ignore_errors=True)
+    try:
+        tree.rename(entry)
+    except OSError:
+        if tree_sha256(entry) != TREE_SHA256:
+            raise
+
+
 def _is_tree(folder: Path) -> bool:
-    return (folder / "meltingpot/lua/modules/api_factory.lua").is_file()
+    with contextlib.suppress(PermissionError):  # HOME may be another user's, in a container.
+        return (folder / "meltingpot/lua/modules/api_factory.lua").is_file()
+    return False
 
 
 def _find_tree(folder: Path, origin: str) -> Path:
@@ -80,14 +103,14 @@ def _find_tree(folder: Path, origin: str) -> Path:
         if _is_tree(candidate) and (candidate != folder.parent or folder.name == "meltingpot"):
             return candidate
     raise InputError(
-        f"{origin} names {folder}, which is no Melting Pot source tree: "
+        f"{origin} names {folder}, which is not a Melting Pot source tree: "
         "it must hold meltingpot/configs and meltingpot/lua."
     )
 
 
 def _checked_copy(source: Path, folder: Path) -> Path:
     if not source.exists():
-        raise InputError(f"{source} does not exist. To get the archive, {OFFLINE_STEPS}.")
+        raise InputError(f"{source} does not exist. To get the content, {OFFLINE_STEPS}.")
     if source.is_dir() and (packed := sorted(source.glob(f"dm?meltingpot-{VERSION}.tar.gz"))):
         source = packed[0]
     if source.is_dir():
@@ -103,25 +126,21 @@ def _checked_copy(source: Path, folder: Path) -> Path:
     if (found := files.sha256(source)) != ARCHIVE_SHA256:
         raise InputError(
             f"{source} is not the source archive of {REQUIREMENT}: its sha256 is {found}, "
-            f"not {ARCHIVE_SHA256}. To get it, {OFFLINE_STEPS}."
+            f"not {ARCHIVE_SHA256}. To get the content, {OFFLINE_STEPS}."
         )
     archives.unpack(source, folder)
     return _find_tree(folder, "the archive")
 
 
 def _download(folder: Path) -> Path:
-    """Goes through pip, so that the user's index, proxy and certificates apply."""
+    from substrates_rl._util.package_index import download_source  # unearth is slow to import.
+
     print(f"Fetching the Melting Pot {VERSION} substrates (400 kB, once)...", file=sys.stderr)
-    requirements = folder / "requirements.txt"
-    requirements.write_text(f"{REQUIREMENT} --hash=sha256:{ARCHIVE_SHA256}\n")
-    command = [sys.executable, "-m", "pip", "download", "--disable-pip-version-check", "--no-deps"]
-    command += ["--require-hashes", "--no-input", "-r", str(requirements), "-d", str(folder)]
-    pip = subprocess.run(command, capture_output=True, text=True, check=False)
-    fetched = list(folder.glob("*.tar.gz"))
-    if pip.returncode or not fetched:
-        cause = (pip.stderr.strip().splitlines() or ["no archive came"])[-1]
+    try:
+        return download_source(REQUIREMENT, ARCHIVE_SHA256, folder)
+    except RunError as error:
         raise RunError(
-            f"pip could not fetch {REQUIREMENT} ({cause}). If this machine is offline, "
+            f"could not fetch {REQUIREMENT} ({error}). Check pip's settings, or add "
+            f"dm_meltingpot-{VERSION}.tar.gz to your wheelhouse. If this machine is offline, "
             f"{OFFLINE_STEPS}."
-        )
-    return fetched[0]
+        ) from None

@@ -29,7 +29,7 @@ def archive(tree, tmp_path, monkeypatch):
     return path
 
 
-def test_first_use_fetches_through_pip(tree):
+def test_first_use_fetches_from_pips_index(tree):
     assert content.tree_sha256(content.content_root()) == content.TREE_SHA256
 
 
