@@ -4,27 +4,37 @@ import contextlib
 import hashlib
 import itertools
 import os
+import secrets
 import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-import filelock
 import platformdirs
 
+from substrates_rl._util.locks import lock_if_supported
 from substrates_rl.errors import InputError
 
 MIRROR_VARIABLE = "SUBSTRATES_RL_SHIPPED_FILES"
 
 
 def cache_folder() -> Path:
-    folder = os.environ.get("SUBSTRATES_RL_CACHE") or platformdirs.user_cache_dir("substrates-rl")
-    return Path(folder).expanduser().absolute()
+    try:
+        named = os.environ.get("SUBSTRATES_RL_CACHE")
+        return Path(named or platformdirs.user_cache_dir("substrates-rl")).expanduser().absolute()
+    except RuntimeError:  # A container's user may have neither HOME nor an entry in /etc/passwd.
+        raise InputError(
+            "there is no home folder for the cache; set SUBSTRATES_RL_CACHE to the full path of a "
+            "folder that you can write to."
+        ) from None
 
 
 @contextlib.contextmanager
 def cache_workspace(entry: Path) -> Iterator[Path]:
-    """Locks a cache entry, and yields a scratch folder from which it can be renamed into place."""
+    """Locks a cache entry, and yields a scratch folder from which it can be renamed into place.
+
+    Where the file system has no locks, several processes may be in this block at once.
+    """
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)
         scratch = tempfile.TemporaryDirectory(dir=entry.parent, prefix=".partial-")
@@ -33,7 +43,7 @@ def cache_workspace(entry: Path) -> Iterator[Path]:
             f"cannot write to the cache at {entry.parent} ({error.strerror}); "
             "set SUBSTRATES_RL_CACHE to a folder that you can write to."
         ) from error
-    with scratch, filelock.FileLock(f"{entry}.lock"):
+    with scratch, lock_if_supported(Path(f"{entry}.lock")):
         yield Path(scratch.name)
 
 
@@ -46,7 +56,7 @@ def shipped(path: Path) -> Path:
 
 
 def mirrored(path: Path, root: Path) -> Path:
-    """A relative path stays one, so that it means the same whatever a worker's folder is."""
+    """Returns where `path` is copied under `root`, independent of the working folder."""
     parts = [".parent" if part == ".." else part for part in path.parts[path.is_absolute() :]]
     return root.joinpath("absolute" if path.is_absolute() else "relative", *parts)
 
@@ -59,7 +69,7 @@ def make_folder(folder: Path) -> None:
 
 
 def nameless_file() -> int:
-    """A descriptor of memory that is freed with the last process that holds it."""
+    """Returns the descriptor of an in-memory file, which is freed when its last user closes it."""
     if hasattr(os, "memfd_create"):
         return os.memfd_create("substrates-rl")
     with tempfile.TemporaryFile() as file:
@@ -72,8 +82,9 @@ def sha256(path: Path) -> str:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """Readers see the old file or the new one, whenever the process or the machine dies."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    """Writes a file so that readers see the old contents or the new, even after a crash."""
+    # Not the pid, which processes on other hosts or in other containers may share.
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(8)}.partial")
     try:
         with writing(path):
             with partial.open("wb") as file:
@@ -86,7 +97,7 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 
 def remove_partial_files(folder: Path) -> None:
-    """Those that a killed `write_atomically` left. Nothing else may be writing there."""
+    """Deletes what a killed `write_atomically` left. No other process may be writing there."""
     for partial in (*folder.glob(".*.partial"), *folder.glob("*/.*.partial")):
         partial.unlink()
 

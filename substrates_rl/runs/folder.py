@@ -1,13 +1,13 @@
-"""A run's folder: claiming it, and reading it back."""
+"""A run's folder: locking it, and reading it back."""
 
 import contextlib
 import dataclasses
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import filelock
-
+from substrates_rl._util.locks import lock_if_supported
 from substrates_rl.config.schema import Config
 from substrates_rl.errors import InputError
 from substrates_rl.plugins.identity import fingerprints
@@ -20,7 +20,7 @@ CONFIG_FILE = "config.toml"
 
 @dataclasses.dataclass(frozen=True)
 class Run:
-    """What `train` returns. It can stand wherever a path can."""
+    """What `train` returns. It is accepted wherever a path is."""
 
     path: Path
     config: Config
@@ -44,7 +44,7 @@ class Run:
 
 
 def run_files(folder: Path) -> list[Path]:
-    """Returns the files that show a run in the folder. A scheduler's log, for one, does not."""
+    """Returns the folder's checkpoints, metrics and config. Other files do not make it a run."""
     found = [*checkpoint.checkpoint_paths(folder), folder / METRICS_FILE, folder / CONFIG_FILE]
     return [path for path in found if path.exists()]
 
@@ -59,18 +59,22 @@ def refuse_existing_run(folder: Path) -> None:
 
 @contextlib.contextmanager
 def lock_folder(folder: Path) -> Iterator[None]:
-    """Makes the folder, and keeps other runs out of it."""
-    lock = filelock.FileLock(folder / ".lock")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire(timeout=1)  # A killed run's forked workers hold it for a moment.
-    except filelock.Timeout:
-        raise InputError(f"another run is writing to {folder}; choose another --out.") from None
-    except OSError as error:
-        raise InputError(
-            f"cannot write to {folder}: {error.strerror}. Choose another --out."
-        ) from error
-    try:
+    """Makes the folder and locks it against other runs, or warns if it cannot be locked."""
+    with contextlib.ExitStack() as stack:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            # A killed run's forked workers hold the lock for a moment.
+            is_locked = stack.enter_context(lock_if_supported(folder / ".lock", timeout=1))
+        except TimeoutError:
+            raise InputError(f"another run is writing to {folder}; choose another --out.") from None
+        except OSError as error:
+            raise InputError(
+                f"cannot write to {folder}: {error.strerror}. Choose another --out."
+            ) from error
+        if not is_locked:
+            warnings.warn(
+                f"the file system of {folder} does not support flock, so a second run with this "
+                "--out would not be refused. Start only one, or use another file system.",
+                stacklevel=1,
+            )
         yield
-    finally:
-        lock.release()
