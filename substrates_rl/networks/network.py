@@ -17,6 +17,7 @@ from encoders.kernels.affine import affine, affine_reference
 from encoders.lookup import FrozenLookup, convolve_tiles, look_up
 from encoders.stacked import TileFrames, Weights, encode_pixels, split_agents, under
 from substrates_rl import plugins
+from substrates_rl._util.seeding import seeded
 from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.config.tables import NetworkSettings
 from substrates_rl.networks import custom_core, encoder_choice
@@ -142,8 +143,7 @@ class Network:
         return StackedPass(self, weights, frozen, on_cpu if kernels is None else kernels)
 
     def _new_modules(self, seed: int) -> AgentModules:
-        with one_thread(), torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
+        with one_thread(), seeded(seed):
             return AgentModules(self).eval()
 
 

@@ -1,5 +1,6 @@
 """The two ways to start a worker process."""
 
+import contextlib
 import gc
 import os
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any, Protocol
 
 from substrates_rl.runtime.serve import WATCHDOG, WorkerContext, serve
@@ -24,13 +26,13 @@ class Process(Protocol):
     def send_signal(self, number: int, /) -> None: ...
 
     def wait(self) -> int:
-        """The exit status, or minus the signal."""
+        """Returns the exit status, or the negated number of the signal that ended it."""
 
 
 def spawn(
     connection: Connection, shared_files: Sequence[int], environment: Mapping[str, str]
 ) -> Process:
-    """A fresh interpreter. It never imports the user's script, which needs no main guard."""
+    """Starts a fresh interpreter. It does not import the user's script, so no guard is needed."""
     search_path = os.pathsep.join(entry or os.curdir for entry in sys.path)
     command = [sys.executable, "-P", "-m", "substrates_rl.runtime.serve"]
     return subprocess.Popen(
@@ -44,14 +46,29 @@ def spawn(
 
 
 def can_fork() -> bool:
-    """A copy of this process would lack its other threads, but not the locks that they hold."""
+    """Whether a fork is safe. It would copy the locks of other threads, but not the threads."""
     others = [thread for thread in threading.enumerate() if thread.name != WATCHDOG]
     has_threads = len(others) > 1 or {"jax", "tensorflow"} & set(sys.modules)
-    return sys.platform == "linux" and not has_threads
+    return sys.platform == "linux" and not has_threads and not _torch_uses_a_device()
+
+
+def _torch_uses_a_device() -> bool:
+    """Neither CUDA nor autograd works in a fork once it has started threads for a device.
+
+    On a host with a GPU, the first backward pass starts autograd's, even for tensors on the CPU.
+    torch has no call that reports them, so they are found by name.
+    """
+    if not (torch := sys.modules.get("torch")):
+        return False
+    for name in Path("/proc/self/task").glob("*/comm"):
+        with contextlib.suppress(OSError):  # The thread has ended.
+            if name.read_bytes().startswith(b"pt_autograd"):
+                return True
+    return torch.cuda.is_initialized()
 
 
 class Fork:
-    """A copy of this process. It shares torch and all else that is loaded, and starts at once."""
+    """A forked worker. It shares the loaded modules with this process, and so starts quickly."""
 
     def __init__(self, connection: Connection, build: Callable[[WorkerContext], Any]) -> None:
         self._status: int | None = None

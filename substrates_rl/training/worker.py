@@ -2,11 +2,14 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
+from substrates_rl._util.seeding import seeded
+from substrates_rl._util.seeds import derive_seed
 from substrates_rl.algorithms.base import Algorithm, Tiles, UpdateSpec
 from substrates_rl.algorithms.optim.stacked import StackedOptimiser
 from substrates_rl.buffers.shared import SharedArrays
@@ -18,7 +21,7 @@ from substrates_rl.runtime.serve import WorkerContext
 from substrates_rl.training.collector import Collected, Collector, CollectorSpec
 from substrates_rl.training.shared_tiles import Renumbering
 
-_SECONDS_FOR_AN_AGENT_STEP = 0.001  # A gradient step on a large rollout goes long without a beat.
+_SECONDS_FOR_AN_AGENT_STEP = 0.001  # A gradient step on a large rollout sends no heartbeat.
 
 
 class Learned(NamedTuple):
@@ -42,10 +45,12 @@ class TrainingWorker:
         self._buffer = algorithm.buffer
         self._weights = torch.from_numpy(parameters["weights"])[:: spec.rows.shards]
         self._context = context
+        self._seed = spec.seed
         self._waited = 0.0
         self._envs = envs = share(self._buffer.envs, workers, worker)
         self._allowance = _SECONDS_FOR_AN_AGENT_STEP * spec.steps_per_update / workers
-        self._collector = Collector(collector, envs, episodes_started) if envs else None
+        with self._seeded("build collector"):
+            self._collector = Collector(collector, envs, episodes_started) if envs else None
         self._learner = None
         if worker < learners:
             rows = share(len(spec.rows), min(workers, learners), worker)
@@ -58,12 +63,13 @@ class TrainingWorker:
                 spec.device,
                 algorithm.uses_muon,
             )
-            self._learner = algorithm.learner(optimiser, rows)
+            with self._seeded("build learner"):
+                self._learner = algorithm.learner(optimiser, rows)
 
     def collect(self, update: int, behaviour: Behaviour = SAMPLING) -> Collected | None:
         if self._collector is None:
             return None
-        with expecting_beats(self._allowance):
+        with self._seeded("collect", update), expecting_beats(self._allowance):
             return self._collector.collect(self._buffer, self._weights, update, behaviour)
 
     def learn(self, tiles: Tiles, update: UpdateSpec, renumbering: Renumbering) -> Learned | None:
@@ -75,9 +81,14 @@ class TrainingWorker:
         if self._learner is None:
             return None
         self._barrier()
-        with torch.enable_grad(), expecting_beats(self._allowance):
+        seeded_generators = self._seeded("learn", update.update)
+        with seeded_generators, torch.enable_grad(), expecting_beats(self._allowance):
             statistics = self._learner.learn(tiles, update)
         return Learned(statistics, {"learning": time.perf_counter() - start - self._waited})
+
+    def _seeded(self, stage: str, update: int = 0) -> AbstractContextManager[None]:
+        """Makes plug-ins' global random draws repeat, for one seed and one number of workers."""
+        return seeded(derive_seed(self._seed, "global", stage, update, self._context.worker))
 
     def _barrier(self) -> None:
         start = time.perf_counter()
