@@ -1,4 +1,4 @@
-"""Runs tasks on a Dask cluster that shares no file system with us."""
+"""Runs tasks on a Dask cluster that need not share a file system with this process."""
 
 import signal
 import sys
@@ -30,7 +30,7 @@ class Cluster:
             import distributed
         except ImportError:
             raise InputError(
-                '--scheduler needs Dask; install our extra for it: pip install ".[dask]".'
+                '--scheduler needs Dask; install it with pip install ".[dask]".'
             ) from None
         try:
             self._client = distributed.Client(
@@ -45,7 +45,7 @@ class Cluster:
     def run(self, tasks: Sequence[Task], user_files: Sequence[Path]) -> Iterator[tuple[int, Any]]:
         """Yields (task index, its result or its exception) once for each task, as they end.
 
-        Dask hands the task of a worker that dies to another.
+        If a worker dies, Dask runs its tasks again on another.
         """
         from distributed import as_completed
 
@@ -76,11 +76,12 @@ class Cluster:
         self._client.close()
 
     def _resources(self, tasks: Sequence[Task]) -> list[dict[str, int]]:
-        """Dask would wait for ever on a resource that no worker has."""
-        if not self._client.nthreads():
+        """Returns each task's resources. Raises for one that Dask could never schedule."""
+        # Without n_workers, many releases of Dask list only five.
+        while not (workers := self._client.scheduler_info(n_workers=-1)["workers"]):
             print("Waiting for a Dask worker...", file=sys.stderr)
             self._client.wait_for_workers(1)
-        offers = [w["resources"] for w in self._client.scheduler_info()["workers"].values()]
+        offers = [worker["resources"] for worker in workers.values()]
         counts_cores = any(CORES in offer for offer in offers)  # If not, a thread is a core.
         resources = []
         for task in tasks:
@@ -108,7 +109,7 @@ def _run_on_worker(call: bytes, user_files: Mapping[Path, bytes]) -> Any:
         environment = {files.MIRROR_VARIABLE: str(mirror), "TMPDIR": scratch}
         with Isolated(environment) as process, futures.ThreadPoolExecutor(1) as thread:
             result = thread.submit(process, call)
-            # Dask cannot stop a running task, so this looks whether anyone still wants it.
+            # Dask cannot stop a running task, so poll for its cancellation.
             while futures.wait([result], timeout=1).not_done:
                 if getattr(worker.state.tasks.get(key), "state", "cancelled") == "cancelled":
                     process.send_signal(signal.SIGKILL)

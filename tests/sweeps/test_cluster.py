@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import queue
 import runpy
+import shlex
 import shutil
 import socket
 import subprocess
@@ -10,16 +12,21 @@ import sys
 import threading
 import time
 from pathlib import Path
+from unittest import mock
 
+import dask
 import distributed
 import psutil
 import pytest
+from dask_jobqueue.slurm import SLURMJob
 
 import substrates_rl as srl
 from substrates_rl.runs.metrics_log import read_metrics
+from substrates_rl.runtime.cluster import Cluster, Task
 from tests.helpers import EXAMPLES, KITCHEN
 from tests.sweeps.files import sweep_file
 
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 ENCODER = """
 from torch import nn
 from neighbour import WIDTH
@@ -112,10 +119,58 @@ def test_a_scheduler_that_is_not_there(cli, monkeypatch):
     assert (status, "no Dask scheduler answers" in error) == (2, True)
 
 
-def test_the_slurm_example_asks_for_workers_that_count_their_cores():
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "dashboard": False}
-    with runpy.run_path(EXAMPLES / "slurm.py")["make_cluster"](
-        scheduler_options=options
-    ) as cluster:
+def test_the_resources_of_every_worker_count_and_not_only_the_first_five(monkeypatch):
+    monkeypatch.setattr(distributed.Client.scheduler_info, "__defaults__", (5,))  # As in 2025.4.
+    with distributed.LocalCluster(
+        n_workers=0, processes=False, protocol="tcp", **LOOPBACK
+    ) as local:
+        for number in range(6):
+            options = {"nthreads": 1, **LOOPBACK}
+            local.worker_spec[number] = {"cls": distributed.Worker, "options": options}
+        local.scale(6)
+        local.wait_for_workers(6)
+        with Cluster(local.scheduler_address) as ours:
+            workers = list(local.scheduler.workers.values())
+            for chosen in workers:
+                for worker in workers:
+                    worker.resources = {"GPU": int(worker is chosen)}
+                assert ours._resources([Task(print, gpus=1)]) == [{"GPU": 1}]
+
+
+@pytest.fixture
+def slurm():
+    return runpy.run_path(str(EXAMPLES / "slurm.py"))
+
+
+@pytest.mark.parametrize(("gpu", "resources"), [(False, "cores=16"), (True, "cores=16 GPU=1")])
+def test_the_slurm_example_gives_its_workers_their_resources(slurm, gpu, resources):
+    with slurm["make_cluster"](gpu, scheduler_options=LOOPBACK) as cluster:
         script = cluster.job_script()
-    assert all(part in script for part in ("--cpus-per-task=16", "--nthreads 16", "cores=16"))
+    words = shlex.split(script.strip().splitlines()[-1])
+    assert words[words.index("--resources") + 1] == resources
+    assert all(part in script for part in ("--cpus-per-task=16", "--nthreads 16"))
+    assert ("--gres=gpu:1" in script) == gpu
+
+
+def test_the_slurm_example_replaces_a_job_that_ends(slurm, monkeypatch):
+    submitted = queue.Queue()
+
+    async def submit(job, script):
+        submitted.put(job.name)
+        return "1"
+
+    monkeypatch.setattr(SLURMJob, "_submit_job", submit)
+    monkeypatch.setattr(SLURMJob, "_close_job", mock.AsyncMock())
+
+    async def work_until_the_walltime(address, name):
+        async with distributed.Worker(address, name=name, nthreads=1, **LOOPBACK):
+            pass
+
+    with (
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "10ms"}),
+        slurm["make_cluster"](scheduler_options=LOOPBACK) as cluster,
+        slurm["keep_jobs"](cluster, 1, every_seconds=0.05),
+    ):
+        name = submitted.get(timeout=60)
+        cluster.sync(work_until_the_walltime, cluster.scheduler_address, name)
+        assert submitted.get(timeout=60) == name
