@@ -1,6 +1,6 @@
 """Importing this registers every substrate with Gymnasium, as `MeltingPot/NAME-v0`.
 
-`gymnasium.make("substrates_rl.gym:MeltingPot/clean_up-v0")` does so by itself, in any process.
+`gymnasium.make("substrates_rl.gym:MeltingPot/clean_up-v0")` imports it, in any process.
 """
 
 import gymnasium

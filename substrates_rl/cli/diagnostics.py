@@ -1,11 +1,10 @@
-"""Checks what this machine has of what the package needs, and says what to do about the rest.
+"""Checks the package's requirements on this machine, and says how to fix each that is missing.
 
 Each check imports what it looks at, so that one broken part does not hide the others.
 """
 
 import importlib.metadata
 import os
-import platform
 import shutil
 import subprocess
 import sys
@@ -15,6 +14,7 @@ from typing import NamedTuple
 
 from substrates_rl._util import files
 from substrates_rl._util.terminal import as_size
+from substrates_rl.cli.platforms import OLDEST_TORCH, Platform, engine_advice, torch_advice
 
 OK, NOTE, PROBLEM = "ok", "note", "problem"  # A note limits what can be done; a problem stops work.
 _LITTLE_SPACE = 10**9
@@ -43,26 +43,15 @@ def examine() -> dict[str, Finding]:
 
 
 def _engine() -> Finding:
-    """In another process, since a wheel that does not suit the CPU ends the one that loads it."""
-    libc = " ".join(platform.libc_ver()).strip()
-    here = ", ".join(
-        filter(
-            None, [sys.platform, platform.machine(), libc, f"Python {platform.python_version()}"]
-        )
-    )
+    """Plays a level in a subprocess, because a wheel that does not suit the CPU can crash it."""
+    here = Platform.current()
     variables = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     trial = subprocess.run(
         [sys.executable, "-P", "-c", _PLAY], capture_output=True, text=True, env=variables
     )
     if trial.returncode:
         cause = (trial.stderr.strip().splitlines() or [f"exit status {trial.returncode}"])[-1]
-        return Finding(
-            PROBLEM,
-            f"dmlab2d does not run on {here}: {cause}",
-            "Run `pip install --force-reinstall --only-binary :all: dmlab2d`. Release 1.0.2 needs "
-            "glibc 2.35; on an older Linux, install dmlab2d==1.0.0. If pip finds no wheel for this "
-            "platform or Python, use Python 3.11 on x86-64 Linux, in a container or under WSL.",
-        )
+        return Finding(PROBLEM, f"dmlab2d does not run on {here}: {cause}", engine_advice(here))
     return Finding(OK, f"dmlab2d {importlib.metadata.version('dmlab2d')} plays a level on {here}")
 
 
@@ -110,7 +99,7 @@ def _bots() -> Finding:
     if models >= bot_files.OFFICIAL_MODELS:
         return Finding(OK, f"{models} models, in {folder}")
     found = f"{models} of {bot_files.OFFICIAL_MODELS} models, in {folder}" if folder else "none"
-    advice = "Official scenarios without theirs are skipped. Run `substrates-rl fetch bots`."
+    advice = "Scenarios whose bots are missing are skipped. Run `substrates-rl fetch bots`."
     return Finding(NOTE, found, advice)
 
 
@@ -129,7 +118,13 @@ def _machine() -> Finding:
 
 
 def _gpu() -> Finding:
-    import torch
+    here = Platform.current()
+    try:
+        import torch
+    except (ImportError, OSError) as error:
+        return Finding(PROBLEM, f"torch does not load on {here}: {error}", torch_advice(here))
+    if torch.__version__ < OLDEST_TORCH:  # torch's version string compares as a version.
+        return Finding(PROBLEM, f"torch {torch.__version__} is too old", torch_advice(here))
 
     if count := torch.cuda.device_count():
         names = [torch.cuda.get_device_name(index) for index in range(count)]

@@ -1,4 +1,4 @@
-"""The Gymnasium face: one seat, with policies in all the others."""
+"""The Gymnasium API: the caller plays one seat, and policies play the others."""
 
 from collections.abc import Sequence
 from typing import Any, Unpack
@@ -29,11 +29,32 @@ def gym_env(
     render_mode: str | None = None,
     **options: Unpack[Options],
 ) -> "GymEnv":
-    """One focal seat (by default the first) of a substrate or a scenario.
+    """Makes a Gymnasium environment for one focal seat of a substrate or a scenario.
 
-    `others` fills the remaining focal seats: "random", "noop", a Policy or a population. A bare
-    Policy sees what the seat itself sees. A scenario's background stays as it is.
+    Args:
+        name: A substrate, in which every seat is focal, or a scenario.
+        seat: The focal seat that the caller plays; by default the first.
+        others: Who plays the other focal seats: "random", "noop", a population or a Policy. A
+            Policy gets the same kind of observations as the caller. Background seats keep the
+            scenario's players.
+        roles: One role for each player of a substrate, which also sets their number.
+        render_mode: With "rgb_array", `render()` returns the whole map. `gymnasium.make` also
+            accepts "rgb_array_list" and "human".
+        **options: `sprite_size`, `rescale`, `observe` and `allow_privileged` choose the
+            observations, `seed` fixes the episodes, and `bots` and `trust` are as in `evaluate`.
+
+    Returns:
+        The environment. Call `reset` before `step`.
+
+    Raises:
+        InputError: If an argument is invalid.
+        ScenarioError: If the scenario's bots are missing or cannot run.
     """
+    if render_mode in ("human", "rgb_array_list"):
+        raise InputError(
+            f"render_mode {render_mode!r} needs a Gymnasium wrapper. Use gymnasium.make("
+            f'"substrates_rl.gym:MeltingPot/NAME-v0", render_mode="{render_mode}"), which adds it.'
+        )
     scenario = find_game(name, roles)
     seat = scenario.focal_seats[0] if seat is None else seat
     if not isinstance(seat, int | np.integer) or seat not in scenario.focal_seats:
@@ -41,6 +62,10 @@ def gym_env(
             f"seat must be one of the focal seats {scenario.focal_seats}, not {seat!r}."
         )
     return GymEnv(Game(scenario, seat, others, **options), render_mode)
+
+
+# `gymnasium.make` reads the entry point's metadata, to add its wrappers for other render modes.
+gym_env.metadata = RENDER_METADATA  # type: ignore[attr-defined]
 
 
 class GymEnv(gymnasium.Env[Any, Any]):

@@ -2,6 +2,8 @@
 
 import copy
 import pickle
+import sys
+from unittest import mock
 
 import gymnasium
 import numpy as np
@@ -53,6 +55,25 @@ def test_gymnasium_makes_and_checks_a_registered_substrate():
     assert env.reset()[0]["RGB"].shape == (10, 10, 3)
     assert env.render().ndim == 3
     assert sum(name.startswith("MeltingPot/") for name in gymnasium.registry) == 52
+
+
+def test_gymnasium_collects_frames():
+    env = gymnasium.make(KITCHEN_ID, render_mode="rgb_array_list")
+    env.reset()
+    env.step(0)
+    assert [frame.ndim for frame in env.render()] == [3, 3]
+    with pytest.raises(srl.InputError, match=r"gymnasium\.make"):
+        srl.gym_env(KITCHEN, render_mode="rgb_array_list")
+
+
+@pytest.mark.filterwarnings("ignore:.*HumanRendering")
+def test_gymnasium_draws_each_step_in_a_window(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pygame", pygame := mock.MagicMock())
+    env = gymnasium.make(KITCHEN_ID, render_mode="human")
+    env.reset()
+    env.step(0)
+    assert (env.render_mode, env.render(), pygame.display.flip.call_count) == ("human", None, 2)
+    env.close()
 
 
 def test_vectors_of_environments_agree_under_fork_and_spawn():
