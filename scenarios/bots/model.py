@@ -16,14 +16,29 @@ BotState = list[torch.Tensor]  # The random key, then the model's own state; eac
 
 
 class BotModel:
-    """`inputs` gives the shape and type of what `step` reads.
+    """A bot's SavedModel, compiled to torch.
 
-    Its keys are observation names, and those of `step_type`, `reward` and `discount` that are used.
+    Attributes:
+        inputs: The shape and type of each array that `step` reads. The keys are observation names,
+            and whichever of `step_type`, `reward` and `discount` the model uses.
+        sha256: The hash of the model's file.
+
+    Raises:
+        ScenarioError: If the model is missing or damaged, or uses something unsupported.
     """
 
     def __init__(self, folder: Path) -> None:
         saved = SavedModel(folder)
         self.sha256 = saved.sha256
+        try:
+            self._compile(saved)
+        except NotImplementedError as error:
+            raise ScenarioError(
+                f"the model {saved.path} uses {error}, which substrates-rl cannot run. Play its "
+                "scenarios with Melting Pot's own evaluation, under TensorFlow."
+            ) from error
+
+    def _compile(self, saved: SavedModel) -> None:
         # step(key, timestep, state) -> (key, ((action, extras), state))
         self.inputs = {
             str(path[-1]): (spec.shape, torch_dtype(spec.dtype))
@@ -32,8 +47,8 @@ class BotModel:
         }
         state = [path[2:] for path in saved.step.inputs if path[:2] == (0, 2)]
         action = next(path for path in saved.step.outputs if path[:2] == (1, 0))
-        self._start = _compile(saved, saved.initial_state, [(0,), *((1, *p) for p in state)])
-        self._step = _compile(saved, saved.step, [action, (0,), *((1, 1, *p) for p in state)])
+        self._start = _program(saved, saved.initial_state, [(0,), *((1, *p) for p in state)])
+        self._step = _program(saved, saved.step, [action, (0,), *((1, 1, *p) for p in state)])
 
     def initial_state(self, seeds: Sequence[int]) -> BotState:
         """Seeds have 32 bits, and make the key `[0, seed]` as they do upstream."""
@@ -45,22 +60,18 @@ class BotModel:
         }
 
     def step(self, inputs: Mapping[str, np.ndarray], state: BotState) -> tuple[list[int], BotState]:
-        """`inputs` are `empty_inputs`, filled. They are copied, for the state may keep one."""
+        """Returns each seat's action and the new state. `inputs` are filled `empty_inputs`."""
+        # Copied, because the new state may hold a reference to one.
         tensors = [torch.from_numpy(inputs[key].copy()) for key in self.inputs]
         actions, *state = self._step(state[0], *tensors, *state[1:])
         return actions.flatten().tolist(), state
 
 
-def _compile(saved: SavedModel, signature: Signature, wanted: list[TreePath]) -> Program:
+def _program(saved: SavedModel, signature: Signature, wanted: list[TreePath]) -> Program:
     builder = Builder()
-    try:
-        _, *others = signature.inputs.values()
-        arguments = [builder.key_input()]
-        arguments += [builder.input(spec.shape, torch_dtype(spec.dtype)) for spec in others]
-        results = trace(saved.functions, signature.function.signature.name, builder, arguments)
-    except NotImplementedError as error:
-        raise ScenarioError(
-            f"the model {saved.path} uses {error}, which substrates-rl cannot run yet."
-        ) from error
+    _, *others = signature.inputs.values()
+    arguments = [builder.key_input()]
+    arguments += [builder.input(spec.shape, torch_dtype(spec.dtype)) for spec in others]
+    results = trace(saved.functions, signature.function.signature.name, builder, arguments)
     by_path = dict(zip(signature.outputs, results, strict=True))
     return builder.finish([by_path[path] for path in wanted])

@@ -37,7 +37,7 @@ def same_batch(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
 def _const(builder: Builder, node: Any) -> Value:
     proto = node.attr["value"].tensor
     dtype = torch_dtype(proto.dtype)
-    if proto.dtype == types_pb2.DT_UINT32 and not proto.tensor_content:  # TensorBoard cannot.
+    if proto.dtype == types_pb2.DT_UINT32 and not proto.tensor_content:  # make_ndarray fails.
         shape = [side.size for side in proto.tensor_shape.dim]
         values = list(proto.uint32_val) or [0]
         array = np.array(values + values[-1:] * (int(np.prod(shape)) - len(values))).reshape(shape)

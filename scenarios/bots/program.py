@@ -74,7 +74,7 @@ class Builder:
         return Value(Kind.RUN_TIME, example, slot)
 
     def move(self, function: Function, *values: Value) -> Value:
-        """As `apply`, for a function that only rearranges elements. Many then cost nothing."""
+        """As `apply`, for a function that only rearranges elements. It often needs no step."""
         if self.in_registers(values):
             return Value(Kind.REGISTERS, function(*map(self.register_numbers, values)))
         if len(values) == 1 and values[0].kind is Kind.RUN_TIME:

@@ -46,6 +46,12 @@ class SavedModel:
             raise ScenarioError(f"the model {path} is truncated or damaged. {_REFETCH}") from error
         self.sha256 = hashlib.sha256(data).hexdigest()
         self.functions = {f.signature.name: f for f in graph.graph_def.library.function}
+        # Checked first, since such an export may differ in its signatures and weights too.
+        if any(node.op == "XlaCallModule" for f in self.functions.values() for node in f.node_def):
+            raise ScenarioError(
+                f"the model {path} was exported with XlaCallModule, which substrates-rl cannot "
+                "run. Play its scenarios with Melting Pot's own evaluation, under TensorFlow."
+            )
         self._objects = graph.object_graph_def
         self.initial_state, self.step = self._signature("initial_state"), self._signature("step")
         key = self.initial_state.inputs.get((0, 0))
@@ -60,7 +66,7 @@ class SavedModel:
         ):
             raise self._other_interface()
         concrete = self._objects.concrete_functions[traces[0]]
-        if concrete.bound_inputs:  # Weights in variables, where the official bots have constants.
+        if concrete.bound_inputs:  # The weights are variables; the official bots' are constants.
             raise self._other_interface()
         inputs, outputs = concrete.canonicalized_input_signature, concrete.output_signature
         return Signature(self.functions[traces[0]], dict(_leaves(inputs)), dict(_leaves(outputs)))

@@ -14,7 +14,7 @@ _OPS = OPS | XLA_OPS
 def trace(
     functions: Mapping[str, Any], name: str, builder: Builder, arguments: Sequence[Value]
 ) -> list[Value]:
-    """The results of `functions[name]`. Raises NotImplementedError for what it does not know."""
+    """The results of `functions[name]`. Raises NotImplementedError for an unknown operation."""
     function = functions[name]
     nodes = {node.name: node for node in function.node_def}
     parameters = [parameter.name for parameter in function.signature.input_arg]
