@@ -10,7 +10,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no
 # pip compiles nothing, so modules must be free to cache their bytecode as they are first used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: train test pytest lint kernels test-tensorflow benchmark install
+.PHONY: train test pytest lint kernels test-tensorflow benchmark floors install
 
 train: .venv/installed
 	$(BIN)/substrates-rl train "$(SUBSTRATE)" --recipe auto --seconds $(TRAIN_SECONDS) --out "$(RUN)"
@@ -37,6 +37,26 @@ test-tensorflow: .venv/installed-dev
 
 benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks.training
+
+# The main job in brief, with every dependency at the oldest version that pyproject.toml allows.
+# torch comes from constraints.txt, unless TORCH=floor, which downloads several GB on Linux.
+FLOORS := .venvs/floors$(if $(filter floor,$(TORCH)),-torch)
+floors: export SUBSTRATES_RL_CACHE := $(FLOORS)/job/cache
+floors: export NUMBA_CACHE_DIR := $(FLOORS)/job/kernels
+floors: $(FLOORS)/installed
+	rm -rf $(FLOORS)/job
+	$(FLOORS)/bin/substrates-rl train coins --recipe auto --seconds 5 --out $(FLOORS)/job/run
+	$(FLOORS)/bin/substrates-rl evaluate $(FLOORS)/job/run --episodes 1
+	$(FLOORS)/bin/substrates-rl watch $(FLOORS)/job/run --max-steps 20 --out $(FLOORS)/job/a.gif
+	$(FLOORS)/bin/substrates-rl watch $(FLOORS)/job/run --max-steps 20 --out $(FLOORS)/job/a.mp4
+	$(FLOORS)/bin/substrates-rl report $(FLOORS)/job/run --out $(FLOORS)/job/report.html
+
+$(FLOORS)/installed: pyproject.toml constraints.txt tools/floors.py
+	$(PYTHON) -m venv --clear $(FLOORS)
+	$(PYTHON) tools/floors.py $(if $(filter floor,$(TORCH)),,constraints.txt) > $(FLOORS)/pins.txt
+	$(FLOORS)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile \
+		-c $(FLOORS)/pins.txt -e ".[dask,dev]"
+	touch $@
 
 install: .venv/installed
 
