@@ -1,5 +1,7 @@
 """The built-in encoders: a first layer that gives each cell 16 features, then conv 32 × 4×4."""
 
+import functools
+import itertools
 from collections.abc import Mapping
 
 import torch
@@ -41,7 +43,24 @@ class CellEncoder(Encoder):
             Features, [batch, (rows - 3) × (columns - 3) × 32].
         """
         maps = self.second(self.first(frames).relu()).relu()
-        return maps.permute(0, 2, 3, 1).flatten(1)
+        return self.kept(maps.permute(0, 2, 3, 1).flatten(1))
+
+    def starts(self, cells: int) -> list[int]:
+        """Returns where the windows that are kept start, along a side of so many cells."""
+        return list(range(cells - WINDOW + 1))
+
+    @functools.cached_property
+    def corners(self) -> list[tuple[int, int]]:
+        """The top left cell of each window that is kept, in the order of the features."""
+        return list(itertools.product(self.starts(self.view.rows), self.starts(self.view.columns)))
+
+    def kept(self, features: torch.Tensor) -> torch.Tensor:
+        """Selects those windows from all windows' features, [..., window × channel]."""
+        if features.shape[-1] == len(self.corners) * OUTPUT_CHANNELS:
+            return features
+        across = self.view.columns - WINDOW + 1
+        index = torch.tensor([y * across + x for y, x in self.corners], device=features.device)
+        return features.unflatten(-1, (-1, OUTPUT_CHANNELS)).index_select(-2, index).flatten(-2)
 
     def describe(self, tiles: torch.Tensor) -> torch.Tensor:
         """Converts tiles to the first layer's inputs.
@@ -97,6 +116,15 @@ class Conv8x8(Patch):
         """
         _require_sprite_size("conv8x8", 8, view)
         super().__init__(view)
+
+
+class Narrow(Patch):
+    """As patch, but with windows two or three cells apart: a quarter of the features."""
+
+    def starts(self, cells: int) -> list[int]:
+        last = cells - WINDOW
+        gaps = max(min(last, 1), last // 2)
+        return [round(last * index / max(gaps, 1)) for index in range(gaps + 1)]
 
 
 class Conv3x3(CellEncoder):

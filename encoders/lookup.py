@@ -9,6 +9,7 @@ each output position is the sum of 16 rows of the table. Few patterns are distin
 table far cheaper than the convolutions. The function and its gradients are the same.
 """
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -22,7 +23,9 @@ from encoders.stacked import TileFrames, Weights
 
 def look_up(encoder: CellEncoder, weights: Weights, frames: TileFrames) -> torch.Tensor:
     """Computes features [agent, batch, feature] from a table of each agent's distinct patterns."""
-    return _Layers(encoder, weights).look_up(frames.ids, _inputs(encoder, frames.tiles))
+    return encoder.kept(
+        _Layers(encoder, weights).look_up(frames.ids, _inputs(encoder, frames.tiles))
+    )
 
 
 def look_up_and_project(
@@ -35,7 +38,9 @@ def look_up_and_project(
     """Computes `look_up(...) @ weight + bias`, for an encoder whose cells read one tile each."""
     layers = _Layers(encoder, weights)
     cells, ids = layers.cells(frames.ids, _inputs(encoder, frames.tiles))
-    return convolve_and_project(cells, layers.second, layers.bias, ids, weight, bias)
+    return convolve_and_project(
+        cells, layers.second, layers.bias, ids, weight, bias, np.array(encoder.corners)
+    )
 
 
 class FrozenLookup:
@@ -53,13 +58,17 @@ class FrozenLookup:
 
     def __call__(self, frames: TileFrames) -> torch.Tensor:
         if not self._encoder.radius:
-            if len(frames.tiles) > self._known:
-                self._extend(frames.tiles)
-            return window_sum(self._table, frames.ids.int())
+            return self._encoder.kept(window_sum(self.table(frames.tiles), frames.ids.int()))
         # Too many neighbourhoods to cache: fetching a row would take as long as computing it.
         if len(frames.tiles) > self._known:
             self._inputs, self._known = _inputs(self._encoder, frames.tiles), len(frames.tiles)
         return self._layers.look_up(frames.ids, self._inputs)
+
+    def table(self, tiles: torch.Tensor) -> torch.Tensor:
+        """Returns [agent, tile, offset × channel]. The encoder must have a radius of 0."""
+        if len(tiles) > self._known:
+            self._extend(tiles)
+        return self._table
 
     def _extend(self, tiles: torch.Tensor) -> None:
         agents, capacity, width = self._table.shape
@@ -88,7 +97,7 @@ def convolve_tiles(encoder: CellEncoder, weights: Weights, frames: TileFrames) -
     windows = _windows(cells.view(agents, batch, rows, columns, -1), WINDOW)
     second = weights["second.weight"].permute(0, 3, 4, 2, 1).flatten(1, 3)
     maps = torch.baddbmm(weights["second.bias"][:, None], windows, second).relu()
-    return maps.view(agents, batch, -1)
+    return encoder.kept(maps.view(agents, batch, -1))
 
 
 def _windows(maps: torch.Tensor, size: int) -> torch.Tensor:

@@ -4,6 +4,7 @@ from ._encoders import Conv8x8 as Conv8x8
 from ._encoders import Encoder as Encoder
 from ._encoders import EncoderError as EncoderError
 from ._encoders import Layers as Layers
+from ._encoders import Narrow as Narrow
 from ._encoders import Patch as Patch
 from ._encoders import View as View
 from .adapters.adapter import Adapter as Adapter

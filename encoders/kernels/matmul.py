@@ -15,7 +15,17 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from encoders.kernels.simd import WIDE, aligned_empty, call_llvm, kernel, load, spread, store
+from encoders.kernels.simd import (
+    BLOCK,
+    WIDE,
+    aligned_empty,
+    call_llvm,
+    kernel,
+    load,
+    spread,
+    store,
+    transpose_block,
+)
 
 _FEW_ROWS = 16  # Up to here, copying the weights into panels costs more than it saves.
 _DEPTH, _WIDTH, _HEIGHT = 256, 256, 96  # The blocks that stay in the cache.
@@ -160,6 +170,18 @@ def _pack(w: np.ndarray, panels: np.ndarray) -> None:
         for column in range(0, whole, 16):
             target = (column // width * panels.shape[1] + k) * width + column % width
             store(panels, target, load(w, k * w.strides[0] // 4 + column, 16))
+    if w.strides[0] == 4 and not whole and depth % BLOCK == 0:
+        whole, w_at, at = (
+            columns // BLOCK * BLOCK,
+            np.intp(w.ctypes.data),
+            np.intp(panels.ctypes.data),
+        )
+        for column in range(0, whole, BLOCK):
+            for k in range(0, depth, BLOCK):
+                target = (column // width * panels.shape[1] + k) * width + column % width
+                transpose_block(
+                    w_at + 4 * k + column * w.strides[1], w.strides[1], at + 4 * target, 4 * width
+                )
     for column in range(whole, columns):
         source, lane = w[:, column], panels[column // width, :, column % width]
         for k in range(depth):
@@ -224,13 +246,14 @@ def multiply_unpacked(x: np.ndarray, w: np.ndarray, start: np.ndarray, out: np.n
 def panels_of(w: np.ndarray) -> np.ndarray:
     """Packs a matrix that many products will use, for `multiply_panels`."""
     panels = aligned_empty(-(-w.shape[1] // WIDE), len(w), WIDE)
+    panels[-1].fill(0)
     _pack(w, panels)
     return panels
 
 
 @kernel("void(f4[:, :], f4[:, :, ::1], f4[:, :], f4[:, :])")
 def multiply_panels(x: np.ndarray, panels: np.ndarray, start: np.ndarray, out: np.ndarray) -> None:
-    """As `multiply`, with `panels_of(w)` and few rows."""
+    """As `multiply`, with `panels_of(w)`. `out` may be as wide as the zero-padded panels."""
     at = np.intp(panels.ctypes.data)
     _strip(
         (np.intp(x.ctypes.data), x.strides[0], x.strides[1]),

@@ -18,6 +18,7 @@ from encoders.kernels.caching import cached_njit
 
 # The lanes of two registers, so that four rows of accumulators hide a multiply-add's latency.
 WIDE = 32 if binding.get_host_cpu_features().get("avx512f") else 16
+BLOCK = WIDE // 2
 
 
 def kernel(signature: str) -> Callable[[Callable[..., Any]], Any]:
@@ -78,6 +79,33 @@ def item(typing: Any, array: Any, offset: Any) -> Any:
         return builder.load(builder.gep(data, [args[1]]))
 
     return array.dtype(array, types.intp), emit
+
+
+@intrinsic
+def transpose_block(
+    typing: Any, source: Any, source_step: Any, target: Any, target_step: Any
+) -> Any:
+    """Transposes BLOCK × BLOCK floats. The arguments are addresses and row strides, in bytes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        vector, half = ir.VectorType(ir.FloatType(), BLOCK), BLOCK // 2
+
+        def rows(address: Any, step: Any) -> list[Any]:
+            starts = (builder.add(address, builder.mul(step, step.type(i))) for i in range(BLOCK))
+            return [builder.inttoptr(start, vector.as_pointer()) for start in starts]
+
+        lanes = ir.VectorType(ir.IntType(32), BLOCK)
+        masks = [
+            lanes([start + i // 2 + i % 2 * BLOCK for i in range(BLOCK)]) for start in (0, half)
+        ]
+        values = [builder.load(row, align=4) for row in rows(*args[:2])]
+        for _ in range(BLOCK.bit_length() - 1):  # So many rounds of interleaving transpose it.
+            pairs = zip(values[:half], values[half:], strict=True)
+            values = [builder.shuffle_vector(a, b, mask) for a, b in pairs for mask in masks]
+        for value, row in zip(values, rows(*args[2:]), strict=True):
+            builder.store(value, row, align=4)
+
+    return types.void(*[types.intp] * 4), emit
 
 
 def _lanewise(kinds: tuple[Any, ...], operation: Callable[..., Any]) -> Any:

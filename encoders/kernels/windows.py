@@ -15,7 +15,16 @@ from numba import njit
 from encoders.convolutions import OUTPUT_CHANNELS, WINDOW
 from encoders.kernels.affine import affine_reference, array
 from encoders.kernels.matmul import multiply, multiply_unpacked
-from encoders.kernels.simd import aligned_empty, item, kernel, load, store, where_less
+from encoders.kernels.simd import (
+    BLOCK,
+    aligned_empty,
+    item,
+    kernel,
+    load,
+    store,
+    transpose_block,
+    where_less,
+)
 from encoders.kernels.window_sum import ROW, convolve_patterns_reference
 
 LANES = 16  # The dense layer's width is a multiple of this.
@@ -23,30 +32,46 @@ _Tensor = torch.Tensor
 
 
 def convolve_and_project_reference(
-    cells: _Tensor, matrix: _Tensor, bias: _Tensor, ids: _Tensor, weight: _Tensor, offset: _Tensor
+    cells: _Tensor,
+    matrix: _Tensor,
+    bias: _Tensor,
+    ids: _Tensor,
+    weight: _Tensor,
+    offset: _Tensor,
+    corners: np.ndarray,
 ) -> _Tensor:
     """Returns `convolve_patterns(cells, matrix, bias, ids) @ weight + offset`.
 
-    The result is [agent, batch, output]. `ids` are below 65,536.
+    Only the windows whose top left cells are `corners` [position, 2] are used. The result is
+    [agent, batch, output]. `ids` are below 65,536.
     """
-    return affine_reference(convolve_patterns_reference(cells, matrix, bias, ids), weight, offset)
+    maps = convolve_patterns_reference(cells, matrix, bias, ids)
+    maps = maps.unflatten(2, (-1, ids.shape[3] - WINDOW + 1, OUTPUT_CHANNELS))
+    return affine_reference(maps[:, :, corners[:, 0], corners[:, 1]].flatten(2), weight, offset)
 
 
 def convolve_and_project(
-    cells: _Tensor, matrix: _Tensor, bias: _Tensor, ids: _Tensor, weight: _Tensor, offset: _Tensor
+    cells: _Tensor,
+    matrix: _Tensor,
+    bias: _Tensor,
+    ids: _Tensor,
+    weight: _Tensor,
+    offset: _Tensor,
+    corners: np.ndarray,
 ) -> _Tensor:
     """As the reference. The convolution's features are never stored for a whole batch."""
-    return _Function.apply(cells, matrix, bias, ids, weight, offset)
+    return _Function.apply(cells, matrix, bias, ids, weight, offset, corners)
 
 
 class _Function(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, *inputs: _Tensor) -> _Tensor:
-        cells, matrix, bias, ids, weight, offset = inputs
-        agents, batch, rows, columns = ids.shape
-        positions = (rows - WINDOW + 1) * (columns - WINDOW + 1)
-        ctx.windows = np.empty((agents, positions, batch), np.int32)
-        ctx.keys = list(map(_number_windows, ids.numpy(), ctx.windows))
+    def forward(ctx: Any, *inputs: Any) -> _Tensor:
+        cells, matrix, bias, ids, weight, offset, corners = inputs
+        agents, batch = ids.shape[:2]
+        ctx.windows = np.empty((agents, len(corners), batch), np.int32)
+        ctx.keys = [
+            _number_windows(*own, corners) for own in zip(ids.numpy(), ctx.windows, strict=True)
+        ]
         ctx.save_for_backward(cells, matrix, bias, weight)
         out = offset[:, None].repeat(1, batch, 1)
         stacks = map(array, (cells, matrix, bias, weight))
@@ -56,17 +81,17 @@ class _Function(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: _Tensor) -> Any:
-        cells, matrix, bias, weight = saved = ctx.saved_tensors
-        results = torch.zeros(cells.shape), *(torch.empty(x.shape) for x in (matrix, bias, weight))
+        *_, weight = saved = ctx.saved_tensors
+        results = [torch.empty(own.shape) for own in saved]
         for_offset = torch.empty(len(weight), weight.shape[2])
         outputs = map(array, (gradients[0].contiguous(), *results, for_offset))
         for own in zip(*map(array, saved), ctx.keys, ctx.windows, *outputs, strict=True):
             _backward(*own)
-        return *results[:3], None, results[3], for_offset
+        return *results[:3], None, results[3], for_offset, None
 
 
-@kernel("i8[:, ::1](i4[:, :, ::1], i4[:, ::1])")
-def _number_windows(ids: np.ndarray, windows: np.ndarray) -> np.ndarray:
+@kernel("i8[:, ::1](i4[:, :, ::1], i4[:, ::1], i8[:, ::1])")
+def _number_windows(ids: np.ndarray, windows: np.ndarray, corners: np.ndarray) -> np.ndarray:
     """Fills `windows` [position, frame]. Returns each one's rows, of four 16-bit ids each."""
     batch, rows, columns = ids.shape
     across = columns - WINDOW + 1
@@ -80,27 +105,26 @@ def _number_windows(ids: np.ndarray, windows: np.ndarray) -> np.ndarray:
                 quad = quad << 16 | item(ids, (frame * rows + y) * columns + x)
                 if x >= WINDOW - 1:
                     quads[y, np.uintp(x - WINDOW + 1)] = quad
-        for y in range(rows - WINDOW + 1):
-            for x in range(across):
-                at = y * across + x
-                a, b = item(quads, at), item(quads, at + across)
-                c, d = item(quads, at + 2 * across), item(quads, at + 3 * across)
-                mixed = a * 0x2545F4914F6CDD1D + b * 0x5851F42D4C957F2D + c * 0x14057B7EF767814F + d
-                slot = ((mixed ^ mixed >> 29) * 0x369DEA0F31A53F85 >> 32) & mask
+        for position in range(len(corners)):
+            at = corners[position, 0] * across + corners[position, 1]
+            a, b = item(quads, at), item(quads, at + across)
+            c, d = item(quads, at + 2 * across), item(quads, at + 3 * across)
+            mixed = a * 0x2545F4914F6CDD1D + b * 0x5851F42D4C957F2D + c * 0x14057B7EF767814F + d
+            slot = ((mixed ^ mixed >> 29) * 0x369DEA0F31A53F85 >> 32) & mask
+            n = np.intp(item(slots, slot))
+            while n >= 0 and (
+                item(keys, 4 * n) ^ a
+                | item(keys, 4 * n + 1) ^ b
+                | item(keys, 4 * n + 2) ^ c
+                | item(keys, 4 * n + 3) ^ d
+            ):
+                slot = (slot + 1) & mask
                 n = np.intp(item(slots, slot))
-                while n >= 0 and (
-                    item(keys, 4 * n) ^ a
-                    | item(keys, 4 * n + 1) ^ b
-                    | item(keys, 4 * n + 2) ^ c
-                    | item(keys, 4 * n + 3) ^ d
-                ):
-                    slot = (slot + 1) & mask
-                    n = np.intp(item(slots, slot))
-                if n < 0:
-                    n = slots[slot] = count
-                    keys[n, 0], keys[n, 1], keys[n, 2], keys[n, 3] = a, b, c, d
-                    count += 1
-                windows[np.uintp(at), frame] = n
+            if n < 0:
+                n = slots[slot] = count
+                keys[n, 0], keys[n, 1], keys[n, 2], keys[n, 3] = a, b, c, d
+                count += 1
+            windows[position, frame] = n
     return keys[:count].copy()
 
 
@@ -113,14 +137,10 @@ def _table_row(keys: np.ndarray, window: int, offset: int) -> int:
 @njit
 def _features(cells: np.ndarray, matrix: np.ndarray, bias: np.ndarray, keys: np.ndarray) -> Any:
     """Returns the table [pattern, ROW], and each window's features after the ReLU."""
-    used = 0
-    for window in range(len(keys)):
-        for offset in range(WINDOW * WINDOW):
-            used = max(used, _table_row(keys, window, offset) // ROW + 1)
-    table, start = aligned_empty(1, used, ROW)[0], np.zeros((1, ROW), np.float32)
+    table, start = aligned_empty(1, len(cells), ROW)[0], np.zeros((1, ROW), np.float32)
     for channel in range(OUTPUT_CHANNELS):
         start[0, channel] = bias[channel]
-    multiply(cells[:used], matrix, start, table)
+    multiply(cells, matrix, start, table)
     features = aligned_empty(1, len(keys), OUTPUT_CHANNELS)[0]
     for window in range(len(keys)):
         total = load(table, _table_row(keys, window, 0), OUTPUT_CHANNELS)
@@ -223,9 +243,11 @@ def _backward(
         multiply_unpacked(
             x[:count].T, for_y[:count], zeros, for_weight[first : first + OUTPUT_CHANNELS]
         )
-        for channel in range(OUTPUT_CHANNELS):
-            for output in range(width):
-                transposed[output, channel] = item(weight, (first + channel) * width + output)
+        for channel in range(0, OUTPUT_CHANNELS, BLOCK):
+            for output in range(0, width, BLOCK):
+                source = np.intp(weight.ctypes.data) + 4 * ((first + channel) * width + output)
+                target = np.intp(transposed.ctypes.data) + 4 * (output * OUTPUT_CHANNELS + channel)
+                transpose_block(source, 4 * width, target, 4 * OUTPUT_CHANNELS)
         multiply_unpacked(for_y[:count], transposed, zeros, for_x[:count])
         for row in range(count):
             _add_row(for_features, found[row], for_x, row, OUTPUT_CHANNELS)
@@ -240,8 +262,8 @@ def _backward(
         for offset in range(WINDOW * WINDOW):
             row = _table_row(keys, window, offset)
             store(table, row, load(table, row, OUTPUT_CHANNELS) + passed)
-    multiply(table, matrix.T, zeros, for_cells[: len(table)])
-    multiply(cells[: len(table)].T, table, zeros, for_matrix)
+    multiply(table, matrix.T, zeros, for_cells)
+    multiply(cells.T, table, zeros, for_matrix)
     for_offset.fill(0)
     for frame in range(batch):
         _add_row(for_offset, 0, gradient, frame, width)

@@ -84,17 +84,8 @@ def sha256(path: Path) -> str:
 
 def write_atomically(path: Path, data: bytes) -> None:
     """Writes a file so that readers see the old contents or the new, even after a crash."""
-    # Not the pid, which processes on other hosts or in other containers may share.
-    partial = path.with_name(f".{path.name}.{secrets.token_hex(8)}.partial")
-    try:
-        with writing(path):
-            with partial.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(path) as file:
+        file.write(data)
 
 
 def remove_partial_files(folder: Path) -> None:

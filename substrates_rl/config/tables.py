@@ -14,10 +14,10 @@ class NetworkSettings(Settings):
 
     encoder: Plugin | None = setting(
         None,
-        "conv8x8, conv3x3, patch, layers or FILE.py:Class; left out, the one for the sprite size",
+        "conv8x8, conv3x3, patch, narrow, layers or FILE.py:Class; left out, by the sprite size",
     )
     encoder_options: Options = setting({}, "keyword arguments for the encoder")
-    core: Plugin = setting("lstm", "the recurrent core: lstm, gru, none or FILE.py:Class")
+    core: Plugin = setting("lstm", "the recurrent core: lstm, gru, mingru, none or FILE.py:Class")
     core_options: Options = setting({}, "keyword arguments for the core")
     sharing: Literal["none", "role", "all"] = setting(
         "none", "which agents share a network; none gives each agent its own"

@@ -73,17 +73,11 @@ class Environments:
         self._matches = [spec.match.with_own_policies() if env else spec.match for env in envs]
         self._co_players: dict[int, Players] = {}
         self.episodes: list[Episode] = []
+        self.levels: list[Level] = []  # At the sprite size that the agents see.
+        self.playing = np.zeros(self.seats.shape, bool)
+        self._columns = np.arange(len(envs))
         for column, env in enumerate(envs):
             self._begin(column, spec.limit.first(env) if spec.limit else math.inf)
-
-    @property
-    def levels(self) -> list[Level]:
-        """Each environment's level, at the sprite size that the agents see."""
-        return [episode.levels[self._spec.adapter.engine_sprite_size] for episode in self.episodes]
-
-    @property
-    def playing(self) -> np.ndarray:
-        return self.seats != NO_SEAT
 
     def agents_by_seat(self, column: int) -> np.ndarray:
         """Returns the agent in each seat of one environment, or NO_AGENT for a co-player."""
@@ -93,11 +87,11 @@ class Environments:
 
     def by_agent(self, by_seat: Sequence[np.ndarray]) -> np.ndarray:
         """Maps [env, seat] to [agent, env], with 0 for agents that sit out."""
-        return np.array(by_seat)[np.arange(len(self.episodes)), self.seats] * self.playing
+        return np.array(by_seat)[self._columns, self.seats] * self.playing
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Takes actions [agent, env], and returns rewards [agent, env] and each `Outcome` [env]."""
-        self._actions[np.arange(len(self.episodes)), self.seats] = actions
+        self._actions[self._columns, self.seats] = actions
         for column, episode in enumerate(self.episodes):
             self._co_players[column]()
             episode.step()
@@ -115,7 +109,7 @@ class Environments:
             finished.append(self._result(column))
             # The old level is freed before the new one is built, to keep the peak memory down.
             self.observations.forget_level(self.levels[column])
-            del self.episodes[column], self._co_players[column]
+            del self.episodes[column], self.levels[column], self._co_players[column]
             self._begin(column, limit.steps if limit else math.inf)
         return finished
 
@@ -140,4 +134,6 @@ class Environments:
         self.actions[column] = 0
         episode.actions, episode.max_steps = self.actions[column], max_steps
         self.episodes.insert(column, episode)
+        self.levels.insert(column, episode.levels[sizes[0]])
         self.seats[:, column] = spec.seating.draw(seed)
+        self.playing = self.seats != NO_SEAT

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from substrates_rl.adapters.batch import ObservationBatch
-from substrates_rl.networks.behaviour import Behaviour
-from substrates_rl.networks.kernels.acting import sample
+from substrates_rl.networks.behaviour import SAMPLING, Behaviour
+from substrates_rl.networks.kernels.acting import log_softmax, sample
 from substrates_rl.networks.network import VECTOR, Network
 from substrates_rl.networks.step import bind_step
 
@@ -51,8 +51,7 @@ class Actor:
         """With `all_equal`, only the first row of `weights` is read, and all seats form a batch."""
         self._behaviour = behaviour or network.behaviour
         self._stack = 1 if all_equal else len(weights)
-        with torch.no_grad():
-            self._step = bind_step(network, network.layout.views(weights[: self._stack]))
+        self._step = bind_step(network, weights[: self._stack])
 
     def act(self, observations: ObservationBatch, memory: Memory, draws: np.ndarray) -> Decision:
         """Chooses each seat's action for one step.
@@ -61,15 +60,18 @@ class Actor:
         """
         seats, stacked = draws.shape, (self._stack, draws.size // self._stack)
         arrays = {**observations.frames, VECTOR: observations.vector}
-        with torch.inference_mode():
-            logits, value, state, features = self._step(
-                {key: _regrouped(array, stacked) for key, array in arrays.items()},
-                observations.tiles(),
-                _regrouped(memory.previous_action, stacked),
-                _regrouped(memory.first, stacked),
-                [_regrouped(leaf, stacked) for leaf in memory.state],
-            )
-            log_probs = self._behaviour.log_probs(logits).numpy().reshape(draws.size, -1)
+        logits, value, state, features = self._step(
+            {key: _regrouped(array, stacked) for key, array in arrays.items()},
+            observations.tiles(),
+            _regrouped(memory.previous_action, stacked),
+            _regrouped(memory.first, stacked),
+            [_regrouped(leaf, stacked) for leaf in memory.state],
+        )
+        logits = logits.reshape(draws.size, -1)
+        if self._behaviour == SAMPLING:
+            log_probs = log_softmax(logits)
+        else:
+            log_probs = self._behaviour.log_probs(torch.tensor(logits)).numpy()
         action, log_prob = (column.reshape(seats) for column in sample(log_probs, draws.ravel()))
         memory = Memory([_regrouped(leaf, seats) for leaf in state], action, np.zeros(seats, bool))
         return Decision(
@@ -83,4 +85,4 @@ class Actor:
 
 
 def _regrouped(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    return array.reshape(shape + array.shape[2:])
+    return array if len(array) == shape[0] else array.reshape(shape + array.shape[2:])

@@ -9,6 +9,7 @@ from encoders.kernels.affine import affine, affine_reference
 from encoders.stacked import Weights
 from substrates_rl.networks.dense import Dense
 from substrates_rl.networks.kernels.lstm import lstm_sequence, lstm_sequence_reference
+from substrates_rl.networks.kernels.mingru import mingru_sequence, mingru_sequence_reference
 
 State = list[torch.Tensor]  # The leaves of a core's state, each [agent, batch, ...].
 
@@ -93,8 +94,8 @@ class LSTM(StackedCore):
         self, weights: Weights, x: torch.Tensor, first: torch.Tensor, state: State, kernels: bool
     ) -> tuple[torch.Tensor, State]:
         sequence = lstm_sequence if kernels else lstm_sequence_reference
-        gates = _project_inputs(weights, x, kernels)
-        outputs, cell = sequence(gates, weights["recurrent"], first, state[0], state[1])
+        layers = weights["input.weight"], weights["input.bias"], weights["recurrent"]
+        outputs, cell = sequence(x, *layers, first, state[0], state[1])
         return outputs, [outputs[:, -1], cell]
 
 
@@ -125,7 +126,28 @@ class GRU(StackedCore):
         return torch.stack(outputs, 1), [hidden]
 
 
-CORES: dict[str, type[StackedCore]] = {"lstm": LSTM, "gru": GRU, "none": NoCore}
+class MinGRU(StackedCore):
+    """A GRU whose gates read only the input, so it has no recurrent matrix."""
+
+    def __init__(self, inputs: int, size: int) -> None:
+        super().__init__(inputs, size)
+        self.output_size = size
+        self.input = Dense(inputs, size, gates=2)
+        # Units start with memories from one step to about twenty.
+        self.input.bias.data[:size] = torch.linspace(-3, 3, size)
+
+    def initial_state(self) -> list[torch.Tensor]:
+        return [torch.zeros(self.output_size)]
+
+    def unroll(
+        self, weights: Weights, x: torch.Tensor, first: torch.Tensor, state: State, kernels: bool
+    ) -> tuple[torch.Tensor, State]:
+        sequence = mingru_sequence if kernels else mingru_sequence_reference
+        outputs = sequence(_project_inputs(weights, x, kernels), first, state[0])
+        return outputs, [outputs[:, -1]]
+
+
+CORES: dict[str, type[StackedCore]] = {"lstm": LSTM, "gru": GRU, "mingru": MinGRU, "none": NoCore}
 
 
 def _project_inputs(weights: Weights, x: torch.Tensor, kernels: bool) -> torch.Tensor:

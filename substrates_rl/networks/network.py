@@ -14,7 +14,8 @@ from torch import nn
 
 from encoders.convolutions import CellEncoder
 from encoders.kernels.affine import affine, affine_reference
-from encoders.lookup import FrozenLookup, convolve_tiles, look_up
+from encoders.kernels.windows import LANES
+from encoders.lookup import FrozenLookup, convolve_tiles, look_up, look_up_and_project
 from encoders.stacked import TileFrames, Weights, encode_pixels, split_agents, under
 from substrates_rl import plugins
 from substrates_rl._util.seeding import seeded
@@ -33,8 +34,8 @@ from substrates_rl.specs import ArraySpec
 
 VECTOR = "vector"
 TRAINING_ONLY = ("heads.", "critics.")  # How the names of weights begin that playing does not need.
-# Views are mostly dark. With ReLU's usual gain, what an agent sees would reach the core a tenth as
-# strong as its previous action does, and it would take far longer to learn to use its eyes.
+# Views are mostly dark. With ReLU's usual gain, the view would reach the core a tenth as strongly
+# as the previous action does, and the policy would take far longer to start using it.
 _LAST_MLP_GAIN = 7.0
 
 
@@ -152,7 +153,7 @@ class StackedPass:
         modules = network.modules
         self._kernels = kernels
         self._linear = affine if kernels else affine_reference
-        self._encoders = {
+        self.encoders = {
             key: _bind_encoder(
                 network, key, encoder, under(weights, f"encoders.{i}"), frozen, kernels
             )
@@ -161,6 +162,12 @@ class StackedPass:
         self.mlp = [
             (weights[f"mlp.{i}.weight"], weights[f"mlp.{i}.bias"]) for i in range(len(modules.mlp))
         ]
+        self._projected = None  # The one encoder and the first layer after it, as one function.
+        if kernels and not frozen and len(network.views) == 1 and self.mlp:
+            [encoder], width = modules.encoders, network.settings.mlp[0]
+            if encoder_choice.is_built_in(encoder) and not encoder.radius and width % LANES == 0:
+                own = under(weights, "encoders.0")
+                self._projected = functools.partial(look_up_and_project, encoder, own)
         self._core, self.core_weights = modules.core, under(weights, "core")
         self.readout = [
             torch.cat([weights[f"policy.{part}"], weights[f"value.{part}"]], -1)
@@ -172,8 +179,15 @@ class StackedPass:
         steps = inputs.first.shape  # [agent, time, batch]
         observations = {key: value.flatten(1, 2) for key, value in inputs.observations.items()}
         vector = symlog(observations[VECTOR])
-        x = self.encode(observations, inputs.tiles) if self._encoders else vector
-        for layer in self.mlp:
+        if self._projected and inputs.tiles:
+            [(key, tiles)], (layer, *layers) = inputs.tiles.items(), self.mlp
+            x = self._projected(TileFrames(observations[key], tiles), *layer).relu_()
+        else:
+            x, layers = (
+                self.encode(observations, inputs.tiles) if self.encoders else vector,
+                self.mlp,
+            )
+        for layer in layers:
             x = self._linear(x, *layer).relu_()
         previous_action = self._one_hot[inputs.previous_action] * ~inputs.first[..., None]
         x = torch.cat([x, vector, previous_action.flatten(1, 2)], -1).view(*steps, -1)
@@ -191,7 +205,7 @@ class StackedPass:
         """Frames [agent, batch, ...] -> all encoders' features, joined."""
         features = [
             encode(TileFrames(observations[key], tiles[key]) if tiles else observations[key])
-            for key, encode in self._encoders.items()
+            for key, encode in self.encoders.items()
         ]
         return features[0] if len(features) == 1 else torch.cat(features, -1)
 

@@ -3,7 +3,6 @@
 import itertools
 import math
 
-import encoders
 from encoders.convolutions import OUTPUT_CHANNELS, WINDOW
 from substrates_rl._util.terminal import as_size
 from substrates_rl._util.wording import counted
@@ -31,7 +30,7 @@ def refuse_oversized(config: Config) -> None:
     if (
         "RGB" in keys
         and "RGB" in substrate.published_observations
-        and network.encoder in (None, *encoders.BUILT_IN)
+        and network.encoder in (None, "conv8x8", "conv3x3", "patch")
     ):
         sides = substrate.observation_spec("RGB", roles).shape[:2]
         features = OUTPUT_CHANNELS * math.prod(

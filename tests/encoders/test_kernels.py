@@ -1,3 +1,5 @@
+import numpy as np
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -5,6 +7,7 @@ from hypothesis import strategies as st
 from encoders.kernels.affine import affine, affine_reference
 from encoders.kernels.patterns import PADDING, distinct_patterns, pattern_inputs
 from encoders.kernels.window_sum import convolve_patterns, convolve_patterns_reference
+from encoders.kernels.windows import convolve_and_project, convolve_and_project_reference
 
 
 def assert_same_with_gradients(fast, reference, tensors, *constants):
@@ -52,3 +55,18 @@ def test_patterns_are_the_distinct_neighbourhoods(radius, tiles):
         assert patterns[agent].max() + 1 == len(neighbourhoods[agent].flatten(0, 2).unique(dim=0))
     inputs = torch.randn(tiles + 1, 3)
     assert torch.equal(pattern_inputs(members, inputs), inputs[members].flatten(2))
+
+
+@pytest.mark.parametrize(("patterns", "step", "width"), [(2, 1, 64), (40, 1, 16), (3, 2, 48)])
+def test_the_projection_of_distinct_windows_equals_its_reference(patterns, step, width):
+    torch.manual_seed(0)
+    ids = torch.randint(patterns, (2, 9, 7, 6), dtype=torch.int32).repeat(1, 3, 1, 1)
+    corners = np.array([(y, x) for y in range(0, 4, step) for x in range(0, 3, step)])
+    shapes = (patterns + 1, 16), (16, 512), (32,), (32 * len(corners), width), (width,)
+    leaves = [(0.3 * torch.randn(2, *shape)).requires_grad_() for shape in shapes]
+    functions = convolve_and_project, convolve_and_project_reference
+    outputs = [function(*leaves[:3], ids, *leaves[3:], corners) for function in functions]
+    torch.testing.assert_close(*outputs, rtol=1e-4, atol=1e-4)
+    direction = torch.randn_like(outputs[0])
+    gradients = (torch.autograd.grad(own, leaves, direction) for own in outputs)
+    torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-3)

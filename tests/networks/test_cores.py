@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 import torch
@@ -6,6 +8,7 @@ from torch import nn
 from substrates_rl.networks import custom_core
 from substrates_rl.networks.cores import CORES
 from substrates_rl.networks.kernels.acting import sample, sample_reference
+from substrates_rl.networks.kernels.mingru import mingru_sequence, mingru_sequence_reference
 from substrates_rl.networks.step import bind_step, general_step
 from substrates_rl.training.resolve import resolve
 from tests.helpers import ARENA, tiny_config
@@ -62,12 +65,14 @@ def test_each_gate_starts_orthogonal():
         torch.testing.assert_close(gate.T @ gate, torch.eye(SIZE), atol=1e-5, rtol=0)
 
 
-@pytest.mark.parametrize("mlp", [[64, 64], [24]])
+@pytest.mark.parametrize(
+    "settings", [{}, {"mlp": [24]}, {"mlp": []}, {"encoder": "narrow", "core": "mingru"}]
+)
 @torch.inference_mode()
-def test_the_fused_step_gives_the_bits_of_the_general_one(mlp):
-    network = resolve(tiny_config(ARENA, network={"mlp": mlp})).network
+def test_the_fused_step_equals_the_general_one(settings):
+    network = resolve(tiny_config(ARENA, network=settings)).network
     flat = torch.stack([network.initial_weights(seed) for seed in range(2)])
-    weights, random = network.layout.views(flat + 0.01), np.random.default_rng(0)
+    weights, random = (flat + 0.01).repeat_interleave(2, 0)[::2], np.random.default_rng(0)
     arguments = (
         {
             "RGB": random.integers(9, size=(2, 3, 11, 11), dtype=np.uint16),
@@ -76,10 +81,12 @@ def test_the_fused_step_gives_the_bits_of_the_general_one(mlp):
         {"RGB": random.integers(30, size=(9, 8, 8, 3), dtype=np.uint8)},
         random.integers(8, size=(2, 3)),
         np.array([[True, False, False]] * 2),
-        list(random.normal(size=(2, 2, 3, 128)).astype("f")),
+        list(random.normal(size=(len(network.state_specs()), 2, 3, 128)).astype("f")),
     )
-    general = general_step(network.bind(weights, frozen=True), *arguments)
-    torch.testing.assert_close(bind_step(network, weights)(*arguments), general, rtol=0, atol=0)
+    general = general_step(network.bind(network.layout.views(weights), kernels=False), *arguments)
+    torch.testing.assert_close(
+        bind_step(network, weights)(*arguments), general, rtol=1e-4, atol=1e-4
+    )
 
 
 def test_sampling_equals_its_reference_and_the_probabilities():
@@ -90,7 +97,7 @@ def test_sampling_equals_its_reference_and_the_probabilities():
     assert np.bincount(actions).tolist() == [100, 600, 300]
 
 
-@pytest.mark.parametrize("name", ["lstm", "gru", "none"])
+@pytest.mark.parametrize("name", ["lstm", "gru", "mingru", "none"])
 def test_a_built_in_core_is_the_same_through_the_users_contract(name):
     torch.manual_seed(0)
     core = CORES[name](INPUTS, SIZE)
@@ -99,3 +106,18 @@ def test_a_built_in_core_is_the_same_through_the_users_contract(name):
     state = [torch.randn(AGENTS, BATCH, SIZE) for _ in core.initial_state()]
     stacked = core.unroll(weights, x, first, state, True)
     torch.testing.assert_close(custom_core.unroll(core, weights, x, first, state), stacked)
+
+
+def test_mingru_follows_its_equation_and_its_kernel_equals_the_reference():
+    gates = torch.tensor([[0.0, 99.0], [0.0, -99.0], [math.log(3), 99.0]]).view(1, 3, 1, 2)
+    first = torch.tensor([False, False, True]).view(1, 3, 1)
+    outputs = mingru_sequence_reference(gates, first, torch.full((1, 1, 1), 3.0))
+    assert outputs.flatten().tolist() == pytest.approx([2, 0.5, 0.75])
+
+    torch.manual_seed(0)
+    gates = torch.randn(AGENTS, STEPS, BATCH, 2 * SIZE, requires_grad=True)
+    others = torch.rand(AGENTS, STEPS, BATCH) < 0.25, torch.randn(AGENTS, BATCH, SIZE)
+    results = [run(gates, *others) for run in (mingru_sequence, mingru_sequence_reference)]
+    torch.testing.assert_close(*results)
+    direction = torch.randn_like(results[0])
+    torch.testing.assert_close(*(torch.autograd.grad(own, gates, direction) for own in results))

@@ -83,6 +83,7 @@ def test_seats_are_shuffled_within_each_role_every_episode():
         {"network": {"core": "gru"}, "observation": {"sprite_size": 1}},
         {"network": {"core": "none"}, "observation": {"sprite_size": 2, "rescale": "area"}},
         {"network": {"fast_path": False}},
+        {"network": {"encoder": "narrow", "core": "mingru"}},
         {"network": {"core": f"{EXAMPLES}/my_core.py:Window"}},
         {"network": {"encoder": f"{EXAMPLES}/my_encoder.py:TwoStrides"}},
         {"observation": {"observe": ["RGB", "LAYER", "POSITION"], "allow_privileged": True}},
@@ -133,6 +134,7 @@ def test_a_termination_is():
         ("lstm", "adam", 0.9, 1),
         ("lstm", "muon", 0.9, 1),
         ("gru", "adam", 0.9, 1),
+        ("mingru", "adam", 0.9, 1),
         ("none", "adam", 0.35, 0.6),
     ],
 )

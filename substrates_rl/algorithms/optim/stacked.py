@@ -75,10 +75,14 @@ class StackedOptimiser:
             self._gradients, self._first_row = torch.from_numpy(parameters["gradients"]), 0
         else:
             self._gradients, self._first_row = torch.zeros_like(self._weights)[None], rows.start
+        self._views = self._layout.views(self._weights)
+        self._gradient_views = [
+            self._layout.views(own[self._rows] if self._barrier else own) for own in self._gradients
+        ]
 
     def weights(self) -> dict[str, torch.Tensor]:
         """Returns this worker's rows, as leaf tensors for autograd."""
-        views = self._layout.views(self._weights)
+        views = dict(self._views)
         for name in self._layout.trainable:
             views[name] = views[name].detach().requires_grad_()
         return views
@@ -105,8 +109,7 @@ class StackedOptimiser:
         """
         beat()
         gradients = self._gradients[number % len(self._gradients)]
-        own = gradients[self._rows] if self._barrier else gradients
-        for name, view in self._layout.views(own).items():
+        for name, view in self._gradient_views[number % len(self._gradients)].items():
             if (gradient := weights[name].grad) is None:
                 view.zero_()
             else:

@@ -1,35 +1,58 @@
-"""One step of acting after the encoder, as one kernel to avoid the overhead of many calls.
+"""One step of acting as one kernel, since many small calls would cost more than the arithmetic.
 
-The plain versions are `Network.bind` and `sample_reference`; `step` gives the same bits.
+The plain versions are `Network.bind` and `sample_reference`.
 """
-
-from typing import Any
 
 import numpy as np
 from numba import njit
 
-from encoders.kernels.caching import cached_njit
+from encoders.convolutions import OUTPUT_CHANNELS, WINDOW
 from encoders.kernels.matmul import multiply
-from encoders.kernels.simd import aligned_empty, kernel
-from substrates_rl.networks.kernels.lstm import run_lstm
-
-Layer = tuple[np.ndarray, np.ndarray]  # Weight [agent, input, output] and bias [agent, output].
-
-
-@njit
-def _dense(x: np.ndarray, weight: np.ndarray, bias: np.ndarray, agent: int) -> np.ndarray:
-    out = aligned_empty(1, len(x), weight.shape[2])
-    multiply(x, weight[agent], bias[agent : agent + 1], out[0])
-    return out[0]
+from encoders.kernels.simd import aligned_empty, item, kernel, load, store, where_less
+from encoders.kernels.window_sum import ROW
+from substrates_rl.networks.kernels.lstm import lstm_cell, reset_rows
+from substrates_rl.networks.kernels.mingru import mingru_cell
 
 
 @njit
-def _with_axis(x: np.ndarray) -> np.ndarray:
-    """`x[None]` for a contiguous array. numba before 0.68 would type that as not contiguous."""
-    return x.reshape((1, *x.shape))
+def _matrix(row: np.ndarray, layer: np.ndarray) -> np.ndarray:
+    return row[layer[0] : layer[0] + layer[2] * layer[3]].reshape(layer[2], layer[3])
 
 
-@cached_njit(nogil=True, error_model="numpy")
+@njit
+def _dense(x: np.ndarray, row: np.ndarray, layer: np.ndarray) -> np.ndarray:
+    out = aligned_empty(1, len(x), layer[3])[0]
+    multiply(x, _matrix(row, layer), row[layer[1] : layer[1] + layer[3]].reshape(1, -1), out)
+    return out
+
+
+@kernel("f4[:, :, ::1](f4[:, :, ::1], u2[:, :, :, ::1], i8[:, ::1])")
+def look_up(table: np.ndarray, ids: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    """As `window_sum`, for the windows at `corners`, from tile ids as they are stored."""
+    agents, batch, rows, columns = ids.shape
+    out = aligned_empty(agents, batch, len(corners) * OUTPUT_CHANNELS)
+    for frame in range(agents * batch):
+        base = frame // batch * table.shape[1] * ROW
+        for position in range(len(corners)):
+            corner = (frame * rows + corners[position, 0]) * columns + corners[position, 1]
+            total = load(table, base + item(ids, corner) * ROW, OUTPUT_CHANNELS)
+            for offset in range(1, WINDOW * WINDOW):
+                tile = item(ids, corner + offset // WINDOW * columns + offset % WINDOW)
+                total = total + load(
+                    table, base + tile * ROW + offset * OUTPUT_CHANNELS, OUTPUT_CHANNELS
+                )
+            at = (frame * len(corners) + position) * OUTPUT_CHANNELS
+            store(out, at, where_less(total, 0.0, 0.0, total))
+    return out
+
+
+_SEATS = "f4[:, :, ::1]"
+
+
+@kernel(
+    f"Tuple(({_SEATS}, f4[:, ::1], {_SEATS}, {_SEATS}))"
+    f"({_SEATS}, {_SEATS}, i8[:, :], b1[:, :], {_SEATS}, {_SEATS}, f4[::1], i8, i8[:, ::1])"
+)
 def step(
     features: np.ndarray,
     vector: np.ndarray,
@@ -37,35 +60,64 @@ def step(
     first: np.ndarray,
     hidden: np.ndarray,
     cell: np.ndarray,
-    mlp: Any,
-    core: Layer,
-    recurrent: np.ndarray,
-    heads: Layer,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Arrays are [agent, batch, ...]; `mlp` is a tuple of layers. Returns heads, hidden, cell."""
+    weights: np.ndarray,
+    stride: int,
+    layers: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Returns the logits, the values, and the new hidden and cell states.
+
+    Arrays are [agent, batch, ...]. An agent's weights start at `agent * stride`. Each of `layers`
+    is (weight's offset, bias's offset, inputs, outputs): the MLP's, and then the core's input, the
+    LSTM's recurrent matrix (with no outputs for a MinGRU), the policy and the value.
+    """
     agents, batch, size = hidden.shape
-    results = np.empty((agents, batch, heads[0].shape[2]), np.float32)
+    core, recurrent, policy, value = layers[-4], layers[-3], layers[-2], layers[-1]
+    logits = np.empty((agents, batch, policy[3]), np.float32)
+    values = np.empty((agents, batch), np.float32)
     new_hidden, new_cell = aligned_empty(agents, batch, size), aligned_empty(agents, batch, size)
-    active = _with_axis(aligned_empty(1, batch, 4 * size))
-    hidden_in = _with_axis(aligned_empty(1, batch, size))
-    cell_in = _with_axis(aligned_empty(1, batch, size))
+    old, joined = aligned_empty(1, batch, size)[0], np.empty((batch, core[2]), np.float32)
     for a in range(agents):
-        x, own = features[a], slice(a, a + 1)
-        for weight, bias in mlp:
-            x = _dense(x, weight, bias, a)
+        x, row = features[a], weights[a * stride :]
+        for layer in range(len(layers) - 4):
+            x = _dense(x, row, layers[layer])
             np.maximum(x, np.float32(0), x)
-        joined = np.zeros((batch, core[0].shape[1]), np.float32)
-        actions_start = x.shape[1] + vector.shape[2]
+        width, counts = x.shape[1], vector.shape[2]
+        joined.fill(0)
         for b in range(batch):
-            for i in range(actions_start):
-                joined[b, i] = x[b, i] if i < x.shape[1] else vector[a, b, i - x.shape[1]]
-            joined[b, actions_start + previous_action[a, b]] = not first[a, b]
-        gates = _with_axis(_with_axis(_dense(joined, core[0], core[1], a)))
-        old = np.expand_dims(first[own], 0), hidden[own], cell[own]
-        new = _with_axis(new_hidden[own]), _with_axis(new_cell[own])
-        run_lstm(gates, recurrent[own], *old, active, hidden_in, cell_in, *new)
-        multiply(new_hidden[a], heads[0][a], heads[1][own], results[a])
-    return results, new_hidden, new_cell
+            for i in range(width):
+                joined[b, i] = x[b, i]
+            for i in range(counts):
+                joined[b, width + i] = np.copysign(np.log1p(abs(vector[a, b, i])), vector[a, b, i])
+            joined[b, width + counts + previous_action[a, b]] = not first[a, b]
+        gates = _dense(joined, row, core)
+        if recurrent[3]:
+            reset_rows(hidden[a], first[a], old)
+            multiply(old, _matrix(row, recurrent), gates, gates)
+            lstm_cell(gates, cell[a], first[a], new_hidden[a], new_cell[a])
+        else:
+            mingru_cell(gates, hidden[a], first[a], new_hidden[a])
+        own_logits, own_values = (
+            _dense(new_hidden[a], row, policy),
+            _dense(new_hidden[a], row, value),
+        )
+        for b in range(batch):
+            values[a, b] = own_values[b, 0]
+            for action in range(policy[3]):
+                logits[a, b, action] = own_logits[b, action]
+    return logits, values, new_hidden, new_cell
+
+
+@kernel("f4[:, ::1](f4[:, :])")
+def log_softmax(logits: np.ndarray) -> np.ndarray:
+    """Along the last axis of [seat, action]."""
+    out = np.empty(logits.shape, np.float32)
+    for seat in range(len(logits)):
+        largest, total = logits[seat].max(), np.float32(0)
+        for logit in logits[seat]:
+            total += np.exp(logit - largest)
+        for action in range(logits.shape[1]):
+            out[seat, action] = logits[seat, action] - largest - np.log(total)
+    return out
 
 
 def sample_reference(log_probs: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,153 +1,198 @@
-"""An LSTM over whole sequences in one call, with its state reset where episodes start."""
+"""An LSTM over whole sequences in one call, with its state reset where episodes start.
+
+One agent is finished before the next begins, so that its gates stay in the cache.
+"""
 
 from typing import Any
 
 import numpy as np
 import torch
+from numba import njit
 
-from encoders.kernels.affine import array, product
-from encoders.kernels.matmul import multiply
-from encoders.kernels.simd import kernel, load, sigmoid, store, tanh
+from encoders.kernels.affine import affine_reference, array
+from encoders.kernels.matmul import multiply, multiply_panels, panels_of
+from encoders.kernels.simd import aligned_empty, kernel, load, sigmoid, store, tanh
 
-_LANES = 16  # The state's width is a multiple of this.
+LANES = 16  # The state's width is a multiple of this.
 _Tensor = torch.Tensor
 
 
 def lstm_sequence_reference(
-    gates: _Tensor, weight: _Tensor, first: _Tensor, hidden: _Tensor, cell: _Tensor
+    x: _Tensor,
+    weight: _Tensor,
+    bias: _Tensor,
+    recurrent: _Tensor,
+    first: _Tensor,
+    hidden: _Tensor,
+    cell: _Tensor,
 ) -> tuple[_Tensor, _Tensor]:
-    """Returns the outputs [agent, time, batch, size] and the last cell state.
+    """Runs the LSTM. The gates are in torch's order (i, f, g, o).
 
-    gates: the inputs' share, [agent, time, batch, 4 × size], in torch's order (i, f, g, o).
-    weight: [agent, size, 4 × size]. first: [agent, time, batch].
-    hidden, cell: [agent, batch, size].
+    Args:
+        x: [agent, time, batch, input].
+        weight: [agent, input, 4 × size].
+        bias: [agent, 4 × size].
+        recurrent: [agent, size, 4 × size].
+        first: [agent, time, batch]. The state is zeroed before these steps.
+        hidden: [agent, batch, size].
+        cell: [agent, batch, size].
+
+    Returns:
+        The outputs [agent, time, batch, size], and the last cell state.
     """
-    outputs = []
+    gates, outputs = affine_reference(x.flatten(1, 2), weight, bias).view(*first.shape, -1), []
     for step_gates, is_first in zip(gates.unbind(1), first[..., None].unbind(1), strict=True):
         hidden, cell = hidden.masked_fill(is_first, 0), cell.masked_fill(is_first, 0)
-        i, f, g, o = torch.baddbmm(step_gates, hidden, weight).chunk(4, -1)
+        i, f, g, o = torch.baddbmm(step_gates, hidden, recurrent).chunk(4, -1)
         cell = f.sigmoid() * cell + i.sigmoid() * g.tanh()
         hidden = o.sigmoid() * cell.tanh()
         outputs.append(hidden)
     return torch.stack(outputs, 1), cell
 
 
-def lstm_sequence(
-    gates: _Tensor, weight: _Tensor, first: _Tensor, hidden: _Tensor, cell: _Tensor
-) -> tuple[_Tensor, _Tensor]:
+def lstm_sequence(*inputs: _Tensor) -> tuple[_Tensor, _Tensor]:
     """As the reference, but no gradient reaches the first state or leaves the last cell state."""
-    if torch.is_grad_enabled():
-        return _Sequence.apply(gates, weight, first, hidden, cell)
-    _, _, _, outputs, cells = _run(gates, weight, first, hidden, cell)
-    return torch.from_numpy(outputs), torch.from_numpy(cells[:, -1])
-
-
-def _run(gates: _Tensor, weight: _Tensor, first: _Tensor, *state: _Tensor) -> list[np.ndarray]:
-    # torch's memory starts on a cache line, and numpy's need not.
-    arrays = [
-        torch.empty(gates.shape).numpy(),
-        *torch.empty(4, *first.shape, weight.shape[1]).numpy(),
-    ]
-    run_lstm(array(gates.contiguous()), array(weight), first.numpy(), *map(array, state), *arrays)
-    return arrays
+    return _Sequence.apply(*inputs)
 
 
 class _Sequence(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, gates: _Tensor, weight: _Tensor, first: _Tensor, *state: _Tensor) -> Any:
-        ctx.arrays = _run(gates, weight, first, *state)
-        ctx.save_for_backward(weight, first)
-        outputs, cell = torch.from_numpy(ctx.arrays[3]), torch.from_numpy(ctx.arrays[4][:, -1])
-        ctx.mark_non_differentiable(cell)
-        return outputs, cell
+    def forward(ctx: Any, *inputs: _Tensor) -> Any:
+        x, weight, bias, recurrent, first, hidden, cell = inputs
+        x, first, hidden, cell = (own.contiguous() for own in (x, first, hidden, cell))
+        # torch's memory starts on a cache line, and numpy's need not.
+        gates = torch.empty(*first.shape, weight.shape[2])
+        outputs, cells = (torch.empty(*first.shape, hidden.shape[2]) for _ in range(2))
+        arrays = x, weight, bias, recurrent, first, hidden, cell, gates, outputs, cells
+        for own in zip(*map(array, arrays), strict=True):
+            _forward(*own)
+        ctx.save_for_backward(*arrays)
+        last = cells[:, -1].clone()
+        ctx.mark_non_differentiable(last)
+        return outputs, last
 
     @staticmethod
     def backward(ctx: Any, *gradients: _Tensor) -> Any:
-        weight, first = ctx.saved_tensors
-        active, hidden_in, cell_in, _, cells = ctx.arrays
-        for_gates = torch.empty(active.shape)
-        incoming, transposed = gradients[0].contiguous().numpy(), array(weight.mT.contiguous())
-        _backward(incoming, transposed, first.numpy(), active, cell_in, cells, for_gates.numpy())
-        for_weight = product(torch.from_numpy(hidden_in).flatten(1, 2).mT, for_gates.flatten(1, 2))
-        return for_gates, for_weight, None, None, None
+        saved = ctx.saved_tensors
+        results = [torch.empty(own.shape) for own in saved[:4]]
+        for own in zip(*map(array, (*saved, gradients[0].contiguous(), *results)), strict=True):
+            _backward(*own)
+        return *results, None, None, None
 
 
-_STEPS = "f4[:, :, :, ::1]"
+@njit(inline="always")
+def reset_rows(state: np.ndarray, first: np.ndarray, out: np.ndarray) -> None:
+    """Copies `state` [batch, size] to `out`, with zeros in the rows where `first` is set."""
+    batch, size = state.shape
+    for b in range(batch):
+        keep = 0.0 if first[b] else 1.0
+        for j in range(b * size, (b + 1) * size, LANES):
+            store(out, j, load(state, j, LANES) * keep)
 
 
-@kernel(
-    f"void({_STEPS}, f4[:, :, :], b1[:, :, :], f4[:, :, :], f4[:, :, :], {', '.join([_STEPS] * 5)})"
+@kernel("void(f4[:, ::1], f4[:, ::1], b1[:], f4[:, ::1], f4[:, ::1])")
+def lstm_cell(
+    z: np.ndarray, cell: np.ndarray, first: np.ndarray, new_hidden: np.ndarray, new_cell: np.ndarray
+) -> None:
+    """Applies the gates' activations to `z` [batch, 4 × size] in place, and fills the new state."""
+    batch, size = cell.shape
+    for b in range(batch):
+        keep = 0.0 if first[b] else 1.0
+        for j in range(b * size, (b + 1) * size, LANES):
+            k = j + 3 * b * size
+            i, f = sigmoid(load(z, k, LANES)), sigmoid(load(z, k + size, LANES))
+            g, o = tanh(load(z, k + 2 * size, LANES)), sigmoid(load(z, k + 3 * size, LANES))
+            store(z, k, i)
+            store(z, k + size, f)
+            store(z, k + 2 * size, g)
+            store(z, k + 3 * size, o)
+            memory = f * (load(cell, j, LANES) * keep) + i * g
+            store(new_cell, j, memory)
+            store(new_hidden, j, o * tanh(memory))
+
+
+_STEPS, _MATRIX = "f4[:, :, ::1]", "f4[:, ::1]"
+_SAVED = (
+    f"{_STEPS}, f4[:, :], f4[::1], f4[:, :], b1[:, ::1], {_MATRIX}, {_MATRIX}, "
+    f"{_STEPS}, {_STEPS}, {_STEPS}"
 )
-def run_lstm(
-    gates: np.ndarray,
+
+
+@kernel(f"void({_SAVED})")
+def _forward(
+    x: np.ndarray,
     weight: np.ndarray,
+    bias: np.ndarray,
+    recurrent: np.ndarray,
     first: np.ndarray,
     hidden: np.ndarray,
     cell: np.ndarray,
-    active: np.ndarray,
-    hidden_in: np.ndarray,
-    cell_in: np.ndarray,
+    gates: np.ndarray,
     outputs: np.ndarray,
     cells: np.ndarray,
 ) -> None:
-    agents, steps, batch, size = outputs.shape
-    for a in range(agents):
-        start = np.ascontiguousarray(hidden[a]), np.ascontiguousarray(cell[a])
-        for t in range(steps):
-            old_h, old_c = start if t == 0 else (outputs[a, t - 1], cells[a, t - 1])
-            h, c, z, given = hidden_in[a, t], cell_in[a, t], active[a, t], gates[a, t]
-            for b in range(batch):
-                keep = 0.0 if first[a, t, b] else 1.0
-                for j in range(b * size, (b + 1) * size, _LANES):
-                    store(h, j, load(old_h, j, _LANES) * keep)
-                    store(c, j, load(old_c, j, _LANES) * keep)
-            multiply(h, weight[a], given, z)
-            new_h, new_c = outputs[a, t], cells[a, t]
-            for b in range(batch):
-                for j in range(b * size, (b + 1) * size, _LANES):
-                    k = j + 3 * b * size
-                    i, f = sigmoid(load(z, k, _LANES)), sigmoid(load(z, k + size, _LANES))
-                    g = tanh(load(z, k + 2 * size, _LANES))
-                    o = sigmoid(load(z, k + 3 * size, _LANES))
-                    store(z, k, i)
-                    store(z, k + size, f)
-                    store(z, k + 2 * size, g)
-                    store(z, k + 3 * size, o)
-                    memory = f * load(c, j, _LANES) + i * g
-                    store(new_c, j, memory)
-                    store(new_h, j, o * tanh(memory))
+    steps, batch, size = outputs.shape
+    input_panels, panels = panels_of(weight), panels_of(recurrent)
+    h, start = aligned_empty(1, batch, size)[0], bias.reshape(1, -1)
+    for t in range(steps):
+        reset_rows(outputs[t - 1] if t else hidden, first[t], h)
+        multiply_panels(x[t], input_panels, start, gates[t])
+        multiply_panels(h, panels, gates[t], gates[t])
+        lstm_cell(gates[t], cells[t - 1] if t else cell, first[t], outputs[t], cells[t])
 
 
-@kernel(f"void({_STEPS}, f4[:, :, ::1], b1[:, :, :], {', '.join([_STEPS] * 4)})")
+@kernel(f"void({_SAVED}, {_STEPS}, {_STEPS}, {_MATRIX}, f4[::1], {_MATRIX})")
 def _backward(
-    incoming: np.ndarray,
-    transposed: np.ndarray,
+    x: np.ndarray,
+    weight: np.ndarray,
+    bias: np.ndarray,
+    recurrent: np.ndarray,
     first: np.ndarray,
-    active: np.ndarray,
-    cell_in: np.ndarray,
+    hidden: np.ndarray,
+    cell: np.ndarray,
+    gates: np.ndarray,
+    outputs: np.ndarray,
     cells: np.ndarray,
-    for_gates: np.ndarray,
+    incoming: np.ndarray,
+    for_x: np.ndarray,
+    for_weight: np.ndarray,
+    for_bias: np.ndarray,
+    for_recurrent: np.ndarray,
 ) -> None:
-    agents, steps, batch, size = cells.shape
-    zeros = np.zeros((1, size), np.float32)
-    for a in range(agents):
-        for_h, for_c = np.zeros((batch, size), np.float32), np.zeros((batch, size), np.float32)
-        for t in range(steps - 1, -1, -1):
-            z, out, direct = active[a, t], for_gates[a, t], incoming[a, t]
-            old_c, new_c = cell_in[a, t], cells[a, t]
-            for b in range(batch):
-                keep = 0.0 if t + 1 < steps and first[a, t + 1, b] else 1.0
-                for j in range(b * size, (b + 1) * size, _LANES):
-                    k = j + 3 * b * size
-                    i, f = load(z, k, _LANES), load(z, k + size, _LANES)
-                    g, o = load(z, k + 2 * size, _LANES), load(z, k + 3 * size, _LANES)
-                    squashed = tanh(load(new_c, j, _LANES))
-                    dh = load(direct, j, _LANES) + load(for_h, j, _LANES) * keep
-                    dc = dh * o * (1.0 - squashed * squashed) + load(for_c, j, _LANES) * keep
-                    store(out, k, dc * g * i * (1.0 - i))
-                    store(out, k + size, dc * load(old_c, j, _LANES) * f * (1.0 - f))
-                    store(out, k + 2 * size, dc * i * (1.0 - g * g))
-                    store(out, k + 3 * size, dh * squashed * o * (1.0 - o))
-                    store(for_c, j, dc * f)
-            if t:
-                multiply(out, transposed[a], zeros, for_h)
+    steps, batch, size = cells.shape
+    zeros, panels = np.zeros((1, 4 * size + x.shape[2]), np.float32), panels_of(recurrent.T)
+    for_gates, hidden_in = aligned_empty(steps, batch, 4 * size), aligned_empty(steps, batch, size)
+    for_h, for_c = np.zeros((batch, size), np.float32), np.zeros((batch, size), np.float32)
+    for_bias.fill(0)
+    for t in range(steps - 1, -1, -1):
+        z, out, direct = gates[t], for_gates[t], incoming[t]
+        old_c, new_c = cells[t - 1] if t else cell, cells[t]
+        reset_rows(outputs[t - 1] if t else hidden, first[t], hidden_in[t])
+        for b in range(batch):
+            kept = 0.0 if first[t, b] else 1.0
+            keep = 0.0 if t + 1 < steps and first[t + 1, b] else 1.0
+            for j in range(b * size, (b + 1) * size, LANES):
+                k = j + 3 * b * size
+                i, f = load(z, k, LANES), load(z, k + size, LANES)
+                g, o = load(z, k + 2 * size, LANES), load(z, k + 3 * size, LANES)
+                squashed = tanh(load(new_c, j, LANES))
+                dh = load(direct, j, LANES) + load(for_h, j, LANES) * keep
+                dc = dh * o * (1.0 - squashed * squashed) + load(for_c, j, LANES) * keep
+                store(out, k, dc * g * i * (1.0 - i))
+                store(out, k + size, dc * (load(old_c, j, LANES) * kept) * f * (1.0 - f))
+                store(out, k + 2 * size, dc * i * (1.0 - g * g))
+                store(out, k + 3 * size, dh * squashed * o * (1.0 - o))
+                store(for_c, j, dc * f)
+            for j in range(0, 4 * size, LANES):
+                store(for_bias, j, load(for_bias, j, LANES) + load(out, 4 * b * size + j, LANES))
+        if t:
+            multiply_panels(out, panels, zeros, for_h)
+    rows = for_gates.reshape(steps * batch, -1)
+    multiply(hidden_in.reshape(steps * batch, -1).T, rows, zeros, for_recurrent)
+    multiply(x.reshape(steps * batch, -1).T, rows, zeros, for_weight)
+    # Whole vectors are much faster than the few columns past them.
+    padded = aligned_empty(steps, batch, -(-x.shape[2] // LANES) * LANES)
+    multiply_panels(rows, panels_of(weight.T), zeros, padded.reshape(steps * batch, -1))
+    for t, b in np.ndindex(steps, batch):
+        for i in range(x.shape[2]):
+            for_x[t, b, i] = padded[t, b, i]
