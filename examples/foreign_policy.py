@@ -1,4 +1,4 @@
-"""A policy made elsewhere, which wants an 11×11 area-pooled view.
+"""A policy written elsewhere, which observes an 11×11 area-pooled view.
 
 substrates-rl evaluate examples/foreign_policy.py:population --substrate commons_harvest__open
 """

@@ -1,4 +1,4 @@
-"""A substrate of one's own: commons harvest on a new map, with mud whose rule is in marsh/.
+"""A custom substrate: commons harvest on a new map, with mud whose rule is in marsh/.
 
 substrates-rl train examples/marsh.py --out runs/marsh
 substrates-rl evaluate runs/marsh --trust examples/marsh.py

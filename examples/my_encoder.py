@@ -1,4 +1,4 @@
-"""An encoder of your own.
+"""A custom encoder.
 
 substrates-rl train coins --encoder examples/my_encoder.py:TwoStrides --out runs/mine
 substrates-rl evaluate runs/mine --trust examples/my_encoder.py

@@ -1,4 +1,4 @@
-"""A training script of one's own: recurrent A2C on our adapter, encoder and buffer.
+"""A custom training script: recurrent A2C on our adapter, encoder and buffer.
 
 python examples/own_training.py [UPDATES]
 """
@@ -27,7 +27,7 @@ class Agent(nn.Module):
         self.core, self.readout = nn.GRUCell(WIDTH, WIDTH), nn.Linear(WIDTH, actions + 1)
 
     def forward(self, frames: Any, first: Any, state: torch.Tensor) -> Any:
-        """One step of a batch: the policy, the value and the next state."""
+        """Steps a batch, and returns the policy, the value and the next state."""
         x = self.embedding(self.encoder(self.encoder.view.as_input(torch.as_tensor(frames))))
         state = self.core(x, state * ~torch.as_tensor(first)[:, None])
         out = self.readout(state)
@@ -46,7 +46,7 @@ class Agent(nn.Module):
 
 
 def frames_of(timesteps: list[dm_env.TimeStep]) -> np.ndarray:
-    """[env × player, height, width, 3]"""
+    """Stacks every player's RGB, [env × player, height, width, 3]."""
     return np.array([own["RGB"] for timestep in timesteps for own in timestep.observation])
 
 

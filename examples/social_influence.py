@@ -34,7 +34,7 @@ class Influence(srl.Head):
         self.next_action = nn.Linear(width, sizes.actions)
 
     def loss(self, steps: srl.Steps) -> torch.Tensor:
-        """The model's error on the next actions of those nearby."""
+        """Computes the model's cross-entropy on the next actions of nearby players."""
         predicted = self._predict(steps, steps.actions[..., :1])[..., 0, :]
         following = steps.actions.roll(-1, 0)[..., 1:, None]
         errors = -predicted.gather(-1, following)[..., 0]  # [time, batch, other]
@@ -43,7 +43,7 @@ class Influence(srl.Head):
         return self.model_cost * (errors * self._nearby(steps)).sum(-1) * has_next
 
     def reward(self, steps: srl.Steps) -> torch.Tensor:
-        """KL(p(their action | my action) ‖ p(their action)), summed over those nearby."""
+        """KL(p(their action | my action) ‖ p(their action)), summed over nearby players."""
         actions = torch.arange(steps.logits.shape[-1], device=steps.logits.device)
         conditional = self._predict(steps, actions.expand_as(steps.logits))
         own_policy = steps.logits.log_softmax(-1)[..., None, :, None]

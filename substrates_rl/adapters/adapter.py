@@ -1,4 +1,4 @@
-"""The one code path from a level to what an agent sees, for training, evaluation and every API."""
+"""Converts a level's observations to an agent's, for training, evaluation and every API."""
 
 import math
 import warnings
@@ -37,7 +37,7 @@ def _default_keys(substrate: Substrate) -> tuple[str, ...]:
 
 
 def _sprite_size(substrate: Substrate, spec: AdapterSpec) -> int:
-    """The user's choice, or else the one in the substrate's config."""
+    """Returns the user's sprite size if it is set, and otherwise the substrate's."""
     if "sprite_size" in spec.model_fields_set:
         return spec.sprite_size
     if substrate.sprite_size not in (1, 2, 4, 8):
@@ -49,7 +49,19 @@ def _sprite_size(substrate: Substrate, spec: AdapterSpec) -> int:
 
 
 class Adapter:
-    """What an agent sees of a substrate. `specs` has the shape and type of each key."""
+    """Selects and rescales a substrate's observations. Every environment has one as `adapter`.
+
+    Attributes:
+        substrate: The observed substrate.
+        spec: The `AdapterSpec`, with `observe` and `sprite_size` filled in.
+        keys: The observation keys.
+        specs: The shape and dtype of one seat's observation, by key.
+        engine_sprite_size: The sprite size at which the engine renders.
+        layers: LAYER's `layer_names` and `sprite_names`, or None if LAYER is not observed.
+        cell_sizes: The side of one cell in array elements, for each key that is a grid.
+        vector_keys: The keys that are not grids.
+        vector_size: The total number of elements in those keys.
+    """
 
     def __init__(
         self, substrate: Substrate, spec: AdapterSpec, roles: Sequence[str] | None = None
@@ -57,12 +69,13 @@ class Adapter:
         """Checks `spec` against the substrate.
 
         Args:
-            substrate: What is observed.
+            substrate: The substrate to observe.
             spec: The keys, the sprite size and the rescaling.
-            roles: The players, on whom the shapes in a user's substrate may depend.
+            roles: Each seat's role. The shapes in a user's substrate may depend on them.
 
         Raises:
-            InputError: If the substrate lacks a key, or its sprite size cannot be given.
+            InputError: If the substrate lacks a key, cannot seat `roles`, or has an unsupported
+                sprite size.
         """
         self.substrate, self._roles = substrate, tuple(roles) if roles else None
         substrate.check_seating(self._roles)
@@ -100,10 +113,31 @@ class Adapter:
         return Adapter, (self.substrate, self.spec, self._roles)
 
     def level(self, roles: Sequence[str]) -> Level:
-        """A level that renders at the size which this adapter reads."""
+        """Builds a level that renders at `engine_sprite_size`.
+
+        Args:
+            roles: Each seat's role.
+
+        Returns:
+            The level. It has no episode until it is reset.
+        """
         return self.substrate.level(roles, self.engine_sprite_size)
 
     def read(self, level: Level, key: str, seat: int) -> np.ndarray:
+        """Reads one observation of one seat.
+
+        Args:
+            level: A running level that renders at `engine_sprite_size`.
+            key: One of `keys`.
+            seat: The seat's index.
+
+        Returns:
+            An array of shape `specs[key].shape`: [height, width, 3] for pixels, and
+            [rows, columns, layer] for LAYER.
+
+        Raises:
+            InputError: If WORLD.RGB has changed its size, or LAYER has a sprite with no id.
+        """
         value = level.observe(key, seat)
         if key == "WORLD.RGB" and value.size != self._pooling**2 * math.prod(self.specs[key].shape):
             raise InputError(
@@ -119,13 +153,30 @@ class Adapter:
         return value
 
     def observe(self, level: Level, seat: int) -> dict[str, np.ndarray]:
+        """Reads all observations of one seat.
+
+        Args:
+            level: A running level that renders at `engine_sprite_size`.
+            seat: The seat's index.
+
+        Returns:
+            An array for each key, with the shape and dtype in `specs`.
+        """
         return {
             key: np.asarray(self.read(level, key, seat), spec.dtype)
             for key, spec in self.specs.items()
         }
 
     def observe_seats(self, level: Level, seats: Sequence[int]) -> list[dict[str, np.ndarray]]:
-        """As `observe` for each seat, in fewer calls to the engine."""
+        """Reads all observations of several seats, in fewer engine calls than `observe`.
+
+        Args:
+            level: A running level that renders at `engine_sprite_size`.
+            seats: The seats' indices.
+
+        Returns:
+            The result of `observe` for each seat.
+        """
         counts = {
             k: np.asarray(level.observe_all(k), self.specs[k].dtype) for k in self.vector_keys
         }
@@ -138,7 +189,15 @@ class Adapter:
         ]
 
     def check_roles(self, roles: Sequence[str]) -> None:
-        """Refuses players that the substrate cannot seat, or with whom an observation changes."""
+        """Checks that the substrate can seat `roles`, and that `specs` holds with them.
+
+        Args:
+            roles: Each seat's role.
+
+        Raises:
+            InputError: If they cannot be seated, a key that is not a grid is missing or changes
+                its shape, or LAYER has a sprite with no id.
+        """
         if tuple(roles) in self._good_roles:
             return
         level = self.level(roles)

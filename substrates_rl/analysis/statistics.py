@@ -11,14 +11,14 @@ Interval = tuple[Any, Any]
 
 
 def interquartile_mean(values: np.ndarray, axis: int = 0) -> np.ndarray:
-    """The mean of the middle half; with fewer than four values, of them all."""
+    """Computes the mean of the middle half, or of all values if there are fewer than four."""
     return stats.trim_mean(values, 0.25, axis)
 
 
 def bootstrap_interval(
     values: np.ndarray, statistic: Callable[..., Any] = np.mean
 ) -> Interval | None:
-    """The 95% percentile interval from resampling seeds; None for a single seed."""
+    """Computes the 95% percentile interval by resampling seeds. Returns None for one seed."""
     return _percentiles(_resampled(values, statistic, 0)) if len(values) > 1 else None
 
 
@@ -30,10 +30,10 @@ class Difference(NamedTuple):
 
     @property
     def sign(self) -> int | None:
-        """0 where no difference is detectable, and None with too few seeds to tell.
+        """1 or -1 for a detectable difference, 0 for none, and None with too few seeds.
 
         With few seeds the bootstrap is far too narrow: three differences share a sign by chance
-        one time in four. So Student's interval must leave out 0 too.
+        one time in four. So Student's interval must exclude 0 too.
         """
         if self.bootstrap is None or self.student is None:
             return None
@@ -42,7 +42,7 @@ class Difference(NamedTuple):
 
 
 def difference(first: Mapping[int, float], second: Mapping[int, float]) -> Difference:
-    """`first` minus `second`, each by seed: paired if they share seeds, else as two samples."""
+    """Estimates `first` minus `second`: paired if they share two seeds or more, else unpaired."""
     paired = {seed: first[seed] - second[seed] for seed in sorted(first) if seed in second}
     if len(paired) > 1:
         values = np.array(list(paired.values()))

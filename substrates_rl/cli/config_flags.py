@@ -44,7 +44,7 @@ def read_values(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def _add_field_flags(parser: argparse.ArgumentParser) -> None:
-    """`[ppo] learning_rate` is `--ppo.learning-rate`, and under PPO also `--learning-rate`."""
+    """Adds a flag for each field: `--ppo.learning-rate`, and the short `--learning-rate`."""
     tables = Config.tables()
     for name, field in Config.model_fields.items():
         if name not in tables:
@@ -66,7 +66,7 @@ def _add_field_flags(parser: argparse.ArgumentParser) -> None:
 
 
 class _Keywords(argparse.Action):
-    """Values are read as TOML's, or else as text."""
+    """Parses KEY=VALUE arguments. Values are read as TOML, or else as strings."""
 
     def __call__(self, parser: Any, namespace: Any, words: Any, flag: str | None = None) -> None:
         values = getattr(namespace, self.dest, {})

@@ -18,4 +18,4 @@ def run(arguments: argparse.Namespace) -> None:
         for name, (status, found, advice) in findings.items():
             print(f"{status:8} {name:10} {found}" + f"\n{'':20}{advice}" * bool(advice))
     if problems := [name for name, finding in findings.items() if finding.status == PROBLEM]:
-        raise RunError(f"these need mending: {', '.join(problems)}.")
+        raise RunError(f"these checks failed: {', '.join(problems)}.")

@@ -9,7 +9,7 @@ from substrates_rl.errors import InputError, unknown_name
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("kind", nargs="?", default="substrates", metavar="|".join(_KINDS))
-    parser.add_argument("--substrate", metavar="NAME", help="whose layers or scenarios to show")
+    parser.add_argument("--substrate", metavar="NAME", help="for `layers` and `scenarios`")
     parser.add_argument("--json", action="store_true", help="print a list of objects")
 
 
@@ -17,7 +17,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.kind not in _KINDS:
         raise unknown_name("list", arguments.kind, _KINDS)
     if arguments.kind == "layers" and not arguments.substrate:
-        raise InputError("say whose layers to show, with --substrate NAME.")
+        raise InputError("`list layers` needs --substrate NAME.")
     if arguments.substrate and arguments.kind not in ("layers", "scenarios"):
         raise InputError("--substrate goes with `list layers` and `list scenarios`.")
     items = _KINDS[arguments.kind](*filter(None, [arguments.substrate]))

@@ -17,9 +17,9 @@ _COMMANDS = {
     "list": "show the substrates, scenarios or encoders, or what a substrate's LAYER holds",
     "train": "train a population on a substrate",
     "plan": "show what train would do and how much memory it would take",
-    "check": "try your encoder, core, reward or heads against their contracts",
+    "check": "test your encoder, core, reward or heads against their contracts",
     "evaluate": "score a population on scenarios",
-    "watch": "film an episode as a GIF or an MP4",
+    "watch": "record an episode as a GIF or an MP4",
     "sweep": "train and evaluate a grid of configs",
     "report": "compare runs or sweeps on one HTML page",
     "audit": "find what a small sprite size hides in a substrate",
@@ -35,7 +35,7 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message}. See `{self.prog} --help`.")
 
     def _unknown_flag(self, flag: str) -> InputError:
-        """Offers a flag that is spelt almost the same, or else one that has all its words."""
+        """Builds an error that suggests a similar flag, or one that contains all the words."""
         names = [own[2:] for own in self._option_string_actions if own.startswith("--")]
         typed = flag[2:].lower().replace("_", "-")
         words = set(typed.split("-"))
@@ -53,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt as interruption:
         print(f"interrupted{': ' if str(interruption) else ''}{interruption}", file=sys.stderr)
         return 130
-    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+    except BrokenPipeError:  # The reader, such as `head`, has closed the pipe.
         sys.stdout = sys.stderr
         return 0
     except (RunError, OSError) as error:

@@ -19,7 +19,7 @@ def add_population(parser: argparse.ArgumentParser) -> None:
         metavar="RUN|random|FILE.py:factory",
         help="a run (or RUN@STEP, RUN@best), the random policy, or a function that makes policies",
     )
-    parser.add_argument("--substrate", metavar="NAME", help="where to play, if no run says it")
+    parser.add_argument("--substrate", metavar="NAME", help="the substrate (default: the run's)")
     parser.add_argument("--seed", default=0, metavar="N", help="fixes the episodes (default: 0)")
     parser.add_argument("--bots", metavar="DIR", help="the official bots, if not the fetched ones")
     add_trust(parser)

@@ -4,7 +4,7 @@ from substrates_rl.cli.config_flags import add_config, read_config, read_values
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--resume", action="store_true", help="go on with the run in --out")
+    parser.add_argument("--resume", action="store_true", help="continue the run in --out")
     add_config(parser)
 
 

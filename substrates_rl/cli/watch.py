@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--allow-privileged",
         action="store_true",
-        help="accepted as in evaluate; watch labels a privileged run",
+        help="has no effect: a privileged run is always recorded, and labelled",
     )
     parser.add_argument("--max-steps", default=500, metavar="N", help="(default: 500)")
 

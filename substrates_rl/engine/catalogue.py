@@ -21,11 +21,19 @@ def melting_pot_names() -> list[str]:
 
 
 def substrate_names() -> list[str]:
+    """Lists the built-in substrates. The first use downloads Melting Pot's content.
+
+    Returns:
+        Melting Pot's substrates in alphabetical order, then the `lab2d/` levels.
+
+    Raises:
+        RunError: If the content is not in the cache and cannot be downloaded.
+    """
     return [*melting_pot_names(), *LAB2D_PLAYERS]
 
 
 def load_substrate(name: str) -> Substrate:
-    """The substrate of that name, in any letter case, or of the user's FILE.py."""
+    """Loads a substrate by its name, in any letter case, or from the user's FILE.py."""
     if not isinstance(name, str):
         raise InputError(f"a substrate is given by its name or as 'FILE.py', not as {name!r}.")
     if plugins.is_reference(name):
@@ -54,5 +62,5 @@ def _load_melting_pot(name: str, root: Path) -> Substrate:
 
 @functools.cache
 def _load_own(reference: str, root: Path, digests: tuple[str, ...]) -> Substrate:
-    """The digests make a file load anew once it is edited, as in a notebook."""
+    """Loads a user's substrate. `digests` is in the cache key, so an edited file is reloaded."""
     return OwnSubstrate(reference, root)

@@ -22,7 +22,7 @@ class Event(NamedTuple):
 
 
 def seat_events(events: Iterable[tuple[str, list[Any]]]) -> Iterator[Event]:
-    """An event that names several players comes once for each, as in `zap.source`, `zap.target`."""
+    """Yields an event once for each player that it names, as in `zap.source` and `zap.target`."""
     for name, payload in events:
         named = False
         for key, value in itertools.pairwise(payload):
@@ -43,7 +43,7 @@ def _suffix(key: bytes) -> str | None:
 
 
 def declared_events(lua_files: Iterable[Path]) -> set[str]:
-    """The names that `seat_events` can give for the `events:add` calls in these files."""
+    """Returns the names that `seat_events` can yield for these files' `events:add` calls."""
     names = set()
     for path in lua_files:
         for name, rest in _ADD_CALL.findall(path.read_text(errors="replace")):

@@ -27,56 +27,56 @@ class SpawnError(InputError):
 
 class Outcome(enum.IntEnum):
     RUNNING = 0
-    TERMINATED = 1  # The game ended: nothing follows.
-    TRUNCATED = 2  # The time limit cut it off: the last observation still has a value.
+    TERMINATED = 1  # The game ended, so the last observation has no value.
+    TRUNCATED = 2  # The time limit was reached, so returns are bootstrapped.
 
 
 class Level(abc.ABC):
-    """What the rest of the package needs from a running level."""
+    """The interface of a running level."""
 
     rewards: np.ndarray  # [seat], from the last step.
 
     @abc.abstractmethod
     def reset(self, seed: int) -> None:
-        """Starts the episode that `seed` stands for."""
+        """Starts the episode that `seed` determines."""
 
     @abc.abstractmethod
     def step(self, actions: np.ndarray) -> Outcome:
-        """Takes an index into the action set for each seat."""
+        """Advances one step. `actions` [seat] are indices into the action set."""
 
     @abc.abstractmethod
     def observe(self, key: str, seat: int) -> np.ndarray:
-        """One seat's observation. Nothing is rendered until it is asked for."""
+        """Returns one seat's observation. It is rendered only on request."""
 
     def observe_all(self, key: str) -> np.ndarray:
-        """Every seat's observation, [seat, ...]."""
+        """Returns every seat's observation, [seat, ...]."""
         return np.stack([self.observe(key, seat) for seat in range(len(self.rewards))])
 
     def sprites(self) -> np.ndarray | None:
-        """The sprites that each cell of each RGB is drawn from, [seat, rows, columns, layer].
+        """Returns the sprites in each cell of each seat's RGB, [seat, rows, columns, layer].
 
-        Within an episode, equal sprites give equal pixels. None if the level cannot tell.
+        Within an episode, equal sprites give equal pixels. None if the level does not provide them.
         """
         return None
 
     @abc.abstractmethod
     def observation_specs(self) -> dict[str, ArraySpec]:
-        """Everything that `observe` can give, privileged or not."""
+        """Returns the spec of every key that `observe` accepts, privileged or not."""
 
     def events(self) -> list[tuple[str, list[Any]]]:
-        """The engine's events since the last step began."""
+        """Returns the engine's events since the last step began."""
         return []
 
     def is_present(self, seat: int) -> bool:
-        """False while a player is off the map, as after a zap."""
+        """Returns False while a player is off the map, as after a zap."""
         return True
 
     def layer_legend(self) -> tuple[list[str], list[str]]:
-        """The names of LAYER's layers and of its sprites, in this episode's order."""
+        """Returns the names of LAYER's layers and of its sprites, in this episode's order."""
         return [], []
 
     def sprite_roles(self) -> dict[str, str]:
-        """By sprite: player, object, wall or floor. Beams have none, nor has a `lab2d/` level."""
+        """Maps sprites to player, object, wall or floor. Omits beams; empty for `lab2d/` levels."""
         return {}
 
 
@@ -94,10 +94,10 @@ def build_lab2d(name: str, settings: Mapping[str, str], sprite_size: int, seed: 
 
 
 def _lua_error(what: str, error: Exception) -> RunError:
-    """One line with Lua's file, line and message. Its stack stays in the exception's cause."""
+    """Builds a one-line error with Lua's file, line and message, without its stack trace."""
     plain = re.sub(r"\x1b\[[\d;]*m(ERROR:)?", "", str(error))
     message = re.split("stack trace-?back:", plain)[0]
-    if not re.search(r"\.lua:\d+", message):  # The engine's own errors say where only in the stack.
+    if not re.search(r"\.lua:\d+", message):  # Engine errors have a location only in the stack.
         message = " ".join(
             [
                 plain.replace("stack trace-back:", "").split("[C]")[0],
@@ -144,9 +144,8 @@ class EngineLevel(Level):
         self._known = set(lab2d.observation_names())
         self._names = self._name_observations()
         self._is_stock = "prelude.reference" not in settings
-        if (
-            not self._is_stock
-        ):  # The prelude stacks seats by the declared shape, which may be wrong.
+        if not self._is_stock:
+            # The prelude stacks seats by the declared shape, which may be wrong.
             for key, names in self._names.items():
                 if key != "WORLD.RGB" and self._shape(names[0]) != tuple(
                     lab2d.observation_spec(names[0])["shape"]
@@ -236,7 +235,7 @@ class EngineLevel(Level):
         return _lua_error(f"{self._name} failed in Lua {when}", error)
 
     def _name_observations(self) -> dict[str, list[str]]:
-        """The engine's name for each key at each seat, for the keys that every seat has."""
+        """Maps each key that every seat has to the engine's name for it at each seat."""
         names = {}
         for name in sorted(self._known):
             owner, _, key = name.partition(".")

@@ -28,7 +28,7 @@ def unknown_characters(settings: Mapping[str, str]) -> list[str]:
 
 
 def missing_prefabs(settings: Mapping[str, str]) -> list[str]:
-    """Describes each prefab that a character of the map stands for, and that does not exist."""
+    """Describes each prefab that a character of the map refers to, and that does not exist."""
     defined = {match[1] for key in settings if (match := _PREFAB.match(key))}
     return [
         f"{character!r} stands for the prefab {name!r}"

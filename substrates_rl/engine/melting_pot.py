@@ -18,7 +18,7 @@ from substrates_rl.specs import ArraySpec
 
 
 class TreeSubstrate(EngineSubstrate):
-    """A substrate that plays the Lua modules of a Melting Pot source tree."""
+    """A substrate that runs the Lua modules of a Melting Pot source tree."""
 
     root: Path
 
@@ -31,7 +31,10 @@ class TreeSubstrate(EngineSubstrate):
         """Returns the level's nested settings, and whether they were drawn at random."""
 
     def settings(self, roles: tuple[str, ...], seed: int) -> dict[str, str]:
-        """A config that draws its map, as coins does, draws from `seed`. Others are built once."""
+        """Builds the engine's settings, once for each `roles` unless the config is random.
+
+        A config that draws its map at random, as coins does, draws from `seed`.
+        """
         if roles in self._fixed_settings:
             return self._fixed_settings[roles]
         try:

@@ -20,9 +20,9 @@ from substrates_rl.specs import ArraySpec
 
 
 class OwnSubstrate(TreeSubstrate):
-    """Its name is the absolute `FILE.py:function`, where the function gives the config.
+    """A user's substrate. Its name is the absolute `FILE.py:function` that returns its config.
 
-    A file inside a Melting Pot source tree, such as a fork, plays that tree's Python and Lua.
+    A file inside a Melting Pot source tree, such as a fork, uses that tree's Python and Lua.
     """
 
     def __init__(self, name: str, stock: Path) -> None:
@@ -52,7 +52,7 @@ class OwnSubstrate(TreeSubstrate):
 
     @functools.cached_property
     def probe_roles(self) -> tuple[str, ...]:
-        """A small map may not seat the default roles, and the user may never ask for those."""
+        """Roles that the map can seat, since a small map may not fit the default ones."""
         default = self.default_roles
         candidates = [default[:count] for count in range(len(default), 0, -1)]
         for roles in (*candidates, *((role,) for role in sorted(self.valid_roles))):
@@ -63,7 +63,7 @@ class OwnSubstrate(TreeSubstrate):
 
     @functools.cached_property
     def published_observations(self) -> frozenset[str]:
-        """Those that the config names, and that the level really has."""
+        """The observations that the config names and that the level provides."""
         config, found = self._file.config, self.observation_specs
         named = {
             *getattr(getattr(config, "timestep_spec", None), "observation", ()),
@@ -77,7 +77,7 @@ class OwnSubstrate(TreeSubstrate):
             self._specs_with(roles)
 
     def own_observations(self) -> list[str]:
-        """Those that the config names, and those that its Lua adds to Melting Pot's."""
+        """Returns the observations that the config names, and those that its Lua adds."""
         unnamed = self.observation_specs.keys() - self.published_observations
         has_view = {"RGB"} & unnamed
         for path in self._stock.glob("meltingpot/**/*.*"):
@@ -87,7 +87,7 @@ class OwnSubstrate(TreeSubstrate):
         return sorted({*self.published_observations, *unnamed, *has_view} - {"WORLD.RGB"})
 
     def observation_spec(self, key: str, roles: tuple[str, ...] | None = None) -> ArraySpec:
-        """Asks the engine, since a changed map or view often keeps the old declarations."""
+        """Reads the spec from the engine, since an edited config often declares stale shapes."""
         return self._specs_with(roles or self.probe_roles).get(key) or self.observation_specs[key]
 
     def source(self) -> Source:

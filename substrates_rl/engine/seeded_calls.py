@@ -32,7 +32,7 @@ def call_seeded(function: Callable[[], T], seed: int, states: Mapping[str, Any])
 
     Args:
         function: The user's code.
-        seed: For all of them.
+        seed: Seeds every generator and the entropy.
         states: States for some global generators, in place of the seed.
     """
     streams, entropy = GlobalStreams(seed), random.Random(f"entropy {seed}")
@@ -60,7 +60,7 @@ def equal_states(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[st
 
 
 def holds_generators(values: Iterable[Any]) -> bool:
-    """Whether a generator is among `values`, or in the user's modules and objects among them."""
+    """Returns whether `values`, or the user's modules and objects in it, hold a generator."""
     kinds: tuple[type, ...] = (random.Random, np.random.Generator, np.random.RandomState)
     kinds += (sys.modules["torch"].Generator,) if "torch" in sys.modules else ()
     waiting, seen = list(values), set()
@@ -86,7 +86,7 @@ def _seed(generator: random.Random, a: Any = None, version: int = 2) -> None:
 
 
 def _entropy() -> random.Random | None:
-    """Finds the enclosing `call_seeded`. Other threads, and libraries as they load, get None."""
+    """Returns the enclosing `call_seeded`'s entropy; None in other threads and library imports."""
     frame: types.FrameType | None = sys._getframe()
     while frame and frame.f_code is not call_seeded.__code__:
         is_import = frame.f_code.co_name == "<module>"

@@ -26,12 +26,12 @@ class Substrate(abc.ABC):
     default_roles: tuple[str, ...]
     valid_roles: frozenset[str]
     action_set: Sequence[Mapping[str, int]]  # Each discrete action's value for each control.
-    sprite_size = FULL_SPRITE_SIZE  # The one that its config asks for.
-    root: Path | None = None  # The Melting Pot source tree that it plays.
+    sprite_size = FULL_SPRITE_SIZE  # As set in its config.
+    root: Path | None = None  # The Melting Pot source tree that it runs.
 
     @abc.abstractmethod
     def level(self, roles: Sequence[str], sprite_size: int = FULL_SPRITE_SIZE) -> Level:
-        """A level with one seat for each of `roles`. It has no episode until it is reset."""
+        """Builds a level with one seat for each of `roles`. It has no episode until it is reset."""
 
     @property
     def probe_roles(self) -> tuple[str, ...]:
@@ -46,7 +46,7 @@ class Substrate(abc.ABC):
         return level.observation_specs()
 
     def check_seating(self, roles: tuple[str, ...] | None) -> None:
-        """Refuses roles that a user's map cannot seat, before any other roles are tried."""
+        """Raises if a user's map cannot seat `roles`. Call it before `probe_roles` is used."""
         return
 
     def own_observations(self) -> list[str]:
@@ -54,17 +54,17 @@ class Substrate(abc.ABC):
         return []
 
     def observation_spec(self, key: str, roles: tuple[str, ...] | None = None) -> ArraySpec:
-        """Only a user's substrate takes `roles` into account."""
+        """Returns one observation's spec. Only a user's substrate takes `roles` into account."""
         return self.observation_specs[key]
 
     @functools.cached_property
     def published_observations(self) -> frozenset[str]:
-        """The observations that Melting Pot itself hands out; the engine has more."""
+        """The observations that Melting Pot itself exposes. The engine has more."""
         return frozenset(self.observation_specs)
 
     @functools.cached_property
     def layer_legends(self) -> list[tuple[list[str], list[str]]]:
-        """LAYER's layer and sprite names, from enough episodes to meet them all."""
+        """LAYER's layer and sprite names, from enough episodes to include them all."""
         legends = []
         for seed in range(_LEGEND_DRAWS if self.draws_settings() else 1):
             level = self.level(self.probe_roles)
@@ -76,15 +76,15 @@ class Substrate(abc.ABC):
         return False
 
     def source(self) -> Source:
-        """Hashes what defines it, beside a user's Python files. Stock content has the hash ''."""
+        """Hashes its definition, apart from a user's Python files. Stock content hashes to ''."""
         return {}
 
     def event_names(self) -> set[str] | None:
-        """Those that its Lua can raise, as the metrics name them. None if it cannot tell."""
+        """Returns the events that its Lua can raise, named as in the metrics; None if unknown."""
         return None
 
     def check_roles(self, roles: Sequence[str] | None) -> tuple[str, ...]:
-        """`roles` if they are valid here, or the default roles for None."""
+        """Validates and returns `roles`. None selects the default roles."""
         if roles is None:
             return self.default_roles
         if isinstance(roles, str) or not isinstance(roles, Sized) or not len(roles):
@@ -102,14 +102,14 @@ class Substrate(abc.ABC):
 class EngineSubstrate(Substrate):
     @abc.abstractmethod
     def settings(self, roles: tuple[str, ...], seed: int) -> dict[str, str]:
-        """The engine's settings for an episode."""
+        """Returns the engine's settings for an episode."""
 
     def level(self, roles: Sequence[str], sprite_size: int = FULL_SPRITE_SIZE) -> Level:
         settings = functools.partial(self.settings, tuple(roles))
         return EngineLevel(self.name, settings, self.action_set, len(roles), sprite_size)
 
     def _actions_from_engine(self) -> list[dict[str, int]]:
-        """No-op, then each non-zero value of each control, with the controls sorted by name."""
+        """Lists no-op, then each non-zero value of each control, with controls sorted by name."""
         lab2d = build_lab2d(self.name, self.settings(self.default_roles, 0), FULL_SPRITE_SIZE, 0)
         names = sorted(name for name in lab2d.action_discrete_names() if name.startswith("1."))
         ranges = {name.removeprefix("1."): lab2d.action_discrete_spec(name) for name in names}

@@ -62,7 +62,7 @@ def redirect(root: Path, owner: str) -> Callable[[str], str]:
 def new_copy(root: Path, owner: str) -> str:
     """Drops the modules that `owner` has imported, and returns the name of its package."""
     name = f"_meltingpot_{hashlib.sha256(bytes(root) + owner.encode()).hexdigest()[:8]}"
-    # Before release 2.2, the Python files lay in meltingpot/python.
+    # Before release 2.2, the Python files were in meltingpot/python.
     folders = [root / "meltingpot", root / "meltingpot/python"]
     package = private_package(name, folders, functools.partial(_renamed, name, not owner))
     vars(package)["python"] = package

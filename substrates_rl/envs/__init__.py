@@ -1,1 +1,1 @@
-"""The dm_env, PettingZoo and Gymnasium faces of a substrate or a scenario."""
+"""The dm_env, PettingZoo and Gymnasium APIs for a substrate or a scenario."""

@@ -1,4 +1,4 @@
-"""What the three environment APIs share: a scenario whose focal seats the caller plays."""
+"""The core of the three environment APIs: a scenario whose focal seats the caller plays."""
 
 import collections
 import functools
@@ -28,13 +28,16 @@ from substrates_rl.plugins.trust import Trust
 
 
 class TestSetWarning(UserWarning):
-    """An official scenario was opened as an environment."""
+    """An official scenario, which is part of the test set, was opened as an environment."""
 
-    __test__ = False  # Despite its name, it is nothing for pytest to collect.
+    __test__ = False  # Keeps pytest from collecting it as a test class.
 
 
 class Options(TypedDict, total=False):
-    """The first four are an `AdapterSpec`'s. With no seed, episodes differ from run to run."""
+    """Keyword options of `make`, `parallel_env` and `gym_env`.
+
+    The first four are `AdapterSpec` fields. With no seed, episodes differ from run to run.
+    """
 
     sprite_size: int
     rescale: str
@@ -46,7 +49,7 @@ class Options(TypedDict, total=False):
 
 
 def find_game(name: selection.Choice, roles: Sequence[str] | None) -> Scenario:
-    """A substrate's name stands for the scenario in which every seat is focal."""
+    """Resolves a name to a scenario. A substrate gives the one in which every seat is focal."""
     name = os.fspath(name) if isinstance(name, os.PathLike) and Path(name).suffix == ".py" else name
     if isinstance(name, str) and not _names_a_scenario(name.strip().lower()):
         return selection.find_scenario("self_play", load_substrate(name).name, roles)
@@ -70,7 +73,7 @@ class Game:
         others: Any = None,
         **options: Unpack[Options],
     ) -> None:
-        """With `only_seat`, the caller plays that seat, and `others` the other focal ones."""
+        """Loads the players. With `only_seat`, `others` fills the remaining focal seats."""
         self._arguments = scenario, only_seat, others, dict(options)
         self.reseed(options.pop("seed", None))
         bots, trust = bot_files.bots_folder(options.pop("bots", None)), options.pop("trust", ())
@@ -98,7 +101,7 @@ class Game:
             )
 
     def __getstate__(self) -> dict[str, Any]:
-        """The engine cannot be stored, so a copy plays the episode again up to the same step."""
+        """Stores the seed and the actions for a copy to replay, as engines cannot be pickled."""
         return {
             "arguments": self._arguments,
             "seeds": (self._seed, self._episodes),
@@ -128,7 +131,7 @@ class Game:
         self._episodes = 0
 
     def reset(self) -> list[dict[str, np.ndarray]]:
-        # With no seed, each episode draws one, so that copies of an environment go their own ways.
+        # With no seed, each episode draws one, so that copies of an environment differ.
         stream = secrets.randbits(63) if self._seed is None else self._seed
         self._episodes += 1
         return self._observe(self._start(derive_seed(stream, "env", self._episodes - 1)))
@@ -136,7 +139,7 @@ class Game:
     def step(
         self, actions: Sequence[Any]
     ) -> tuple[list[dict[str, np.ndarray]], np.ndarray, Outcome]:
-        """Takes and gives one item for each focal seat."""
+        """Advances one step. Actions, observations and rewards have one item per focal seat."""
         if self._started is None or not self.running:
             raise InputError("no episode is running; call reset() first.")
         count = len(actions) if isinstance(actions, Sequence) or np.ndim(actions) else None
@@ -148,7 +151,7 @@ class Game:
         return self._observe(self._started), episode.rewards[self.seats], episode.outcome
 
     def events(self) -> list[dict[str, int]]:
-        """For each focal seat, how often each event befell it, or the world, in the last step."""
+        """Counts the last step's events for each focal seat, with those that name no player."""
         events = self._started.episodes[0].last_events if self._started else []
         return [
             dict(collections.Counter(e.name for e in events if e.seat in (seat, None)))
@@ -156,7 +159,7 @@ class Game:
         ]
 
     def render(self) -> np.ndarray:
-        """The whole map, for people. An agent that is fed this is privileged."""
+        """Draws the whole map, for display. As an agent's input it would be privileged."""
         if self._started is None:
             raise InputError("there is nothing to render; call reset() first.")
         levels = self._started.episodes[0].levels
@@ -164,7 +167,7 @@ class Game:
 
     @functools.cached_property
     def world(self) -> Adapter:
-        """Reads the whole map at the agents' sprite size. It needs the privileged opt-in."""
+        """The adapter for WORLD.RGB at the agents' sprite size. It needs `allow_privileged`."""
         spec = self.adapter.spec.replace(observe=["WORLD.RGB"])
         return Adapter(self._match.substrate, spec, self._match.scenario.roles)
 

@@ -1,4 +1,4 @@
-"""The PettingZoo face."""
+"""The PettingZoo API."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -26,11 +26,38 @@ def parallel_env(
     render_mode: str | None = None,
     **options: Unpack[Options],
 ) -> "ParallelEnv":
-    """A substrate, or a scenario's focal seats. The agent in seat i is called `player_i`."""
+    """Builds a PettingZoo parallel environment for a substrate, or for a scenario's focal seats.
+
+    Args:
+        name: A substrate or a scenario, as for `make`.
+        roles: Each seat's role, which also sets the number of players. Only for a substrate.
+        render_mode: "rgb_array" makes `render` return the whole map.
+        **options: The adapter's fields, `seed`, `bots` and `trust`, as for `make`.
+
+    Returns:
+        The environment. An official scenario also warns with `TestSetWarning`.
+
+    Raises:
+        InputError: If the name, the roles or an option is invalid.
+        PrivilegedObservationError: If `observe` has a privileged key without `allow_privileged`.
+        ScenarioError: If the scenario's bots are missing or cannot be loaded.
+    """
     return ParallelEnv(Game(find_game(name, roles), **options), render_mode)
 
 
 class ParallelEnv(pettingzoo.ParallelEnv):
+    """A PettingZoo parallel environment, built by `parallel_env`.
+
+    An observation is a dict of arrays, in which scalars have the shape (1,). An info holds the
+    last step's event counts under "events".
+
+    Attributes:
+        possible_agents: `player_i` for each focal seat i.
+        agents: All of them while an episode is running, and otherwise none.
+        roles: Each agent's role, by name.
+        adapter: The `Adapter` that produces the observations.
+    """
+
     metadata = {"name": "substrates_rl", **RENDER_METADATA}  # noqa: RUF012
 
     def __init__(self, game: Game, render_mode: str | None = None) -> None:
@@ -46,12 +73,23 @@ class ParallelEnv(pettingzoo.ParallelEnv):
         self.action_spaces = self._by_agent([spaces.Discrete(game.actions) for _ in game.seats])
 
     def observation_space(self, agent: str) -> spaces.Space[Any]:
+        """Returns the agent's `Dict` space, with a `Box` for each observation key."""
         return self.observation_spaces[agent]
 
     def action_space(self, agent: str) -> spaces.Space[Any]:
+        """Returns the agent's `Discrete` space of indices into the action set."""
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        """Starts a new episode.
+
+        Args:
+            seed: Restarts the sequence of episodes from this seed. None continues the sequence.
+            options: Ignored.
+
+        Returns:
+            Observations and infos, each by agent.
+        """
         if seed is not None:
             self._game.reseed(seed)
         observations = self._game.reset()
@@ -59,6 +97,19 @@ class ParallelEnv(pettingzoo.ParallelEnv):
         return self._by_agent(list(map(with_vectors, observations))), self._infos()
 
     def step(self, actions: Mapping[str, Any]) -> Any:
+        """Advances one step. The episode ends for all agents at once.
+
+        Args:
+            actions: An index into the action set for each agent, by name.
+
+        Returns:
+            Observations, rewards, terminations, truncations and infos, each by agent. An episode
+            that reaches the time limit is truncated.
+
+        Raises:
+            InputError: If no episode is running, or an action is missing or invalid.
+            RunError: If the level's Lua fails.
+        """
         if self.agents and (not isinstance(actions, Mapping) or set(actions) != set(self.agents)):
             raise InputError(f"step takes a dict with an action for each of {self.agents}.")
         observations, rewards, outcome = self._game.step([actions[name] for name in self.agents])
@@ -74,6 +125,7 @@ class ParallelEnv(pettingzoo.ParallelEnv):
 
     @functools.cached_property
     def state_space(self) -> spaces.Space[Any]:
+        """The `Box` space of `state`. The attribute exists only with `allow_privileged=True`."""
         if not self.adapter.spec.allow_privileged:  # Wrappers test for it with `hasattr`.
             raise AttributeError(
                 "state_space needs allow_privileged=True, since it is the whole map."
@@ -81,17 +133,30 @@ class ParallelEnv(pettingzoo.ParallelEnv):
         return observation_space(self._game.world)["WORLD.RGB"]
 
     def state(self) -> np.ndarray:
-        """Returns the whole map, [height, width, 3], for a centralised critic.
+        """Returns the global state, for a centralised critic.
+
+        Returns:
+            The whole map at the agents' sprite size, as uint8 pixels [height, width, 3].
 
         Raises:
             PrivilegedObservationError: Without `allow_privileged=True`.
+            InputError: If no episode has been started, or the map's size varies.
         """
         return self._game.state()
 
     def render(self) -> np.ndarray | None:
+        """Draws the whole map, for display.
+
+        Returns:
+            uint8 pixels [height, width, 3], or None if `render_mode` is None.
+
+        Raises:
+            InputError: If there is a `render_mode`, and no episode has been started.
+        """
         return self._game.render() if self.render_mode else None
 
     def close(self) -> None:
+        """Frees the current episode."""
         self._game.close()
 
     def _by_agent(self, values: Sequence[Any]) -> dict[str, Any]:

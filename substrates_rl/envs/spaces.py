@@ -21,7 +21,7 @@ def observation_space(adapter: Adapter) -> spaces.Dict:
 
 
 def with_vectors(observation: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Scalars get the shape (1,), which libraries built on Gymnasium expect."""
+    """Gives scalars the shape (1,), which libraries built on Gymnasium expect."""
     return {key: value if value.ndim else value[None] for key, value in observation.items()}
 
 

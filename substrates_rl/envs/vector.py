@@ -21,7 +21,7 @@ class FinishedEpisode(NamedTuple):
     env: int
     steps: int
     returns: np.ndarray  # [agent], in the substrate's rewards; NaN for an agent that sat out.
-    events: dict[str, float]  # For each of the population's seats; those of the world, in all.
+    events: dict[str, float]  # Means over the population's seats; totals for `world.*`.
     training_returns: np.ndarray  # As `returns`, in the rewards that were learned from.
 
 
@@ -32,7 +32,7 @@ class TimeLimit(NamedTuple):
     envs: int
 
     def first(self, env: int) -> int:
-        """First episodes are staggered, so that every rollout shows all phases of an episode."""
+        """Returns an environment's first limit, staggered so rollouts cover all episode phases."""
         return math.ceil(self.steps * (env + 1) / self.envs)
 
 

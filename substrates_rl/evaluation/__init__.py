@@ -1,1 +1,1 @@
-"""Plays a population, through its adapter, in scenarios; and films it."""
+"""Scores a population in scenarios, and records videos of it."""

@@ -53,16 +53,38 @@ def evaluate(
     progress: bool = False,
     scheduler: str | None = None,
 ) -> Evaluation:
-    """Scores a population: a run or its folder, "random", "FILE.py:factory", or Policy objects.
+    """Plays a population in scenarios, and scores it.
 
-    Policies come alone or in a dict by name; `roles` then says which roles each can fill, and
-    `observation` what they see. They are stepped in this process unless `workers` is a number.
+    Args:
+        population: A `Run`, a `Population`, a run's path, "random", "noop", "FILE.py:factory", a
+            Policy, a dict of policies by name, or a `PolicyPopulation`.
+        scenarios: One or a list of: names, TOML files, `CustomScenario`s, and the groups
+            "built_in" and "official". The default is both groups. A group's member that cannot
+            run is listed in the result's `skipped`.
+        substrate: The substrate of the groups, and of scenarios that name none. The default is
+            the population's.
+        roles: For Policy objects, the roles that each can fill, by name. The default is all.
+        observation: For Policy objects, an `AdapterSpec` or its fields. The default is what
+            official scenarios show.
+        episodes: The number of episodes of each scenario.
+        seed: Fixes every episode.
+        bots: The official bots' folder, if not the fetched one.
+        baselines: The published results' file, if not the fetched one.
+        workers: The number of processes. "auto" is one for each core, except that Policy objects
+            are then stepped in this process.
+        allow_privileged: Gives agents that see privileged observations an unofficial score.
+        trust: The user's files that a stored run may import.
+        progress: Shows a progress bar on standard error.
+        scheduler: A Dask scheduler's address. Episodes are then played on that cluster.
 
-    `scenarios` holds names, TOML files, `CustomScenario`s, and the groups "built_in" and
-    "official"; the default is both groups. A group's member that cannot run is listed under
-    `skipped`, while one that was named is an error.
+    Returns:
+        The scores and episodes. Nothing is written until `Evaluation.save`.
 
-    With the address of a Dask `scheduler`, episodes are played on that cluster.
+    Raises:
+        InputError: If an argument is invalid, a scenario that was named cannot run, or none can.
+        PrivilegedObservationError: If the agents are privileged, without `allow_privileged`.
+        ScenarioError: If a named scenario's bots, or the published results, cannot be loaded.
+        RunError: If the engine or a worker fails.
     """
     limits = _Limits(episodes=episodes, seed=seed, workers=workers)
     source = _with_options(load_players(population, trust), roles, observation)

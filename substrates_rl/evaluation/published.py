@@ -13,7 +13,7 @@ BASELINES_URL = "https://storage.googleapis.com/dm-meltingpot/meltingpot-results
 
 
 def load_baselines(given: Origin = None) -> Baselines | None:
-    """From the file given, SUBSTRATES_RL_BASELINES, or the cache."""
+    """Loads the results from `given`, SUBSTRATES_RL_BASELINES or the cache; None if absent."""
     if named := given or os.environ.get("SUBSTRATES_RL_BASELINES"):
         return Baselines(files.shipped(Path(named).expanduser().absolute()))
     cached = next(_cached_baselines().glob("*.feather"), None)
@@ -21,7 +21,7 @@ def load_baselines(given: Origin = None) -> Baselines | None:
 
 
 def fetch_baselines(source: Origin = None) -> Path:
-    """Replaces the cache's results file, but only with one that can be read."""
+    """Fetches the results into the cache. An unreadable file never replaces the cached one."""
     entry = _cached_baselines()
     with files.cache_workspace(entry) as scratch:
         origin = local_copy(source or BASELINES_URL, scratch)

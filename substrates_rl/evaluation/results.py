@@ -44,7 +44,12 @@ class ScenarioResult:
 
 
 class Evaluation:
-    """`as_dict()` is what `evaluate --json` prints; docs/evaluation.md explains each field."""
+    """The result of `evaluate`. docs/evaluation.md explains each field.
+
+    Attributes:
+        skipped: The `name`, `substrate` and `reason` of each scenario that could not run.
+        caveats: The reasons why the scores are unofficial, if any.
+    """
 
     def __init__(
         self,
@@ -79,10 +84,12 @@ class Evaluation:
 
     @property
     def official(self) -> bool:
+        """Whether there are no `caveats`. Built-in and custom scenarios are still unofficial."""
         return not self.caveats
 
     @functools.cached_property
     def scenarios(self) -> list[dict[str, Any]]:
+        """Each played scenario's scores, such as `focal_per_capita_return` and its `ci95`."""
         return [self._score_scenario(result) for result in self._results]
 
     @functools.cached_property
@@ -96,6 +103,7 @@ class Evaluation:
         ]
 
     def as_dict(self) -> dict[str, Any]:
+        """Returns the results as plain data, as in `scores.json` and `evaluate --json`."""
         return {
             **self._header,
             "scenarios": self.scenarios,
@@ -105,7 +113,12 @@ class Evaluation:
         }
 
     def rows(self) -> list[dict[str, Any]]:
-        """One for each episode and seat. Event counts are the keys that start with `event.`."""
+        """Lists the rows of `episodes.csv`.
+
+        Returns:
+            A dict for each episode and seat. Event counts are the keys that start with `event.`,
+            and events that did not occur are omitted.
+        """
         return [
             {
                 "scenario": result.scenario.name,
@@ -127,7 +140,17 @@ class Evaluation:
         ]
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Writes scores.json and episodes.csv."""
+        """Writes `scores.json` and `episodes.csv`.
+
+        Args:
+            folder: Where to write them. It is created if needed.
+
+        Returns:
+            The folder.
+
+        Raises:
+            InputError: If the folder already holds `scores.json`, or cannot be created.
+        """
         folder = prepare_folder(Path(folder))
         files.write_atomically(folder / EPISODES_FILE, as_csv(self.rows(), missing=0))
         files.write_atomically(folder / SCORES_FILE, json.dumps(self.as_dict(), indent=2).encode())
@@ -191,7 +214,7 @@ def prepare_folder(folder: Path) -> Path:
 def provenance(
     scenarios: Sequence[Scenario], backgrounds: Backgrounds, baselines: Baselines | None
 ) -> dict[str, Any]:
-    """What a reader needs in order to get the same scores."""
+    """Describes the content, bots, baselines and versions needed to reproduce the scores."""
     roots = dict.fromkeys(load_substrate(scenario.substrate).root for scenario in scenarios)
     trees = []
     for root in filter(None, roots):

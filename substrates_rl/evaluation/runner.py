@@ -82,7 +82,7 @@ class EpisodeRunner:
 
 
 class _Worker:
-    """Tasks are numbers, so that a scenario's Policy objects travel only once."""
+    """Plays batches by number, so that a scenario's Policy objects are sent only once."""
 
     def __init__(
         self, runner: EpisodeRunner, batches: Sequence[Batch], context: object = None

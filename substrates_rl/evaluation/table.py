@@ -1,4 +1,4 @@
-"""An evaluation as text for a terminal."""
+"""Prints an evaluation as tables in a terminal."""
 
 from typing import Any
 

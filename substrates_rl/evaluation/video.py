@@ -1,4 +1,4 @@
-"""`watch`: films one episode, with the world beside one focal agent's own view."""
+"""`watch`: records a video of one episode, with the map beside one focal agent's view."""
 
 import contextlib
 import io
@@ -33,7 +33,7 @@ _INK, _PAPER, _FOCAL, _FOLLOWED = "#eeeeee", "#202124", "#ffffff", "#ffe600"
 
 
 class _Limits(Settings):
-    max_steps: Count = setting(DEFAULT_STEPS, "steps to film", le=100_000)
+    max_steps: Count = setting(DEFAULT_STEPS, "steps to record", le=100_000)
     seed: Whole = setting(0, "fixes the episode", ge=0)
 
 
@@ -50,9 +50,30 @@ def watch(
     trust: Trust = (),
     allow_privileged: bool = False,
 ) -> Path:
-    """Writes a GIF or an MP4 of the episode that `evaluate` plays first with this seed.
+    """Records a video of the episode that `evaluate` plays first with this seed.
 
-    Focal agents are framed in white, and the one in `seat` (the first focal one) in yellow.
+    Focal agents are framed in white, and the one in `seat` in yellow.
+
+    Args:
+        population: As for `evaluate`.
+        out: The file to write, ending in .gif or .mp4.
+        scenario: A scenario's name, a TOML file or a `CustomScenario`.
+        substrate: The substrate, if the scenario names none. The default is the population's.
+        seat: The focal seat whose view is shown. The default is the first.
+        max_steps: The most steps to record.
+        seed: Fixes the episode.
+        bots: The official bots' folder, if not the fetched one.
+        trust: The user's files that a stored run may import.
+        allow_privileged: Has no effect, and is accepted so that `watch` takes the same options
+            as `evaluate`. A privileged run is always recorded, and labelled in the video.
+
+    Returns:
+        The video's path.
+
+    Raises:
+        InputError: If an argument is invalid, or the population cannot play the scenario.
+        ScenarioError: If the scenario's bots are missing or cannot be loaded.
+        RunError: If the engine or ffmpeg fails.
     """
     limits, path = _Limits(max_steps=max_steps, seed=seed), Path(out).expanduser()
     if path.suffix.lower() not in (".gif", ".mp4"):

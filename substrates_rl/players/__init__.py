@@ -1,1 +1,1 @@
-"""Who fills a seat (a run, a bot, a Policy, random), and the episode driver."""
+"""The players that fill seats (runs, bots, policies, random), and the episode driver."""

@@ -1,4 +1,4 @@
-"""A run's agents as a team: the training code's observation batch and actor, in one call a step."""
+"""Steps a run's agents as a team, in one call per step to the actor that training uses."""
 
 import collections
 import random
@@ -14,7 +14,7 @@ from substrates_rl.runs.population import Population
 
 class AgentTeam:
     def __init__(self, population: Population, names: Sequence[str]) -> None:
-        """`names` are what the population's agents are called in this scenario."""
+        """Wraps a population, whose agents are called `names` in this scenario."""
         self._population = population
         self._names = list(names)
         self.sprite_size = population.network.adapter.engine_sprite_size
@@ -25,7 +25,7 @@ class AgentTeam:
 
 
 class _AgentPlayers:
-    """Seats lie in a grid with a row for each agent, which shrinks as episodes end."""
+    """Batches seats in a grid with a row for each agent. The grid shrinks as episodes end."""
 
     def __init__(self, population: Population, seats: Sequence[Seat], agents: list[int]) -> None:
         self._population = population

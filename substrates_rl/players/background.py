@@ -23,12 +23,12 @@ if TYPE_CHECKING:
 
 
 class Backgrounds:
-    """Loads each bot and each run once."""
+    """Loads background players, and caches each bot and each run."""
 
     def __init__(
         self, bots: Path | None = None, trust: Trust = (), pins: Mapping[str, Path] | None = None
     ) -> None:
-        """`pins` gives, for some `run:` entries, a checkpoint file to read in place of the run."""
+        """Loads nothing yet. `pins` maps `run:` entries to checkpoints that replace the runs."""
         self._bots_folder = bots
         self._trust = checked_trust(trust)
         self._pins = pins or {}
@@ -43,7 +43,7 @@ class Backgrounds:
     def resolve(
         self, scenario: Scenario, substrate: Substrate
     ) -> tuple[dict[str, list[str]], dict[str, Team]]:
-        """The policies' names for each role, and the team of each name."""
+        """Returns the background policies' names by role, and the team for each name."""
         names: dict[str, list[str]] = {}
         teams: dict[str, Team] = {}
         sources: dict[int | str, PlayerSource] = {}
@@ -89,7 +89,7 @@ class Backgrounds:
         return bool(self._library and self._library.files())
 
     def files_read(self) -> list[Path]:
-        """The checkpoints and models loaded so far, which a cluster's workers need too."""
+        """Returns the checkpoints and models loaded so far, which a cluster's workers need."""
         checkpoints = [population.checkpoint_path for population in self._runs.values()]
         return [*checkpoints, *(self._library.files() if self._library else ())]
 

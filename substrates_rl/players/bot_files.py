@@ -17,7 +17,7 @@ HOW_TO_GET_BOTS = "Get them with `substrates-rl fetch bots`, or name them with -
 
 
 def bots_folder(given: Origin = None) -> Path | None:
-    """The folder of `<substrate>/<model>/`: the one given, SUBSTRATES_RL_BOTS, or the cache's."""
+    """Finds the folder of `<substrate>/<model>/`: `given`, SUBSTRATES_RL_BOTS or the cache."""
     if named := given or os.environ.get("SUBSTRATES_RL_BOTS"):
         origin = "--bots" if given else "SUBSTRATES_RL_BOTS"
         folder = Path(named).expanduser().absolute()
@@ -35,7 +35,7 @@ def fetch_bots(source: Origin = None) -> Path:
         if origin.is_file():
             archives.unpack(origin, folder := scratch / "unpacked")
         if (root := _models_root(folder)) is None:
-            raise InputError(f"{origin} holds no bots: they lie at SUBSTRATE/MODEL/saved_model.pb.")
+            raise InputError(f"{origin} holds no bots; expected SUBSTRATE/MODEL/saved_model.pb.")
         for model in root.glob(MODELS):
             # The whole folder, so that TensorFlow can load it too; the model itself comes last.
             for file in [*model.parent.glob("variables/*"), model]:
@@ -50,7 +50,7 @@ def _cached_bots() -> Path:
 
 
 def _models_root(folder: Path) -> Path | None:
-    """Archives and checkouts hold the models a few folders down."""
+    """Finds the models' folder, which archives and checkouts nest a few levels down."""
     for depth in range(4):
         if model := next(iter(sorted(folder.glob("*/" * depth + MODELS))), None):
             return model.parents[2]

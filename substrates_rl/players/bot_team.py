@@ -45,7 +45,7 @@ class BotLibrary:
         return PlayerSource(name, {role: [name] for role in sorted(config.roles)}, team)
 
     def describe(self, scenarios: Sequence[Scenario]) -> dict[str, Any] | None:
-        """The folder, and the sha256 of each model that these scenarios use."""
+        """Returns the bots' folder, and the sha256 of each model that these scenarios use."""
         entries = [e for s in scenarios for role in s.background_roles for e in s.background[role]]
         bots = [entry for entry in entries if isinstance(entry, str) and entry in self._configs]
         models = {
@@ -80,7 +80,7 @@ class BotTeam:
     def __init__(self, model: BotModel, configs: Mapping[str, Any], substrate: Substrate) -> None:
         self.model = model
         self._configs = configs
-        # Puppeteers get what Melting Pot gives them, less the costly map, which none of them reads.
+        # Puppeteers get Melting Pot's observations, except WORLD.RGB, which is slow and unused.
         self._puppeteer_keys = sorted(substrate.published_observations - {"WORLD.RGB"})
 
     def players(self, seats: Sequence[Seat]) -> Players:
@@ -94,7 +94,7 @@ class _Bot:
         self.seat = seat
         self._level = seat.episode.levels[FULL_SPRITE_SIZE]
         self._keys = puppeteer_keys
-        self._stream = random.Random(seat.seed)  # Some puppeteers tremble or pick at random.
+        self._stream = random.Random(seat.seed)  # Some puppeteers act at random.
         with upstream.drawing_from(self._stream):
             self._puppeteer = build_puppeteer and build_puppeteer()
             self._state = self._puppeteer and self._puppeteer.initial_state()

@@ -1,4 +1,4 @@
-"""Scenarios of the user's own, from Python or from a TOML file with the same keys."""
+"""User-defined scenarios, from Python or from a TOML file with the same keys."""
 
 import os
 from collections.abc import Mapping
@@ -16,6 +16,22 @@ from substrates_rl.errors import InputError, unknown_name
 
 
 class CustomScenario(Settings):
+    """A user-defined scenario, for `evaluate`, `watch` and the environments.
+
+    Attributes:
+        name: Its name in results.
+        substrate: A substrate's name or FILE.py. None selects the population's.
+        roles: Each seat's role. None selects the substrate's default roles.
+        focal: The number of leading seats that are focal, or a list of seats counted from 0.
+        background: The policies that the other seats sample from: "random", "noop", an official
+            bot, "run:FOLDER", "FILE.py:factory", a population or a Policy. One of these, a list,
+            or a dict of lists by role.
+        description: Free text, shown in results.
+
+    Raises:
+        InputError: If a field is unknown or its value is invalid.
+    """
+
     name: str = setting("custom", "its name in results; in a file, the file's name by default")
     substrate: SubstrateName | None = setting(None, "left out, the population's")
     roles: tuple[str, ...] | None = setting(None, "each seat's role; left out, the default ones")
@@ -31,7 +47,17 @@ class CustomScenario(Settings):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Folders of runs are taken from the file's own folder, if they are there."""
+        """Reads a scenario from a TOML file.
+
+        Args:
+            path: The file. Runs and files that it names are looked for in its folder first.
+
+        Returns:
+            The scenario. Its name defaults to the file's stem.
+
+        Raises:
+            InputError: If the file cannot be read, or has an unknown key or an invalid value.
+        """
         path = Path(path)
         values = {"name": path.stem, **read_toml(path)}
         for key in {"background", "substrate"} & set(values):
@@ -42,6 +68,18 @@ class CustomScenario(Settings):
             raise InputError(f"{path}: {error}") from None
 
     def resolve(self, default_substrate: str | None) -> Scenario:
+        """Checks the scenario against its substrate, and fills in the defaults.
+
+        Args:
+            default_substrate: Used if the scenario names no substrate.
+
+        Returns:
+            The scenario with every seat's role, and a list of policies for each background role.
+
+        Raises:
+            InputError: If there is no substrate, a role or a focal seat is invalid, or a
+                background role has no policies.
+        """
         if (name := self.substrate or default_substrate) is None:
             raise InputError(f"scenario {self.name!r} names no substrate; add one, or --substrate.")
         substrate = load_substrate(name)
@@ -58,7 +96,7 @@ class CustomScenario(Settings):
             if not isinstance(role, str):
                 raise InputError(
                     f"background takes a table by role, such as {{{roles[0]!r}: 'noop'}}, and "
-                    f"{role!r} is no role. Seats of one role all draw from the same list."
+                    f"{role!r} is not a role. Seats of one role all draw from the same list."
                 )
             if role not in substrate.valid_roles:
                 raise unknown_name("role under background:", role, substrate.valid_roles)

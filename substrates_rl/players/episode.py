@@ -1,4 +1,4 @@
-"""One episode of a scenario, and the interface of whoever fills its seats."""
+"""One episode of a scenario, and the interface of the players that fill its seats."""
 
 import collections
 import math
@@ -58,7 +58,7 @@ class Episode:
         return self.outcome is Outcome.RUNNING
 
     def step(self) -> None:
-        """Plays `actions`."""
+        """Advances every level by one step, with `actions`."""
         beat()
         main = self._main
         outcome = main.step(self.actions)
@@ -87,11 +87,11 @@ class Seat(NamedTuple):
 
     @property
     def seed(self) -> int:
-        """For this seat's own random stream."""
+        """The seed of this seat's own random stream."""
         return derive_seed(self.episode.seed, "seat", self.number)
 
     def timestep(self, observation: Any) -> dm_env.TimeStep:
-        """As Melting Pot gives it to a policy: reward and discount are 0 on the first step."""
+        """Builds a policy's timestep. As in Melting Pot, reward and discount start at 0."""
         first = self.episode.steps == 0
         step_type = dm_env.StepType.FIRST if first else dm_env.StepType.MID
         reward = self.episode.rewards[self.number]
@@ -106,7 +106,7 @@ class Team(Protocol):
 
     @property
     def sprite_size(self) -> int | None:
-        """Of the level that it looks at; None if it is blind."""
+        """The sprite size of the level that it observes, or None if it observes nothing."""
 
     def players(self, seats: Sequence[Seat]) -> Players: ...
 

@@ -1,4 +1,4 @@
-"""A scenario with its seats' candidates at hand, ready to play episodes."""
+"""A scenario with its players loaded, ready to play episodes."""
 
 import dataclasses
 from collections.abc import Collection, Sequence
@@ -83,7 +83,7 @@ class Match:
 
     @property
     def has_policy_objects(self) -> bool:
-        """Such objects may keep state on `self`, so each can play only one episode at a time."""
+        """Whether Policy objects play. They may keep state on `self`, so episodes run in turn."""
         teams = [*self._teams.values(), self._focal and self._focal.team]
         return any(isinstance(team, PolicyTeam) for team in teams)
 
@@ -120,12 +120,15 @@ class Match:
         return EpisodeBatch(episodes, policies, all_of(players))
 
     def play(self, seeds: Sequence[int]) -> list[EpisodeRecord]:
-        """Plays the episodes side by side, so that each network is called once a step."""
+        """Plays the episodes in lockstep, so that each network is called once per step.
+
+        With Policy objects, it plays them one after another.
+        """
         if self.has_policy_objects and len(seeds) > 1:
             return [record for seed in seeds for record in self.play([seed])]
         episodes, policies, act = self.start(seeds)
         running = episodes
-        act()  # Unwatched, since a policy's first step may load or compile its model.
+        act()  # Outside the watchdog, since a first step may load or compile a model.
         with expecting_beats():
             while running:
                 for episode in running:

@@ -1,4 +1,4 @@
-"""Teams of blind players, and of Policy objects."""
+"""Teams for the `random` and `noop` policies, and for Policy objects."""
 
 import contextlib
 import copy
@@ -54,18 +54,18 @@ class PolicyTeam:
     def __init__(
         self, policies: Mapping[str, Policy], adapter: Adapter, file: str | None = None
     ) -> None:
-        """`file` is the reference that made the policies, for error messages."""
+        """Wraps `policies`. `file` is the reference that made them, for error messages."""
         self._policies, self._adapter, self._file = policies, adapter, file
         self.sprite_size = adapter.engine_sprite_size
 
     def copy(self) -> "PolicyTeam":
-        """Returns a team with its own objects, for an episode that runs beside this team's."""
+        """Returns a team with deep copies of the policies, for a concurrent episode."""
         try:
             return PolicyTeam(copy.deepcopy(self._policies), self._adapter, self._file)
         except (TypeError, RuntimeError, ValueError, pickle.PickleError) as error:
             warnings.warn(
                 f"{', '.join(self._policies)} cannot be copied ({error}), so environments share "
-                "it. It must keep all that changes in an episode in its state, and not on self.",
+                "it. It must keep its per-episode data in its state, and not on self.",
                 stacklevel=2,
             )
             return self
@@ -80,7 +80,7 @@ class PolicyTeam:
         return all_of([self._episode_players(own) for own in by_episode])
 
     def _episode_players(self, seats: Sequence[Seat]) -> Players:
-        """Each episode has its own global random streams, so no other episode can change it."""
+        """Builds one episode's players, with global random streams that no other episode uses."""
         episode, streams = seats[0].episode, GlobalStreams(seats[0].seed)
         actions = len(self._adapter.substrate.action_set)
         with streams.active(), self._errors("run initial_state()"):

@@ -10,18 +10,18 @@ NO_SEAT = NO_AGENT = -1
 
 @dataclasses.dataclass(frozen=True)
 class Seating:
-    roles: tuple[str, ...]  # Each seat's.
+    roles: tuple[str, ...]  # Each seat's role.
     own_seats: tuple[int, ...]  # Those that the population fills. The others hold co-players.
     agents: int
 
     @property
     def agent_roles(self) -> tuple[str, ...]:
-        """Agents take the roles of the population's seats, over and over."""
+        """Each agent's role. Agents cycle through the roles of the population's seats."""
         roles = itertools.cycle(self.roles[seat] for seat in self.own_seats)
         return tuple(itertools.islice(roles, self.agents))
 
     def draw(self, seed: int) -> np.ndarray:
-        """Each agent's seat: a random one with its role, or NO_SEAT if it sits this episode out."""
+        """Draws each agent's seat [agent]: a random one with its role, or NO_SEAT to sit out."""
         generator, roles = np.random.default_rng(seed), np.array(self.agent_roles)
         seats = np.full(self.agents, NO_SEAT)
         for role in dict.fromkeys(self.agent_roles):

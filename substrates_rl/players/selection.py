@@ -30,7 +30,10 @@ def official_for(substrate: str) -> list[Scenario]:
 def find_scenario(
     choice: Choice, substrate: str | None, roles: Sequence[str] | None = None
 ) -> Scenario:
-    """`substrate` and `roles` are those of a built-in scenario, unless it is `SUBSTRATE:NAME`."""
+    """Resolves one choice to a scenario.
+
+    `substrate` and `roles` apply to a built-in scenario, unless it is named `SUBSTRATE:NAME`.
+    """
     if isinstance(choice, Scenario):
         return choice
     if isinstance(choice, CustomScenario):
@@ -52,7 +55,7 @@ def find_scenario(
 def select_scenarios(
     choices: Sequence[Choice], substrate: str | None, roles: Sequence[str] | None
 ) -> list[tuple[Scenario, bool]]:
-    """Each scenario once, and whether it was named by itself rather than through a group."""
+    """Expands the choices to distinct scenarios, each with whether it was named directly."""
     selected: dict[tuple[str, str], tuple[Scenario, bool]] = {}
     for choice in choices:
         if choice == OFFICIAL:
@@ -74,13 +77,13 @@ def select_scenarios(
 
 
 def trained_roles(source: object) -> Sequence[str] | None:
-    """The seats that a run was trained in, which its built-in scenarios then have too."""
+    """Returns the seats' roles in a run's training, which its built-in scenarios use too."""
     return None if isinstance(source, PolicyPopulation) else getattr(source, "seat_roles", None)
 
 
 def _required(substrate: str | None, what: str) -> str:
     if substrate is None:
-        raise InputError(f"say where to play {what}, with --substrate NAME (substrate= in Python).")
+        raise InputError(f"name a substrate for {what} with --substrate NAME (Python: substrate=).")
     return substrate
 
 

@@ -1,4 +1,4 @@
-"""Turns whatever a user wants to seat (a run, policies, "random") into one shape."""
+"""Converts each kind of population (a run, policies, "random") to a `PlayerSource`."""
 
 import dataclasses
 import importlib.util
@@ -29,11 +29,19 @@ from substrates_rl.runs.marks import Marks
 
 @dataclasses.dataclass(frozen=True)
 class PolicyPopulation:
-    """Policies trained elsewhere, the roles that each can fill, and what they want to see."""
+    """A population of policies trained elsewhere, with their roles and observations.
+
+    Attributes:
+        policies: The policies, by name.
+        roles: The role or roles that each policy can fill, by name. None lets each fill any role.
+        observation: An `AdapterSpec` or its fields. None selects what official scenarios show.
+        substrate: The only substrate that they can play, and the default for scenarios. None
+            allows any.
+    """
 
     policies: Mapping[str, Policy]
-    roles: Mapping[str, str | Collection[str]] | None = None  # Left out: each fills any role.
-    observation: AdapterSpec | Mapping[str, Any] | None = None  # Left out: the official view.
+    roles: Mapping[str, str | Collection[str]] | None = None
+    observation: AdapterSpec | Mapping[str, Any] | None = None
     substrate: str | None = None
 
 
@@ -42,7 +50,7 @@ class PlayerSource:
     label: str
     names_by_role: dict[str, list[str]]
     team: Team
-    adapter: Adapter | None = None  # None if it is blind.
+    adapter: Adapter | None = None  # None if it observes nothing.
     privileged: bool = False
     agent_steps: int | None = None
     trained_with_bots: bool = False
@@ -50,7 +58,7 @@ class PlayerSource:
 
 
 def load_players(source: Any, trust: Trust = ()) -> Any:
-    """Loads a run's folder. The result can be sent to a worker, and given to `player_source`."""
+    """Loads a run, or wraps policies. The result can be sent to a worker, for `player_source`."""
     if isinstance(source, str) and (source in (RANDOM, NOOP) or plugins.is_reference(source)):
         return plugins.absolute_reference(source) if plugins.is_reference(source) else source
     if isinstance(source, str | os.PathLike):
@@ -67,7 +75,7 @@ def load_players(source: Any, trust: Trust = ()) -> Any:
 def player_source(
     source: Any, substrate: Substrate, prefix: str = "", file: str | None = None
 ) -> PlayerSource:
-    """`source` comes from `load_players`. `prefix` keeps its policies' names apart from others'."""
+    """Builds the players for a result of `load_players`. `prefix` keeps their names unique."""
     if isinstance(source, str) and source in (RANDOM, NOOP):
         everywhere = {role: [source] for role in substrate.valid_roles}
         return PlayerSource(source, everywhere, BlindTeam(len(substrate.action_set)))
@@ -77,7 +85,7 @@ def player_source(
     if getattr(source, "substrate", None) not in (None, substrate.name):
         raise InputError(
             f"this population was trained on {source.substrate} and cannot play {substrate.name}, "
-            f"whose actions and observations are its own. Choose a scenario of {source.substrate}."
+            f"whose actions and observations differ. Choose a scenario of {source.substrate}."
         )
     if isinstance(source, PolicyPopulation):
         return _policy_source(source, substrate, prefix, None if has_no_file(file or "") else file)

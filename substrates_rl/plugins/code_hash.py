@@ -9,7 +9,7 @@ _IGNORED = {"__dict__", "__weakref__", "__module__", "__doc__", "__firstlineno__
 
 
 def code_sha256(kind: type) -> str:
-    """Covers the class, and the constants, functions and classes of its module that it uses."""
+    """Hashes a class, and the constants, functions and classes of its module that it uses."""
     return hashlib.sha256(repr(_describe(kind, kind.__module__, set())).encode()).hexdigest()
 
 

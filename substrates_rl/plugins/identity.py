@@ -1,4 +1,4 @@
-"""Identifies the code and the co-players behind a config by their content, wherever they lie."""
+"""Identifies a config's code and co-players by their content, whatever their paths."""
 
 import hashlib
 import os
@@ -19,7 +19,7 @@ MAIN_FILE, CLASS, WEIGHTS = "file", "class", "weights"
 
 
 def fingerprints(value: Any) -> dict[str, str]:
-    """The sha256 of each user file that plain data refers to, by path."""
+    """Returns the sha256 of each user file that plain data refers to, by path."""
     copies = {
         (path := split_reference(name)[0]): files.shipped(path) for name in references_in(value)
     }
@@ -62,7 +62,7 @@ def texts_by_place(config: Mapping[str, Any]) -> dict[str, str]:
 
 
 def changed_part(before: Source, after: Source) -> str | None:
-    """Names a part that both record, and that differs.
+    """Returns the name of a part that both sources record with different hashes, or None.
 
     A class that was given in Python is compared alone, since the rest of its script may change.
     """
@@ -71,13 +71,13 @@ def changed_part(before: Source, after: Source) -> str | None:
 
 
 def digest(source: Source) -> str:
-    """Returns one hash for all parts, or "" if nothing is the user's."""
+    """Returns one hash for all parts, or "" if the source has no user content."""
     parts = [source[CLASS]] if CLASS in source else sorted(filter(None, source.values()))
     return hashlib.sha256(" ".join(parts).encode()).hexdigest() if parts else ""
 
 
 def describe_change(text: str, part: str) -> str:
-    """Names a part of the source of a config's value `text`, for a message."""
+    """Describes the changed `part` of the config value `text`, for a message."""
     if part in (MAIN_FILE, CLASS, WEIGHTS):
         return text
     return f"the {part} of {text}" if "." not in part else f"{part}, which {text} imports,"

@@ -31,7 +31,7 @@ def loaded_files() -> list[Path]:
 
 
 def import_file(path: Path, redirect: Redirect | None = None, again: bool = False) -> ModuleType:
-    """Runs the file once for each content of it and of its neighbours, or `again`.
+    """Imports a user's file. It runs again only if it or a neighbour changed, or with `again`.
 
     Raises:
         InputError: If running the file raises.
@@ -71,13 +71,13 @@ def _run(path: Path, name: str, redirect: Redirect | None) -> None:
 
 
 def _neighbour_name(folder: Path, package: str, redirect: Redirect | None, name: str) -> str:
-    """A neighbour is private, unless the user's script has imported that very file itself."""
+    """Maps a neighbour to its private name, unless the user's script has imported that file."""
     top = name.partition(".")[0]
     if file := module_file(folder, top):
         found = sys.modules.get(top) or importlib.util.find_spec(top)
         origin = Path(getattr(found, "__file__", None) or getattr(found, "origin", None) or "/")
         home = origin.parent.parent if origin.name == "__init__.py" else origin.parent
-        is_installed = found and home.resolve() not in _FOLDERS  # That wins, as on `sys.path`.
+        is_installed = found and home.resolve() not in _FOLDERS  # It precedes ours on `sys.path`.
         if not is_installed and not (top in sys.modules and origin.resolve() == file):
             return f"{package}.{name}"
     return redirect(name) if redirect else name

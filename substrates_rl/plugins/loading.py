@@ -15,7 +15,7 @@ from substrates_rl.plugins.references import is_reference, short_name, split_ref
 
 
 def observed_by(plugin: Any) -> Sequence[str]:
-    """The keys that a reward or a head asks for."""
+    """Returns the observation keys that a reward or a head asks for."""
     return [plugin.observe] if isinstance(plugin.observe, str) else plugin.observe
 
 
@@ -26,7 +26,7 @@ def build(
     arguments: Mapping[str, Any],
     options: Mapping[str, Any],
 ) -> Any:
-    """`Class(*arguments, **options)`. The arguments are named only for the sake of errors."""
+    """Builds a plug-in as `Class(*arguments, **options)`. Argument names appear only in errors."""
     kind = built_in.get(name) or load_reference(name)
     if not (isinstance(kind, type) and issubclass(kind, base)):
         home = "torch.nn" if base.__module__.startswith("torch") else "substrates_rl"
@@ -46,7 +46,7 @@ def build(
 
 @contextlib.contextmanager
 def plugin_errors(name: str, expected: str) -> Iterator[None]:
-    """Turns a plug-in's exception into one that says whose it is, and where in its file it rose."""
+    """Converts a plug-in's exception to an `InputError` that names the plug-in and the line."""
     try:
         yield
     except Exception as error:
@@ -68,7 +68,10 @@ def load_reference(reference: str, redirect: Redirect | None = None) -> Any:
 def import_reference(
     reference: str, redirect: Redirect | None = None, again: bool = False
 ) -> ModuleType:
-    """The file's module, which has the name after the colon. `redirect` renames its imports."""
+    """Imports a reference's file, and checks that it defines the name after the colon.
+
+    `redirect` renames the file's imports.
+    """
     path, attribute = split_reference(reference)
     if not files.shipped(path).is_file():
         raise InputError(f"there is no file {path}, which {reference!r} names.")

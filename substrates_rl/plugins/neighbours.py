@@ -1,4 +1,4 @@
-"""The modules beside a user's file that it imports."""
+"""Finds a user's file's neighbours: the modules in its folder that it imports."""
 
 import ast
 import contextlib
@@ -21,7 +21,7 @@ def module_file(folder: Path, name: str) -> Path | None:
 
 
 def imported_neighbours(path: Path) -> list[Path]:
-    """Follows the import statements of a file, and of those it finds. It runs no code."""
+    """Returns the neighbours that a file imports, directly or indirectly. It runs no code."""
     found = [path]
     for file in found:
         with contextlib.suppress(SyntaxError, ValueError):  # Importing the file reports this.
@@ -35,7 +35,7 @@ def imported_neighbours(path: Path) -> list[Path]:
 
 
 def _names(node: ast.Import | ast.ImportFrom) -> list[str]:
-    """Each module that the statement may run, with the packages above it."""
+    """Returns each module that the statement may run, with its parent packages."""
     prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) and node.module else ""
     paths = [(prefix + alias.name).split(".") for alias in node.names]
     return [".".join(parts[: count + 1]) for parts in paths for count in range(len(parts))]

@@ -33,10 +33,10 @@ _GIVEN: dict[str, Any] = {}  # By reference.
 
 
 def as_reference(choice: Any) -> Any:
-    """Turns a class or a Policy into the text that stands for it in a config.
+    """Converts a class or a Policy to the string that names it in a config.
 
     A built-in class becomes its name, and one that can be imported becomes `FILE.py:Name`. Any
-    other class gets a reference made from its code, so that two classes of one name stay apart.
+    other class gets a reference made from its code, so that two classes of one name stay distinct.
     """
     if isinstance(choice, list | tuple):
         return [as_reference(item) for item in choice]
@@ -76,7 +76,7 @@ def _file_of(kind: type) -> Path | None:
 
 
 def _built_in_name(text: str) -> str | None:
-    """Release 0.1.0 stored a built-in class as a path into its own installation."""
+    """Returns the name of a built-in class that release 0.1.0 stored as a path, or None."""
     file, _, name = text.rpartition(":")
     for ending in _RELEASED_PATHS:
         if file.endswith(ending):
@@ -87,12 +87,12 @@ def _built_in_name(text: str) -> str | None:
 
 
 def given_objects(value: Any) -> dict[str, Any]:
-    """Those that plain data refers to, by reference."""
+    """Returns the objects given in Python that plain data refers to, by reference."""
     return {name: _GIVEN[name] for name in references_in(value) if name in _GIVEN}
 
 
 def reduced(build: Callable[..., Any], arguments: tuple[Any, ...], named: Any) -> tuple[Any, ...]:
-    """A result for `__reduce__` that also carries the given objects which `named` refers to."""
+    """Returns a `__reduce__` result that also pickles the given objects that `named` refers to."""
     return _rebuilt, (given_objects(named), build, arguments)
 
 

@@ -46,18 +46,18 @@ def references_in(value: Any) -> Iterator[str]:
 
 
 def substrate_reference(name: Any) -> Any:
-    """A substrate's file needs no name after it, since all of Melting Pot's use the same."""
+    """Appends `:get_config` to a bare FILE.py, since all Melting Pot configs use that name."""
     name = os.fspath(name) if isinstance(name, os.PathLike) else name
     return f"{name}:get_config" if isinstance(name, str) and name.endswith(".py") else name
 
 
 def substrate_label(name: str) -> str:
-    """The same wherever a user's file lies."""
+    """Returns a substrate's name, or the stem of a user's file, which is the same if it moves."""
     return split_reference(name)[0].stem if is_reference(name) else name
 
 
 def without_folder(value: Any) -> Any:
-    """A user's file is the same file wherever it lies."""
+    """Strips the folders from references, so that a moved file compares equal."""
     if isinstance(value, list):
         return list(map(without_folder, value))
     return Path(value).name if isinstance(value, str) and is_reference(value) else value

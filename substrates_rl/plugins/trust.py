@@ -26,12 +26,12 @@ def _trusted_paths(trust: Trust) -> list[Path]:
 
 
 def checked_trust(trust: Trust) -> list[_Trusted]:
-    """With paths that mean the same in any process."""
+    """Checks that the trusted files exist, and makes their paths absolute for other processes."""
     return [*_trusted_paths(trust), *(kind for kind in _as_list(trust) if isinstance(kind, type))]
 
 
 def trusted(stored: Any, recorded: Mapping[str, str], trust: Trust) -> Any:
-    """Stored plain data, with each reference pointed at what in `trust` stands for it."""
+    """Returns stored plain data with each reference replaced by its match in `trust`."""
     if isinstance(stored, Mapping):
         return {key: trusted(item, recorded, trust) for key, item in stored.items()}
     if isinstance(stored, list | tuple):
@@ -46,7 +46,7 @@ def _as_list(trust: Trust) -> list[_Trusted]:
 
 
 def _trusted_reference(reference: str, recorded: Mapping[str, str], trust: Trust) -> str:
-    """Prefers what is unchanged, wherever it lies now, to what only has the same name."""
+    """Finds a reference's match in `trust`: by content if possible, and otherwise by name."""
     path, attribute = split_reference(reference)
     offered = [
         as_reference(k) for k in _as_list(trust) if isinstance(k, type) and k.__name__ == attribute
@@ -78,7 +78,7 @@ def _trusted_reference(reference: str, recorded: Mapping[str, str], trust: Trust
     if len(namesakes) > 1:
         raise InputError(
             f"this run was built with {reference}, and both {' and '.join(namesakes[:2])} could "
-            "stand for it. Trust only the one that you mean."
+            "match it. Trust only the one that you mean."
         )
     changed = attribute if has_no_file(namesakes[0]) else split_reference(namesakes[0])[0]
     warnings.warn(f"{changed} has changed since the run was trained.", stacklevel=2)

@@ -26,7 +26,7 @@ class Checkpoint:
     user_files: dict[str, str]  # The sha256 of each, by path.
     groups: list[list[int]]  # For each network, its agents.
     weights: dict[str, torch.Tensor]  # Each [network, ...].
-    learner: dict[str, Any]  # What only the algorithm needs, to go on.
+    learner: dict[str, Any]  # The algorithm's state, needed only to resume.
     updates: int
     agent_steps: int
     seconds: float
@@ -69,12 +69,12 @@ def save_checkpoint(run: Path, checkpoint: Checkpoint, keep: int) -> None:
 
 
 def checkpoint_paths(run: Path) -> list[Path]:
-    """Oldest first."""
+    """Returns a run's checkpoint files, oldest first."""
     return sorted((run / FOLDER).glob("step-*.pt"))
 
 
 def load_checkpoint(path: Path) -> Checkpoint:
-    """Reads a checkpoint file, the newest sound one of a run's folder, RUN@STEP or RUN@best."""
+    """Reads a checkpoint file, the newest intact one of a run's folder, RUN@STEP or RUN@best."""
     run, at, step = str(path).rpartition("@")
     if not files.shipped(path).exists() and at and files.shipped(Path(run)).is_dir():
         return _load_step(files.shipped(Path(run)), step)
@@ -93,7 +93,7 @@ def load_checkpoint(path: Path) -> Checkpoint:
 
 
 def _load_step(run: Path, step: str) -> Checkpoint:
-    """A step stands for the end of the update that it falls in."""
+    """Loads `best`, or the checkpoint at the end of the update that contains `step`."""
     if step.lower() == "best":
         if not (run / BEST).exists():
             raise InputError(f"{run} has no best checkpoint; train with --evaluate-steps N.")

@@ -1,4 +1,4 @@
-"""What in an agent's training bears on whether its scores are official."""
+"""Facts about an agent's training that are reported with its scores."""
 
 from typing import NamedTuple
 

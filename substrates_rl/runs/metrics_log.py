@@ -15,7 +15,7 @@ _TAIL_BYTES = 1 << 15
 
 
 def read_metrics(run: Path) -> list[dict[str, Any]]:
-    """One dict for each update. A line that a crash cut short or garbled is left out."""
+    """Returns a dict for each update. Lines that a crash truncated or corrupted are skipped."""
     path, lines = run / METRICS_FILE, []
     for text in path.read_bytes().split(b"\n")[:-1] if path.exists() else []:
         with contextlib.suppress(ValueError):
@@ -75,7 +75,7 @@ class MetricsLog:
         self._write_event(event)
 
     def sync(self) -> None:
-        """Before a checkpoint, so that a machine that dies leaves none that is past the metrics."""
+        """Flushes to disk. Call it before a checkpoint, so that none is ahead of the metrics."""
         self._lines.sync()
 
     def __enter__(self) -> Self:

@@ -56,7 +56,7 @@ class MetricsTable:
 
 
 def read_table(run: Path) -> MetricsTable:
-    """Leaves out a line that a crash cut short or garbled."""
+    """Reads a run's metrics. Lines that a crash truncated or corrupted are skipped."""
     path, tables, offsets = run / METRICS_FILE, [_SCHEMA.empty_table()], [np.zeros(0, int)]
     with path.open("rb") as file:
         while texts := file.readlines(_BLOCK_BYTES):

@@ -1,4 +1,4 @@
-"""A run's trained agents, with the adapter that they were trained through."""
+"""Loads a run's trained agents, with the adapter that they were trained with."""
 
 import os
 import random
@@ -26,7 +26,23 @@ from substrates_rl.runtime.threads import one_thread
 
 
 class Population:
-    """Agent i is called `agent_i` and has the role `roles[i]`."""
+    """A checkpoint's trained agents. `load_population` builds one, and `len` counts its agents.
+
+    Attributes:
+        path: The path that it was loaded with.
+        checkpoint_path: The checkpoint file that was read.
+        substrate: The substrate that it was trained on.
+        names: Each agent's name: `agent_0`, `agent_1` and so on.
+        roles: Each agent's role.
+        seat_roles: Each seat's role in training, including co-players' seats.
+        observation: The `AdapterSpec` that it was trained with.
+        agent_steps: The agent steps of training.
+        privileged: Whether the agents see a privileged observation.
+        privileged_in_training: The privileged keys that a reward or a head saw.
+        trained_with_bots: Whether official bots were co-players.
+        network: The agents' architecture.
+        weights: Each agent's flat weights, [agent, size].
+    """
 
     def __init__(self, path: Path, trust: Trust = (), checkpoint: Checkpoint | None = None) -> None:
         checkpoint = checkpoint or load_checkpoint(path)
@@ -35,7 +51,7 @@ class Population:
         self.checkpoint_path = checkpoint.path
         self.substrate: str = trusted(config["substrate"], checkpoint.user_files, trust)
         self.roles: tuple[str, ...] = tuple(checkpoint.agent_roles)
-        self.seat_roles: tuple[str, ...] = tuple(config["roles"])  # As it was trained.
+        self.seat_roles: tuple[str, ...] = tuple(config["roles"])
         self.trained_with_bots = checkpoint.trained_with_bots
         self.privileged_in_training = tuple(checkpoint.privileged_in_training)
         self.names = tuple(f"agent_{agent}" for agent in range(len(self.roles)))
@@ -52,7 +68,7 @@ class Population:
 
     @property
     def policies(self) -> dict[str, "AgentPolicy"]:
-        """Each agent as a Policy, for observations made with `self.observation`."""
+        """Each agent as a Policy, by name. They need observations made with `observation`."""
         marks = Marks(self.privileged, self.trained_with_bots, self.privileged_in_training)
         rows = zip(self.names, self.weights, strict=True)
         return {name: AgentPolicy(self.network, weights, marks) for name, weights in rows}
@@ -68,9 +84,19 @@ class Population:
 
 
 def load_population(run: str | os.PathLike[str], trust: Trust = ()) -> Population:
-    """Loads a run's newest checkpoint, the checkpoint file named, RUN@STEP or RUN@best.
+    """Loads a run's trained agents.
 
-    A run built with a file of the user's imports it only if `trust` names that file.
+    Args:
+        run: A run's folder (for its newest checkpoint), a checkpoint file, RUN@STEP or RUN@best.
+        trust: The user's files or classes that the run may use for its substrate, encoder and
+            core. No other file is imported.
+
+    Returns:
+        The population.
+
+    Raises:
+        InputError: If there is no such checkpoint, it is damaged, it needs a file that is not
+            trusted, or its weights do not fit the network.
     """
     return Population(Path(run).expanduser(), trust)
 
@@ -79,7 +105,7 @@ def load_population(run: str | os.PathLike[str], trust: Trust = ()) -> Populatio
 def agent_rows(
     network: Network, named: dict[str, torch.Tensor], groups: list[list[int]]
 ) -> torch.Tensor:
-    """A checkpoint's named tensors, each [network, ...], as one flat row for each agent."""
+    """Flattens a checkpoint's named tensors, each [network, ...], to rows [agent, size]."""
     for name in sorted({*named, *network.layout.shapes}):
         shape = network.layout.shapes.get(name)
         if shape is None or name not in named or _trailing(named[name], len(shape)) != shape:

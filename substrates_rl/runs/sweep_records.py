@@ -19,7 +19,7 @@ def write_record(path: Path, record: dict[str, Any]) -> None:
 
 
 def read_record(path: Path) -> dict[str, Any]:
-    """Empty if there is none."""
+    """Reads a record. Returns an empty dict if the file does not exist."""
     try:
         record = json.loads(path.read_bytes())
     except FileNotFoundError:
@@ -34,7 +34,7 @@ def read_record(path: Path) -> dict[str, Any]:
 
 
 def trial_states(sweep: Path, trials: list[dict[str, Any]] | None = None) -> list[dict[str, Any]]:
-    """The trials, by default those in `sweep.json`, each with its `status` and any `error`."""
+    """Returns the trials, by default those in `sweep.json`, each with `status` and `error`."""
     states = []
     for trial in trials or read_record(sweep / SWEEP_FILE).get("trials", []):
         record = read_record(sweep / TRIALS_FOLDER / trial["name"] / TRIAL_FILE)

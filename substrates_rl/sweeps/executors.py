@@ -22,13 +22,13 @@ _SECONDS_TO_SAVE = 30
 
 
 def cores_for(assignment: Assignment, trials: int) -> int:
-    """One core a trial gets the most done, so `auto` takes more only where trials are few."""
+    """Returns a trial's cores. One each is most efficient, so `auto` shares only spare cores."""
     wanted, cores = assignment.trial.config.workers, usable_cores()
     return max(1, cores // trials) if wanted == "auto" else wanted
 
 
 def run_here(assignments: Sequence[Assignment], home: Path, running: set[str]) -> Outcomes:
-    """`running` is kept filled with the names of the trials at work."""
+    """Runs trials in local processes, and keeps the names of the active ones in `running`."""
     waiting, free = list(assignments)[::-1], usable_cores()
     cores = {a.trial.number: cores_for(a, len(assignments)) for a in assignments}
     jobs: dict[futures.Future[None], Assignment] = {}

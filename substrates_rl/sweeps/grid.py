@@ -1,4 +1,4 @@
-"""A sweep file, and the trials that it stands for."""
+"""Reads a sweep file, and expands it into trials."""
 
 import dataclasses
 import hashlib
@@ -30,9 +30,7 @@ class SweepSettings(Settings):
     variants: dict[str, dict[str, Any]] = setting({}, "named sets of values that go together")
     scenarios: tuple[str, ...] = setting(("self_play",), "where each trained population is scored")
     episodes: Count = setting(20, "of each scenario", le=1_000_000)
-    evaluation_seed: Whole = setting(
-        0, "the same for all trials, so all meet the same episodes", ge=0
-    )
+    evaluation_seed: Whole = setting(0, "shared by all trials, so all play the same episodes", ge=0)
 
     @pydantic.field_validator("scenarios", mode="before")
     @classmethod
@@ -56,7 +54,7 @@ class Trial:
 
     @property
     def name(self) -> str:
-        """Of its folder. It stays as it is when the grid gets more values."""
+        """The name of its folder, which does not change when the grid gets more values."""
         point = {key: without_folder(value) for key, value in self.values.items()}
         if self.has_namesake:
             point["files"] = sorted(map(digest, sources_of(self.values).values()))
@@ -81,7 +79,7 @@ def read_sweep(path: Path) -> tuple[SweepSettings, list[Trial]]:
 
 
 def expand(base: dict[str, Any], settings: SweepSettings) -> list[Trial]:
-    """Seeds vary slowest, so that an unfinished sweep already has every variant."""
+    """Lists the trials. Seeds vary slowest, so an unfinished sweep already has every variant."""
     axes = _by_full_key(settings.grid)
     axes = dict(sorted(axes.items(), key=lambda axis: axis[0] != "seed"))
     variants = {name: _by_full_key(values) for name, values in settings.variants.items()}
@@ -127,7 +125,7 @@ def _routed(values: dict[str, Any], algorithm: Any) -> dict[str, Any]:
 
 
 def _by_full_key(values: dict[str, Any]) -> dict[str, Any]:
-    """As with flags, `epochs` stands for `ppo.epochs`. Keys of several algorithms stay short."""
+    """Expands short keys, such as `epochs` to `ppo.epochs`, unless several tables have them."""
     paths = [path for path in Config.key_paths() if path not in {*Config.tables(), "out"}]
     known = {path.rpartition(".")[2]: path for path in paths[::-1]} | {p: p for p in paths}
     known |= {key: key for key in known if len(tables_with(key)) > 1}

@@ -32,7 +32,7 @@ class Plan:
 def plan(
     trials: Sequence[Trial], settings: SweepSettings, trust: Trust, check_devices: bool
 ) -> Plan:
-    """A cluster may have GPUs where this machine has none, so their check is optional."""
+    """Checks the trials. `check_devices` is optional, since a cluster's hardware may differ."""
     planner = _Planner(settings, trust, check_devices)
     assignments = []
     for trial in trials:
@@ -48,7 +48,7 @@ def plan(
 
 
 def refuse_unused_scenarios(settings: SweepSettings, substrates: set[str]) -> None:
-    """A scenario is played by the trials of its substrate, so a mix-up would go unnoticed."""
+    """Raises if no trial trains on a scenario's substrate, since it would never be played."""
     substrates = {load_substrate(name).name for name in substrates}
     for name in set(settings.scenarios) - {selection.OFFICIAL, selection.BUILT_IN}:
         scenario = selection.find_scenario(name, min(substrates))
@@ -59,7 +59,7 @@ def refuse_unused_scenarios(settings: SweepSettings, substrates: set[str]) -> No
 
 
 class _Planner:
-    """Trials that differ only in seeds or hyperparameters are checked once."""
+    """Checks trials. Those that differ only in seeds or hyperparameters are checked once."""
 
     def __init__(self, settings: SweepSettings, trust: Trust, check_devices: bool) -> None:
         self._check_devices = check_devices

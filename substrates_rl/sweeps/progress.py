@@ -1,4 +1,4 @@
-"""One display for a sweep: a bar for the whole, and one for each trial at work on this machine."""
+"""Shows a sweep's progress: one bar for the sweep, and one for each local running trial."""
 
 import contextlib
 import threading

@@ -1,4 +1,4 @@
-"""`sweep`: from a sweep file to a folder of trained and evaluated runs."""
+"""`sweep`: trains and evaluates the trials of a sweep file."""
 
 import contextlib
 import dataclasses
@@ -30,16 +30,23 @@ from substrates_rl.training.resume import first_conflict
 
 @dataclasses.dataclass(frozen=True)
 class Sweep:
-    """What `sweep` returns. It can stand wherever a path can."""
+    """The result of `sweep`. It is path-like, so it can be passed to `report`.
+
+    Attributes:
+        path: The sweep's folder.
+        trials: A dict for each selected trial, with `number`, `name`, `label`, `variant`,
+            `status` ("pending", "done" or "failed") and `error`.
+    """
 
     path: Path
-    trials: list[dict[str, Any]]  # Each has `number`, `name`, `label`, `status` and `error`.
+    trials: list[dict[str, Any]]
 
     def __fspath__(self) -> str:
         return str(self.path)
 
     @property
     def failed(self) -> list[dict[str, Any]]:
+        """The trials whose status is "failed"."""
         return [trial for trial in self.trials if trial["status"] == sweep_records.FAILED]
 
 
@@ -53,9 +60,26 @@ def sweep(
     trust: Trust = (),
     progress: bool = False,
 ) -> Sweep:
-    """Runs the trials that are not yet done, or only the one numbered `trial` (from 0).
+    """Trains and evaluates the trials of a sweep that are not yet done.
 
-    A trial that fails is recorded, and is tried again by the next call. `dry_run` only checks.
+    A trial that fails is recorded without raising, and is retried by the next call.
+
+    Args:
+        file: A TOML config with a `[sweep]` table.
+        out: The sweep's folder. The default is the file's `out`, or `runs/` and the file's stem.
+        scheduler: A Dask scheduler's address. Trials then run on that cluster.
+        trial: Runs only the trial with this number, counted from 0.
+        dry_run: Checks the trials, and runs none.
+        trust: The user's files that stored runs may import.
+        progress: Shows progress bars on standard error.
+
+    Returns:
+        The sweep's folder, and each trial's status.
+
+    Raises:
+        InputError: If the file or a trial is invalid, the settings or code of a started trial
+            have changed, or another sweep is writing to `out`.
+        KeyboardInterrupt: After Ctrl-C or SIGTERM. The same call resumes the sweep.
     """
     path = Path(file).expanduser()
     settings, trials = read_sweep(path)
@@ -71,7 +95,7 @@ def sweep(
     listing = [
         {"number": t.number, "name": t.name, "label": t.label, "variant": t.variant} for t in trials
     ]
-    # A job array's trials run side by side, and each guards only its own folder.
+    # A job array's trials run concurrently, and each locks only its own folder.
     with lock_folder(folder) if trial is None and not dry_run else contextlib.nullcontext():
         to_do = [own for own in planned.assignments if _needs_work(own, home)]
         if not dry_run:
@@ -102,7 +126,7 @@ def _needs_work(assignment: Assignment, home: Path) -> bool:
 def _refuse_changes(assignment: Assignment, stored: Config, folder: Path) -> None:
     trial, config = assignment.trial, assignment.trial.config
     where = f"trial {trial.number} ({trial.label}) in {folder.parent.parent}"
-    fix = "Put it back, or start a new sweep with another --out."
+    fix = "Restore it, or start a new sweep with another --out."
     has_former_default = config.algorithm == "sac" and stored.replay.n_steps == 5
     if has_former_default and "n_steps" not in config.replay.model_fields_set:
         config = config.replace(replay=config.replay.replace(n_steps=5))  # It resumes with that.
@@ -164,4 +188,4 @@ def _sigterm_interrupts() -> Iterator[None]:
         with handling_interrupts(signal.default_int_handler):
             yield
     except KeyboardInterrupt:
-        raise KeyboardInterrupt("the same command goes on with the sweep") from None
+        raise KeyboardInterrupt("the same command resumes the sweep") from None

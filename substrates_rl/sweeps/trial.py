@@ -1,4 +1,4 @@
-"""One trial's work, and the record of it in its folder."""
+"""Trains and evaluates one trial."""
 
 import dataclasses
 import os
@@ -30,7 +30,7 @@ class Assignment:
 
     @property
     def goal(self) -> dict[str, Any]:
-        """A finished trial is taken up again if this changes."""
+        """The budget and the evaluation settings. A finished trial runs again if they change."""
         config = self.trial.config
         return {
             "steps": config.steps,
@@ -42,9 +42,9 @@ class Assignment:
 
 
 def work(assignment: Assignment, folder: Path, workers: int) -> bool:
-    """Trains, or goes on training, and evaluates. Returns False if a signal stopped it.
+    """Trains or resumes a trial, and evaluates it. Returns False if a signal stopped it.
 
-    It takes over its process's output and SIGTERM, so it runs in a process of its own.
+    It redirects the process's output and handles SIGTERM, so it needs a process of its own.
     """
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / LOG_FILE).open("a") as log:

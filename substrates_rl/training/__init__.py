@@ -1,1 +1,1 @@
-"""Configs, the training loop, and what a run leaves in its folder."""
+"""The training loop, and the resolving, planning and checking of its config."""

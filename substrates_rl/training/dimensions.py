@@ -1,4 +1,4 @@
-"""The arithmetic of a run: the size of an update, of its buffers, and of each worker's share."""
+"""Computes a run's sizes: of an update, of its buffers, and of each worker's share."""
 
 import dataclasses
 from typing import NamedTuple
@@ -36,7 +36,7 @@ class Dimensions:
     learners: int  # The most workers that can learn at once.
     steps_per_update: int  # In agent steps. Co-players' steps do not count.
     gradient_steps_per_update: int
-    minibatch: tuple[int, int]  # One agent's, as (sequences, steps in each).
+    minibatch: tuple[int, int]  # One agent's minibatch, as (sequences, steps in each).
     rollout: RolloutShape
     replay: ReplayShape | None
     parameters: dict[str, ArraySpec]
@@ -85,7 +85,7 @@ def dimensions_of(config: Config, seating: Seating, network: Network) -> Dimensi
 
 
 def _ring_rows(replay: ReplaySettings, rings: int) -> int:
-    """The capacity of one ring, rounded up to whole sequences."""
+    """Returns the capacity of one ring, rounded up to whole sequences."""
     length = replay.sequence_length
     if replay.capacity < (least := rings * (replay.burn_in + 2 * length)):
         raise InputError(

@@ -1,4 +1,4 @@
-"""Estimates the memory that a job takes beside its buffers, from small trials of its parts."""
+"""Estimates a job's memory apart from its buffers, by measuring small samples of its parts."""
 
 import dataclasses
 import gc
@@ -22,7 +22,7 @@ _FORKED_WORKER, _SPAWNED_WORKER, _KERNELS = 40 * MB, 280 * MB, 60 * MB
 
 @dataclasses.dataclass(frozen=True)
 class Footprint:
-    """In bytes. The defaults are far above any built-in part's, and cost nothing to find."""
+    """Memory use in bytes. The defaults are loose upper bounds for the built-in parts."""
 
     program: int = 2000 * MB
     level: int = 300 * MB
@@ -48,7 +48,7 @@ class Footprint:
         return cls(program, int(_LEVEL_GROWTH * each), int(step))
 
     def parts(self, resolved: ResolvedConfig) -> dict[str, int]:
-        """By name. Learning's share lies on the job's device, and the rest on the CPU."""
+        """Returns bytes by part. "learning" is on the job's device, and the rest on the CPU."""
         sequences, length = resolved.dimensions.minibatch
         is_forked = resolved.may_fork and processes.can_fork()
         worker = _FORKED_WORKER if is_forked else _SPAWNED_WORKER
@@ -70,7 +70,7 @@ def _resident() -> int:
 
 
 def _saved_bytes(network: Network, seen: ObservationBatch, batch: int) -> int:
-    """What autograd keeps of one agent's forward pass over so many sequences."""
+    """Measures the bytes that autograd saves in one agent's forward pass of `batch` sequences."""
     steps = 1, _TRIAL_STEPS, batch
     arrays = {**seen.frames, VECTOR: seen.vector}
     observations = {

@@ -41,7 +41,7 @@ Callback = Callable[[Mapping[str, Any]], object]
 
 
 class StopTraining(Exception):
-    """A callback raises this to end the run early. It is saved, and `train` returns it."""
+    """Raise this in a callback to end training early. The run is saved, and `train` returns it."""
 
 
 def run_training(
@@ -179,4 +179,4 @@ def _saying_how_to_go_on(folder: Path) -> Iterator[None]:
 
 
 def _go_on(folder: Path) -> str:
-    return f"go on with --resume --out {shlex.quote(str(folder))}"
+    return f"continue with --resume --out {shlex.quote(str(folder))}"

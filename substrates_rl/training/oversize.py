@@ -1,4 +1,4 @@
-"""Refuses networks that cannot fit in memory, from the config alone. Building them takes long."""
+"""Refuses networks that cannot fit in memory, from the config alone, before building them."""
 
 import itertools
 import math

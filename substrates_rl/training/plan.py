@@ -1,4 +1,4 @@
-"""`plan`: the arithmetic of a resolved, and the memory that it needs, before any work."""
+"""`plan`: computes a run's sizes and the memory that it needs, without training."""
 
 import contextlib
 import dataclasses
@@ -25,7 +25,7 @@ from substrates_rl.training.resolve import ResolvedConfig, resolve
 from substrates_rl.training.resume import changes_in, checkpoint_to_resume, resolve_resumed
 
 CPU = "cpu"
-# What a job that is too large can give up.
+# The settings to suggest lowering when a job does not fit.
 _SIZES = ("rollout.envs", "rollout.steps", "workers", "replay.capacity", "replay.batch_sequences")
 _NEIGHBOURS = 4096  # How far below a size to look for one that divides.
 
@@ -40,32 +40,52 @@ class Buffer(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    """The buffers' bytes are exact, and the rest of the memory is estimated."""
+    """The result of `plan`: a run's sizes and memory.
 
-    config: Config  # Fully resolved.
+    Attributes:
+        config: The fully resolved config.
+        agents: The population's size.
+        networks: The number of distinct networks.
+        workers: The number of worker processes.
+        parameters: The number of parameters in one network.
+        agent_steps_per_env_step: The number of seats that learn.
+        agent_steps_per_update: The agent steps that one update collects.
+        updates: The number of updates, or None if only seconds bound the run.
+        sequences_per_minibatch: The sequences in one agent's minibatch.
+        sequence_length: The steps in one sequence.
+        gradient_steps_per_update: Each network's gradient steps in one update.
+        buffers: Each buffer's `name`, `shape`, `dtype`, exact `bytes` and `device`.
+        estimates: Estimated bytes for "program", "environments" and "learning".
+        total_bytes: The sum of the buffers and the estimates, by device.
+        usable_bytes: The memory that the run may use, by device.
+        misfit: The message with which `train` would refuse the job, or None if it fits.
+    """
+
+    config: Config
     agents: int
     networks: int
     workers: int
-    parameters: int  # Of one network.
+    parameters: int
     agent_steps_per_env_step: int
     agent_steps_per_update: int
-    updates: int | None  # None if only seconds bound the run.
-    sequences_per_minibatch: int  # Of each agent.
+    updates: int | None
+    sequences_per_minibatch: int
     sequence_length: int
     gradient_steps_per_update: int
     buffers: list[Buffer]
     estimates: dict[str, int]
-    total_bytes: dict[str, int]  # By device.
+    total_bytes: dict[str, int]
     usable_bytes: dict[str, int]
-    misfit: str | None  # Why `train` would refuse it.
+    misfit: str | None
 
     def as_dict(self) -> dict[str, Any]:
+        """Returns the plan as plain data, as printed by `plan --json`."""
         buffers = [buffer._asdict() for buffer in self.buffers]
         return {**vars(self), "config": self.config.as_dict(), "buffers": buffers}
 
 
 def plan(config: Config | Mapping[str, Any], *, resume: bool = False, trust: Trust = ()) -> Plan:
-    """Works out what `train` would do, and in how much memory. It writes nothing.
+    """Computes the sizes and the memory that `train` would use. It writes nothing.
 
     Args:
         config: As for `train`. With `resume`, its `out` names the run.
@@ -119,7 +139,7 @@ def plan_of(resolved: ResolvedConfig) -> Plan:
 
 
 def check_memory(resolved: ResolvedConfig) -> None:
-    """Most jobs fit even by a rough bound, and are spared the trials."""
+    """Raises if the job does not fit in memory. It measures only if a loose bound fails."""
     if not _fits(resolved, Footprint(), _usable(resolved)) and (misfit := plan_of(resolved).misfit):
         raise InputError(misfit)
 
@@ -182,14 +202,14 @@ def _misfit(resolved: ResolvedConfig, footprint: Footprint, usable: dict[str, in
         f"this job needs about {as_size(totals[device])} of memory on the {device}, and "
         f"{as_size(usable[device])} can be used. "
         + (f"The nearest that fits: {offers}." if offers else f"Lower {' and '.join(_SIZES[:2])}.")
-        + " `substrates-rl plan` shows where it goes."
+        + " `substrates-rl plan` shows the breakdown."
     )
 
 
 def _largest(
     resolved: ResolvedConfig, key: str, given: int, fits: Callable[[ResolvedConfig], bool]
 ) -> int | None:
-    """The largest value of `key` below `given` that divides as it must, and fits."""
+    """Finds the largest value of `key` below `given` that divides evenly and fits in memory."""
 
     def valid_up_to(limit: int) -> tuple[int, ResolvedConfig] | None:
         values = range(limit, max(0, limit - _NEIGHBOURS), -1)

@@ -1,4 +1,4 @@
-"""A `Plan` in words."""
+"""Formats a `Plan` as text."""
 
 from substrates_rl._util.terminal import as_size
 from substrates_rl._util.wording import counted, shown
@@ -62,7 +62,7 @@ def describe(plan: Plan) -> str:
         f"{name:{widths[0]}}  {shape:{widths[1]}}  {size:>{widths[2]}}  {device}".rstrip()
         for name, shape, size, device in rows
     ]
-    lines += ["", "Estimated beside them:"]
+    lines += ["", "Other memory, estimated:"]
     lines += [f"{as_size(size):>10}  {_ESTIMATES[name]}" for name, size in plan.estimates.items()]
     lines += [
         f"Total on the {device}: about {as_size(size)}, of {as_size(plan.usable_bytes[device])} "

@@ -1,4 +1,4 @@
-"""Resolves a config once, before any work or any file. All checks on a config end here."""
+"""Resolves and checks a config, once, before training starts or any file is written."""
 
 import dataclasses
 import re
@@ -52,7 +52,7 @@ UNCHECKED_FIELDS = {"seed", "steps", "seconds", "workers", "ppo", "dqn", "sac", 
 
 @dataclasses.dataclass(frozen=True)
 class ResolvedConfig:
-    """A config and the objects that it names. Only the top of training sees this whole."""
+    """A config and the objects that it names. Parts below the trainer get only their own spec."""
 
     config: Config  # Every name is in its canonical spelling, and every default is filled in.
     dimensions: Dimensions
@@ -93,7 +93,7 @@ class ResolvedConfig:
 
     @property
     def may_fork(self) -> bool:
-        """CUDA does not survive a fork."""
+        """Whether workers may be forked. CUDA does not survive a fork."""
         return self.config.device == "cpu" and not torch.cuda.is_initialized()
 
     def origin(self) -> Checkpoint | None:
@@ -169,7 +169,7 @@ def resolve(
 def _match(
     settings: CoPlayerSettings, substrate: Substrate, seating: Seating, backgrounds: Backgrounds
 ) -> Match:
-    """Co-players are seated and stepped in the same way as a scenario's background."""
+    """Builds the match that seats and steps co-players, as a scenario's background."""
     is_own = tuple(seat in seating.own_seats for seat in range(len(seating.roles)))
     background = dict.fromkeys(seating.roles, background_entries(settings.policies))
     scenario = Scenario("co_players", substrate.name, seating.roles, is_own, background)
@@ -195,7 +195,7 @@ def _head_choice(config: Config, substrate: Substrate, seating: Seating) -> Head
 
 
 def _canonical(config: Config, substrate: Substrate) -> tuple[Config, Adapter]:
-    """Every name in its one spelling, and nothing left to a default that depends on the rest."""
+    """Puts every name in its canonical spelling, and fills in the context-dependent defaults."""
     name, roles = plugins.canonical_name, substrate.check_roles(config.roles)
     encoder = config.network.encoder and name("encoder", config.network.encoder, encoders.BUILT_IN)
     observation = config.observation
@@ -249,7 +249,7 @@ def _checked_device(name: str) -> str:
         raise InputError(f"device cannot be {name!r}. Choose from cpu, cuda and cuda:N.")
     if device != "cpu" and (torch.device(device).index or 0) >= torch.cuda.device_count():
         raise InputError(
-            f"device {name!r} is not there: torch {torch.__version__} sees "
+            f"device {name!r} is not available: torch {torch.__version__} sees "
             f"{torch.cuda.device_count()} GPUs. Use --device cpu, or install a CUDA build of torch."
         )
     return device

@@ -1,4 +1,4 @@
-"""What may and may not change when a run goes on from its checkpoint."""
+"""Checks what may and may not change when a run resumes from its checkpoint."""
 
 import warnings
 from collections.abc import Collection, Mapping
@@ -37,7 +37,7 @@ _MAY_CHANGE = {
 
 
 def checkpoint_to_resume(folder: Path, changes: Changes) -> Checkpoint | None:
-    """Returns None for a folder that holds no run yet, if `changes` can start one."""
+    """Loads the newest checkpoint. Returns None if there is no run and `changes` can start one."""
     if folder.is_dir() and not run_files(folder) and "substrate" in changes:
         warnings.warn(f"{folder} has no checkpoint yet, so the run starts anew.", stacklevel=3)
         return None
@@ -54,7 +54,7 @@ def changes_in(config: Config | Changes) -> Changes:
 def resolve_resumed(
     folder: Path, checkpoint: Checkpoint, changes: Changes, trust: Trust
 ) -> ResolvedConfig:
-    """Resolves the stored config with `changes` laid over it.
+    """Resolves the stored config with `changes` applied.
 
     Raises:
         InputError: If a setting, a file or a co-player differs, and may not change within a run.
@@ -77,7 +77,7 @@ def resolve_resumed(
 
 
 def clean_folder(folder: Path, resumed: Checkpoint | None) -> None:
-    """Damaged checkpoints are set aside, or they would count among the newest that are kept."""
+    """Removes partial files, and renames damaged checkpoints so they do not count as the newest."""
     files.remove_partial_files(folder)
     for path in checkpoint_paths(folder):
         if resumed and path.name > resumed.path.name:
@@ -85,7 +85,7 @@ def clean_folder(folder: Path, resumed: Checkpoint | None) -> None:
 
 
 def first_conflict(stored: Config, wanted: Config) -> str | None:
-    """A key that differs, and that may not change within a run."""
+    """Returns the first key that differs and may not change within a run, or None."""
     before, after = flattened(stored.as_dict()), flattened(wanted.as_dict())
     keys = sorted({*before, *after} - _MAY_CHANGE)
     return next((k for k in keys if _comparable(before.get(k)) != _comparable(after.get(k))), None)
@@ -113,27 +113,28 @@ def _pins(folder: Path, checkpoint: Checkpoint) -> dict[str, Path]:
 def _check_sources(
     checkpoint: Checkpoint, resolved: ResolvedConfig, given: Collection[str]
 ) -> None:
-    """An edited file is accepted, with a warning, only if it is trusted or was given as a class."""
+    """Compares content hashes. An edit is a warning if trusted or given as a class, or an error."""
     before, after = texts_by_place(checkpoint.config), texts_by_place(resolved.config.as_dict())
     for place, source in resolved.sources.items():
         was, now = before[place], after[place]
         if WEIGHTS in source and place not in checkpoint.sources and was != now:
             warnings.warn(
-                f"the run has no hash of {was}, so {now} is taken to be it.", stacklevel=2
+                f"the run has no hash of {was}, so {now} is assumed to match.", stacklevel=2
             )
         if not (part := changed_part(checkpoint.sources.get(place, {}), source)):
             continue
         if part == WEIGHTS:
             raise InputError(
-                f"cannot resume beside {now}: its weights are not those that the run was trained "
-                "beside. Name that checkpoint as run:FOLDER@STEP, or leave co_players out."
+                f"cannot resume with the co-player {now}: its weights are not those that the run "
+                "was trained with. Name that checkpoint as run:FOLDER@STEP, or leave co_players "
+                "out."
             )
         change = describe_change(now, part)
         is_named = place in given or place.rpartition(".")[0] in given
         is_own_class = CLASS in source and (was == now or has_no_file(now))
         if not is_reference(now) or (is_named and not is_own_class):
             way_on = (
-                f" To go on with it anyway, leave {place} out and --trust the file."
+                f" To resume with it anyway, leave {place} out and --trust the file."
                 * is_reference(now)
             )
             raise InputError(
@@ -149,12 +150,12 @@ def _check_sources(
 
 
 def _main(source: Source) -> Source:
-    """`trusted` has already warned of a change in this part."""
+    """Returns only the main file's hash, whose change `trusted` has already warned of."""
     return {part: own for part, own in source.items() if part == MAIN_FILE}
 
 
 def _comparable(value: Any) -> Any:
-    """Files and runs may move. `_check_sources` compares their content."""
+    """Drops the paths of files and runs, which may move. `_check_sources` compares content."""
     if isinstance(value, list):
         return list(map(_comparable, value))
     if isinstance(value, str) and value.startswith(RUN_PREFIX):

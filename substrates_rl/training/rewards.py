@@ -83,7 +83,7 @@ class Reward:
         return np.broadcast_to(values, self.agents)
 
     def reset(self) -> None:
-        """Is called at the start of each episode. Override it to initialise per-episode state."""
+        """Starts an episode. Override it to initialise per-episode state."""
 
     def __call__(self, step: Transition) -> np.ndarray:
         """Computes the training rewards for one step.

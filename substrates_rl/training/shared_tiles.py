@@ -34,7 +34,7 @@ class SharedTiles:
         return {key: dictionary.tiles for key, dictionary in self._dictionaries.items()}
 
     def restore(self, tiles: Tiles) -> None:
-        """Takes the tiles of a stored replay."""
+        """Restores the tiles of a stored replay."""
         for key, dictionary in self._dictionaries.items():
             dictionary.merge(tiles[key])
 

@@ -1,4 +1,4 @@
-"""The checkpoints that outlast the newest few: snapshots, and the best by self-play return."""
+"""Writes the checkpoints that are never pruned: snapshots, and the best by self-play return."""
 
 import dataclasses
 import warnings
@@ -26,7 +26,7 @@ class Snapshotter:
             warnings.warn(f"{best} is damaged; the next evaluation replaces it.", stacklevel=2)
 
     def after_update(self, is_last: bool) -> dict[str, Any]:
-        """Gives more figures for the update's metrics."""
+        """Snapshots and evaluates if either is due. Returns extra metrics for the update."""
         config = self._trainer.resolved.config
         snapshots = self._is_due(config.snapshot_steps)
         evaluates = self._is_due(config.evaluate_steps) or (is_last and config.evaluate_steps)

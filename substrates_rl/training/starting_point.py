@@ -14,7 +14,7 @@ from substrates_rl.runs.checkpoint import Checkpoint, load_checkpoint
 
 
 def starting_point(name: str | None, network: Network, roles: Sequence[str]) -> Checkpoint | None:
-    """The checkpoint that `init_from` names, if it fits. No file of that run's is imported."""
+    """Loads the checkpoint that `init_from` names, and checks that it fits. Imports no file."""
     if name is None:
         return None
     origin, layout = load_checkpoint(Path(name).expanduser()), network.layout
@@ -48,7 +48,7 @@ def starting_point(name: str | None, network: Network, roles: Sequence[str]) -> 
 def initial_weights(
     network: Network, roles: Sequence[str], groups: Groups, seed: int, origin: Checkpoint | None
 ) -> torch.Tensor:
-    """[network, size]. Agents of a role take after the origin's agents of that role, in turn."""
+    """Returns weights [network, size]. With `origin`, agents copy its agents by role, in turn."""
     seeds = (derive_seed(seed, "weights", index) for index in range(len(groups)))
     weights = torch.stack([network.initial_weights(own) for own in seeds])
     if origin is None:

@@ -1,4 +1,4 @@
-"""Runs updates: workers collect, the algorithm takes the rollout in, workers learn.
+"""Runs updates: workers collect a rollout, the algorithm prepares it, and workers learn.
 
 Every update is synchronous, and its result does not depend on the number of workers.
 """
@@ -123,7 +123,7 @@ class Trainer:
 
     @property
     def tiles(self) -> dict[str, np.ndarray]:
-        """What the buffer's tile ids stand for, after an update."""
+        """The tiles that the buffer's ids index, after an update."""
         return self._shared_tiles.tiles
 
     def checkpoint(self) -> Checkpoint:
@@ -176,7 +176,7 @@ class Trainer:
         self._pool.close()
 
     def _delegate(self, method: str, *args: Any) -> list[Any]:
-        """The results of the workers that had a part in it."""
+        """Calls a method in every worker, and returns the results of those that took part."""
         start = time.perf_counter()
         results = self._pool.call(method, *args)
         self._delegated += time.perf_counter() - start

@@ -23,7 +23,7 @@ def test_damaged_content_and_a_wrong_variable_are_problems(cli, monkeypatch):
     monkeypatch.setenv("SUBSTRATES_RL_CACHE", "cache")
     monkeypatch.setenv("SUBSTRATES_RL_BOTS", "nowhere")
     status, output, error = cli("doctor")
-    assert (status, error) == (1, "error: these need mending: content, bots.\n")
+    assert (status, error) == (1, "error: these checks failed: content, bots.\n")
     assert "Delete that folder" in output
     assert "SUBSTRATES_RL_BOTS names" in output
 

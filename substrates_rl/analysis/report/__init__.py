@@ -1,1 +1,1 @@
-"""From runs' folders to one page that compares them."""
+"""Builds an HTML report that compares runs."""

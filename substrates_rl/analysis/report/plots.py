@@ -1,4 +1,4 @@
-"""A report's pictures, as PNG bytes."""
+"""Draws a report's plots as PNG bytes."""
 
 import io
 import textwrap
@@ -15,7 +15,7 @@ from substrates_rl.analysis.report.tables import Row
 from substrates_rl.analysis.report.variants import Variant
 from substrates_rl.analysis.statistics import bootstrap_interval
 
-MOST_VARIANTS = 10  # As many as there are colours to tell apart.
+MOST_VARIANTS = 10  # The number of distinct colours.
 MOST_SEEDS = 4
 _POINTS = 100
 _STYLE: Any = {
@@ -88,7 +88,7 @@ def scores(variants: Sequence[Variant], rows: Sequence[Row]) -> bytes:
 
 
 def _draw_seeds(axes: Any, curves: list[tuple[np.ndarray, np.ndarray]], colour: str) -> None:
-    """Each seed as a thin line; where all have data, their mean and its interval."""
+    """Draws a thin line for each seed, and their mean and its interval where all have data."""
     if not (curves := [curve for curve in curves if len(curve[0])]):
         return
     for x, y in curves:

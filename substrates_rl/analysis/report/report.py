@@ -1,4 +1,4 @@
-"""`report`: one HTML page that needs no other file, with its tables as CSV and its plots as PNG."""
+"""`report`: writes a self-contained HTML page, with its tables as CSV and its plots as PNG."""
 
 import base64
 import collections
@@ -29,7 +29,21 @@ class _Options(Settings):
 def report(
     folders: _Path | Sequence[_Path], out: _Path | None = None, *, steps: int | None = None
 ) -> Path:
-    """Reads runs, sweeps and folders of them. Beside `NAME.html` comes `NAME_files`."""
+    """Writes a self-contained HTML page that compares runs.
+
+    For a page `NAME.html`, the folder `NAME_files` gets the tables as CSV and the plots as PNG.
+
+    Args:
+        folders: One or more runs, sweeps, or folders that contain them.
+        out: The page to write. The default is `report.html` in the first folder.
+        steps: Compares the runs as they were at this agent step.
+
+    Returns:
+        The page's path.
+
+    Raises:
+        InputError: If a folder is missing, no run has metrics, or `out` is not an HTML file name.
+    """
     given = [folders] if isinstance(folders, str | os.PathLike) else folders
     paths = [Path(folder).expanduser() for folder in given]
     steps = _Options(steps=steps).steps

@@ -38,7 +38,7 @@ class Score:
 class RunData:
     path: Path
     config: Config
-    variant: str | None  # As its sweep calls it.
+    variant: str | None  # The variant's name in its sweep.
     metrics: MetricsTable
     finished: bool
     scores: list[Score]  # Of the last checkpoint, oldest first.
@@ -74,7 +74,7 @@ class RunData:
 
     @property
     def speed(self) -> float:
-        """Agent steps a second, after the first update."""
+        """Agent steps per second, excluding the first update unless it is the only one."""
         steps, seconds = self.metrics["agent_steps"], self.metrics["seconds"]
         if len(steps) == 1:
             return float(self.metrics["steps_per_second"][0])
@@ -82,12 +82,12 @@ class RunData:
 
 
 def find_runs(folders: Sequence[Path], steps: int | None) -> tuple[list[RunData], list[str]]:
-    """The runs, and notes on what is left out. With `steps`, each is cut off there."""
+    """Returns the runs, truncated at `steps` if given, and notes on those that were skipped."""
     runs: dict[Path, RunData] = {}
     notes: list[str] = []
     for folder in folders:
         if not folder.is_dir():
-            raise InputError(f"{folder} is no folder; name a run, a sweep, or a folder of them.")
+            raise InputError(f"{folder} is not a folder; name a run, a sweep, or a folder of them.")
         for path, variant in _run_folders(folder, notes):
             try:
                 if len((run := _read_run(path, variant, steps)).metrics):

@@ -38,7 +38,7 @@ def score_rows(measures: Measures) -> list[Row]:
 
 
 def difference_rows(measures: Measures) -> list[Row]:
-    """Of all pairs; where variants are many, of each against the first."""
+    """Compares all pairs of variants, or with more than five, each against the first."""
     rows = []
     for measure, by_variant in measures.items():
         pairs = list(itertools.combinations(by_variant, 2))

@@ -1,4 +1,4 @@
-"""Groups runs that differ only in their seeds, and names each group by what sets it apart."""
+"""Groups runs that differ only in their seeds, and names each group by its distinct settings."""
 
 import collections
 import dataclasses
@@ -43,7 +43,7 @@ class Variant:
 
 
 def group_runs(runs: list[RunData], notes: list[str]) -> dict[str, list[Variant]]:
-    """By substrate. A repeated seed is no new evidence, so only its longest run is kept."""
+    """Groups runs into variants, by substrate. Of runs that repeat a seed, the longest is kept."""
     groups: dict[str, dict[str, dict[int, RunData]]] = {}
     labels = _labels(runs)
     for run in runs:
@@ -63,7 +63,10 @@ def group_runs(runs: list[RunData], notes: list[str]) -> dict[str, list[Variant]
 
 
 def measures(variants: list[Variant], notes: list[str]) -> Measures:
-    """Of finished runs. A scenario counts only at the seed and length that most runs were given."""
+    """Collects the finished runs' measures.
+
+    A scenario's scores count only for the evaluation seed and episode count that most runs share.
+    """
     finished = [(v.label, run) for v in variants for run in v.runs if run.finished]
     found: Measures = collections.defaultdict(lambda: collections.defaultdict(dict))
 
@@ -108,7 +111,7 @@ def measures(variants: list[Variant], notes: list[str]) -> Measures:
 
 
 def _settings(run: RunData, labels: Labels) -> dict[str, Any]:
-    """The config, with files and co-players named by their content."""
+    """Returns the flattened config, with files and co-players named by their content."""
 
     def named(place: str, value: Any) -> Any:
         if isinstance(value, list):
@@ -120,7 +123,7 @@ def _settings(run: RunData, labels: Labels) -> dict[str, Any]:
 
 
 def _identity(run: RunData, place: str) -> tuple[str, str]:
-    """The content, and the name that is used from it."""
+    """Returns the content hash at `place`, and the name that is imported from that content."""
     if place not in run.digests:
         return "", ""
     text = texts_by_place(run.config.as_dict()).get(place, "")
@@ -128,7 +131,7 @@ def _identity(run: RunData, place: str) -> tuple[str, str]:
 
 
 def _labels(runs: list[RunData]) -> Labels:
-    """One label for each content. Different files of one name get the start of their hash."""
+    """Labels each distinct content. Different files of one name get a hash prefix appended."""
     labels: Labels = {}
     for run in runs:
         for place, text in texts_by_place(run.config.as_dict()).items():
@@ -144,7 +147,7 @@ def _labels(runs: list[RunData]) -> Labels:
 
 
 def _scenario_names(runs: list[RunData]) -> dict[tuple[str, str | None], str]:
-    """Different scenarios of one name get the start of their hash."""
+    """Names each scenario. Different scenarios of one name get a hash prefix appended."""
     found = dict.fromkeys((score.scenario, score.sha256) for run in runs for score in run.scores)
     counts = collections.Counter(name for name, own in found if own)
     return {
@@ -169,7 +172,7 @@ def _named(groups: list[list[RunData]], labels: Labels) -> list[Variant]:
 
 
 def _differing(settings: list[dict[str, Any]]) -> list[str]:
-    """That an algorithm lacks another's settings goes without saying."""
+    """Returns the keys whose values differ. A key that another algorithm lacks does not count."""
 
     def differs(key: str) -> bool:
         is_an_algorithms = key.partition(".")[0] in LEARNING_TABLES
