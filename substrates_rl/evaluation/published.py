@@ -1,7 +1,6 @@
 """Finds the results that were published with Melting Pot, and fetches them into the cache."""
 
 import os
-import shutil
 from pathlib import Path
 
 from scenarios.baselines import Baselines
@@ -13,7 +12,7 @@ BASELINES_URL = "https://storage.googleapis.com/dm-meltingpot/meltingpot-results
 
 
 def load_baselines(given: Origin = None) -> Baselines | None:
-    """From the file given, SUBSTRATES_RL_BASELINES, or the cache."""
+    """Loads the results from `given`, SUBSTRATES_RL_BASELINES or the cache; None if absent."""
     if named := given or os.environ.get("SUBSTRATES_RL_BASELINES"):
         return Baselines(files.shipped(Path(named).expanduser().absolute()))
     cached = next(_cached_baselines().glob("*.feather"), None)
@@ -21,7 +20,7 @@ def load_baselines(given: Origin = None) -> Baselines | None:
 
 
 def fetch_baselines(source: Origin = None) -> Path:
-    """Replaces the cache's results file, but only with one that can be read."""
+    """Fetches the results into the cache. An unreadable file never replaces the cached one."""
     entry = _cached_baselines()
     with files.cache_workspace(entry) as scratch:
         origin = local_copy(source or BASELINES_URL, scratch)
@@ -33,11 +32,11 @@ def fetch_baselines(source: Origin = None) -> Path:
                 )
             [origin] = found
         Baselines(origin)
-        (scratch / "new").mkdir()
         name = origin.with_suffix(".feather").name  # The name says which release it is.
-        shutil.copyfile(origin, scratch / "new" / name)
-        shutil.rmtree(entry, ignore_errors=True)
-        (scratch / "new").rename(entry)
+        entry.mkdir(exist_ok=True)
+        files.write_atomically(entry / name, origin.read_bytes())
+        for older in set(entry.glob("*.feather")) - {entry / name}:
+            older.unlink(missing_ok=True)
     return entry / name
 
 

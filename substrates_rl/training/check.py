@@ -8,6 +8,7 @@ import torch
 import tree
 
 from substrates_rl import plugins
+from substrates_rl._util.seeding import seeded
 from substrates_rl.algorithms.ppo import minibatch_inputs
 from substrates_rl.config.schema import LEARNING_TABLES, Config
 from substrates_rl.errors import InputError
@@ -50,8 +51,7 @@ def check(config: Config, trust: Trust = ()) -> list[str]:
     refuse_oversized(small)
     resolved = resolve(small, trust=trust)
     network, settings = resolved.network, resolved.config.network
-    with torch.random.fork_rng(devices=[]), torch.no_grad():
-        torch.manual_seed(0)
+    with seeded(0), torch.no_grad():
         for encoder, view in zip(network.modules.encoders, network.views.values(), strict=True):
             frames = torch.randint(view.vocabulary or 256, (_BATCH, *view.shape[1:], view.channels))
             _check_function(str(settings.encoder), encoder, [view.as_input(frames)])

@@ -28,7 +28,8 @@ def fingerprint(name, seed=2**62 + 1, steps=40, reference=False):
         assert substrate.observation_spec(key) == level.observation_specs()[key], (name, key)
     digest = hashlib.sha256()
     for actions in random_actions(substrate, steps):
-        level.step(actions)
+        if level.step(actions):
+            break
         digest.update(level.rewards.tobytes() + repr(level.events()).encode())
         for key in sorted(substrate.published_observations):
             for seat in (0, len(actions) - 1):
@@ -60,10 +61,19 @@ def test_a_seed_gives_one_episode_in_any_process_with_or_without_the_lua_shortcu
 
 
 @pytest.mark.parametrize(
-    "name", [ARENA, "territory__inside_out", "allelopathic_harvest__open", "lab2d/commons_harvest"]
+    "name",
+    [
+        *(ARENA, KITCHEN, "lab2d/commons_harvest", "allelopathic_harvest__open", "coop_mining"),
+        *("chemistry__two_metabolic_cycles", "daycare", "externality_mushrooms__dense"),
+        *("factory_commons__either_or", "fruit_market__concentric_rivers", "gift_refinements"),
+        *("hidden_agenda", "paintball__capture_the_flag", "paintball__king_of_the_hill"),
+        "territory__inside_out",
+    ],
 )
 def test_long_episodes_repeat_too(name):
-    assert fingerprint(name, steps=400) == fingerprint(name, steps=400, reference=True)
+    """Each level that has shortcuts of its own, for long enough that its idle parts wake."""
+    steps = 200 if name.startswith(("chemistry", "fruit")) else 400
+    assert fingerprint(name, steps=steps) == fingerprint(name, steps=steps, reference=True)
 
 
 @pytest.mark.parametrize("other", [1, 2**32, 2**53, 2**62])

@@ -1,7 +1,6 @@
 """A run loses nothing to a kill, to damage or to a full disk."""
 
 import json
-import os
 from pathlib import Path
 
 import pytest
@@ -132,10 +131,12 @@ def test_a_full_disk_is_named_and_spoils_nothing(room, file):
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
-def test_any_command_says_that_the_disk_is_full(cli, short_episodes):
-    Path(f".partial-{os.getpid()}.gif").symlink_to("/dev/full")
-    status, _, error = cli("watch", "random", "--substrate", KITCHEN, "--out", "a.gif")
-    assert (status, "a.gif: No space left on device. The disk" in error) == (1, True)
+def test_any_command_says_that_the_disk_is_full(cli, short_episodes, monkeypatch):
+    monkeypatch.setattr("substrates_rl._util.files.secrets.token_hex", lambda count: "full")
+    Path(".a.mp4.full.partial").symlink_to("/dev/full")
+    status, _, error = cli("watch", "random", "--substrate", KITCHEN, "--out", "a.mp4")
+    assert (status, "a.mp4: No space left on device. The disk" in error) == (1, True)
+    assert list(Path().iterdir()) == []
 
 
 @pytest.mark.parametrize("raised", [srl.StopTraining, ZeroDivisionError])
