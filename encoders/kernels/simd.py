@@ -10,14 +10,15 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba import njit, types
+from numba import config, njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 from encoders.kernels.caching import cached_njit
 
+_FEATURES = config.CPU_FEATURES  # Set by NUMBA_CPU_FEATURES, in place of the host's.
 # The lanes of two registers, so that four rows of accumulators hide a multiply-add's latency.
-WIDE = 32 if binding.get_host_cpu_features().get("avx512f") else 16
+WIDE = 32 if "+avx512f" in (_FEATURES or binding.get_host_cpu_features().flatten()) else 16
 BLOCK = WIDE // 2
 
 

@@ -121,7 +121,7 @@ def _number_windows(ids: np.ndarray, windows: np.ndarray, corners: np.ndarray) -
                 slot = (slot + 1) & mask
                 n = np.intp(item(slots, slot))
             if n < 0:
-                n = slots[slot] = count
+                n = slots[slot] = np.intp(count)
                 keys[n, 0], keys[n, 1], keys[n, 2], keys[n, 3] = a, b, c, d
                 count += 1
             windows[position, frame] = n
@@ -166,9 +166,9 @@ def _distinct(
         found[count] = window  # Without a branch, which could not be predicted.
         row_of[window] = row if is_known else count
         count += not is_known
-    for row in range(count):
-        own = load(features, np.intp(found[row]) * OUTPUT_CHANNELS, OUTPUT_CHANNELS)
-        store(x, row * OUTPUT_CHANNELS, own)
+    for index in range(count):
+        own = load(features, np.intp(found[index]) * OUTPUT_CHANNELS, OUTPUT_CHANNELS)
+        store(x, index * OUTPUT_CHANNELS, own)
     return count
 
 

@@ -10,6 +10,7 @@ from scenarios.bots.ops import torch_dtype
 from scenarios.bots.program import Builder, Program
 from scenarios.bots.saved_model import SavedModel, Signature, TreePath
 from scenarios.bots.tracing import trace
+from scenarios.bots.vision import find_vision
 from scenarios.spec import ScenarioError
 
 BotState = list[torch.Tensor]  # The random key, then the model's own state; each [seat, ...].
@@ -22,6 +23,7 @@ class BotModel:
         inputs: The shape and type of each array that `step` reads. The keys are observation names,
             and whichever of `step_type`, `reward` and `discount` the model uses.
         sha256: The hash of the model's file.
+        vision: Its first layers as a lookup, or None if they are not the usual ones.
 
     Raises:
         ScenarioError: If the model is missing or damaged, or uses something unsupported.
@@ -49,6 +51,10 @@ class BotModel:
         action = next(path for path in saved.step.outputs if path[:2] == (1, 0))
         self._start = _program(saved, saved.initial_state, [(0,), *((1, *p) for p in state)])
         self._step = _program(saved, saved.step, [action, (0,), *((1, 1, *p) for p in state)])
+        self.vision = None
+        if "RGB" in self.inputs and self.inputs["RGB"][1] == torch.uint8:
+            position = 1 + list(self.inputs).index("RGB")
+            self.vision = find_vision(self._step, position, self.inputs["RGB"][0])
 
     def initial_state(self, seeds: Sequence[int]) -> BotState:
         """Seeds have 32 bits, and make the key `[0, seed]` as they do upstream."""
@@ -59,11 +65,26 @@ class BotModel:
             k: torch.empty(seats, *shape, dtype=d).numpy() for k, (shape, d) in self.inputs.items()
         }
 
-    def step(self, inputs: Mapping[str, np.ndarray], state: BotState) -> tuple[list[int], BotState]:
-        """Returns each seat's action and the new state. `inputs` are filled `empty_inputs`."""
+    def step(
+        self,
+        inputs: Mapping[str, np.ndarray],
+        state: BotState,
+        features: torch.Tensor | None = None,
+    ) -> tuple[list[int], BotState]:
+        """Returns each seat's action and the new state.
+
+        Args:
+            inputs: Filled `empty_inputs`.
+            state: From `initial_state`, or from the last step.
+            features: From `vision`, in place of `inputs["RGB"]`.
+        """
+        given = {} if features is None else {"RGB": features}
+        program = self.vision.rest if given and self.vision else self._step
         # Copied, because the new state may hold a reference to one.
-        tensors = [torch.from_numpy(inputs[key].copy()) for key in self.inputs]
-        actions, *state = self._step(state[0], *tensors, *state[1:])
+        tensors = [
+            given[k] if k in given else torch.from_numpy(inputs[k].copy()) for k in self.inputs
+        ]
+        actions, *state = program(state[0], *tensors, *state[1:])
         return actions.flatten().tolist(), state
 
 

@@ -1,5 +1,6 @@
 """XLA's operations, on batched values. Field numbers are those of XLA's `xla_data.proto`."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -62,6 +63,26 @@ def _dot(builder: Builder, node: Any, left: Value, right: Value) -> Value:
     return builder.reshape(builder.apply(torch.matmul, left, right), shape)
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class Convolution:
+    """A program's step on images [seat, batch, height, width, channels]."""
+
+    weight: torch.Tensor  # [output, input, height, width]
+    stride: list[int]
+    padding: list[int]
+    dilation: list[int]
+    groups: int
+
+    def __call__(self, x: torch.Tensor) -> torch.Tensor:
+        images = x.flatten(0, 1).permute(0, 3, 1, 2)
+        if any(self.padding):
+            images = nn.functional.pad(images, self.padding[2:] + self.padding[:2])
+        maps = nn.functional.conv2d(
+            images, self.weight, None, self.stride, 0, self.dilation, self.groups
+        )
+        return maps.permute(0, 2, 3, 1).unflatten(0, x.shape[:2])
+
+
 def _convolution(builder: Builder, node: Any, image: Value, kernel: Value, *rest: Value) -> Value:
     fields = read_fields(node.attr["dimension_numbers"].s, _CONVOLUTION)
     axes = {name: numbers or [0] for name, numbers in fields.items()}
@@ -73,13 +94,7 @@ def _convolution(builder: Builder, node: Any, image: Value, kernel: Value, *rest
     )
     weight = kernel.tensor[0].contiguous(memory_format=torch.channels_last)
 
-    def convolve(x: torch.Tensor) -> torch.Tensor:
-        images = x.flatten(0, 1).permute(0, 3, 1, 2)
-        if any(padding):
-            images = nn.functional.pad(images, padding[2:] + padding[:2])
-        maps = nn.functional.conv2d(images, weight, None, stride, 0, dilation, groups)
-        return maps.permute(0, 2, 3, 1).unflatten(0, x.shape[:2])
-
+    convolve = Convolution(weight, stride, padding, dilation, groups)
     order = axes["input_batch"] + axes["input_spatial"] + axes["input_feature"]
     maps = builder.apply(convolve, permuted(builder, image, order))
     places = axes["output_batch"] + axes["output_spatial"] + axes["output_feature"]

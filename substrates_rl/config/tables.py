@@ -89,7 +89,6 @@ class ReplaySettings(Settings):
     table: ClassVar[str] = "replay"
 
     capacity: Count = setting(500_000, "agent steps kept, of all agents together", le=10**10)
-    save: bool = setting(True, "write the replay to the run's folder when training stops")
     warmup_steps: Whole = setting(20_000, "agent steps of random play before learning", ge=0)
     learn_every: Count = setting(64, "one agent's new steps for each of its gradient steps")
     batch_sequences: Count = setting(16, "one agent's sequences in a gradient step", le=65_536)
@@ -105,6 +104,7 @@ class ReplaySettings(Settings):
     importance_exponent: float = setting(
         0.6, "importance-sampling correction: 0 is none, 1 is full", ge=0, le=1
     )
+    save: bool = setting(True, "write the replay to the run's folder when training stops")
 
 
 class OffPolicySettings(Settings):

@@ -139,6 +139,7 @@ class EngineLevel(Level):
         except (ValueError, RuntimeError) as error:
             raise self._failure("as an episode began", error) from error
         self._steps = 0
+        self._sprites: np.ndarray | None = None
         self._legend: tuple[list[str], list[str]] | None = None
         self._time_limit = int(lab2d.read_property("prelude.timeLimit"))
         self.rewards = np.zeros(self._seats)
@@ -170,7 +171,7 @@ class EngineLevel(Level):
             status, _ = lab2d.advance()
         except (ValueError, RuntimeError) as error:
             raise self._failure(f"in step {self._steps}", error) from error
-        self._steps += 1
+        self._steps, self._sprites = self._steps + 1, None
         self.rewards = lab2d.observation("prelude.ALL.REWARD")
         if status == dmlab2d.RUNNING:
             return Outcome.RUNNING
@@ -190,7 +191,9 @@ class EngineLevel(Level):
 
     def sprites(self) -> np.ndarray | None:
         name = "prelude.ALL.SPRITES"
-        return self._lab2d.observation(name) if name in self._known else None
+        if self._sprites is None and name in self._known:  # Several teams may ask in one step.
+            self._sprites = self._lab2d.observation(name)
+        return self._sprites
 
     def observation_specs(self) -> dict[str, ArraySpec]:
         specs = {COLLECTIVE_REWARD: ArraySpec((), np.dtype(np.float64))}

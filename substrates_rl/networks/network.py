@@ -166,6 +166,7 @@ class StackedPass:
         if kernels and not frozen and len(network.views) == 1 and self.mlp:
             [encoder], width = modules.encoders, network.settings.mlp[0]
             if encoder_choice.is_built_in(encoder) and not encoder.radius and width % LANES == 0:
+                assert isinstance(encoder, CellEncoder)
                 own = under(weights, "encoders.0")
                 self._projected = functools.partial(look_up_and_project, encoder, own)
         self._core, self.core_weights = modules.core, under(weights, "core")

@@ -1,5 +1,7 @@
 """Official bots as teams: all seats that use one model, puppets too, step in one call."""
 
+import functools
+import inspect
 import random
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,12 +13,15 @@ from scenarios.bots.model import BotModel
 from scenarios.bots.saved_model import MODEL_FILE
 from scenarios.spec import NOOP, RANDOM, Scenario, ScenarioError
 from substrates_rl._util import files
+from substrates_rl.adapters.adapter import Adapter
+from substrates_rl.config.observation import AdapterSpec
 from substrates_rl.engine import upstream
 from substrates_rl.engine.content import content_root
 from substrates_rl.engine.level import FULL_SPRITE_SIZE
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError, unknown_name
 from substrates_rl.players.bot_files import HOW_TO_GET_BOTS
+from substrates_rl.players.bot_views import BotViews
 from substrates_rl.players.episode import Players, Seat
 from substrates_rl.players.sources import PlayerSource
 
@@ -80,17 +85,30 @@ class BotTeam:
     def __init__(self, model: BotModel, configs: Mapping[str, Any], substrate: Substrate) -> None:
         self.model = model
         self._configs = configs
+        self._adapter = Adapter(substrate, AdapterSpec(sprite_size=8, observe=("RGB",)))
+        self._is_stock = not substrate.source().get("content")
         # Puppeteers get Melting Pot's observations, except WORLD.RGB, which is slow and unused.
         self._puppeteer_keys = sorted(substrate.published_observations - {"WORLD.RGB"})
 
     def players(self, seats: Sequence[Seat]) -> Players:
         builders = [self._configs[seat.policy].puppeteer_builder for seat in seats]
-        bots = [_Bot(s, b, self._puppeteer_keys) for s, b in zip(seats, builders, strict=True)]
-        return _BotPlayers(self.model, bots)
+        bots = [
+            _Bot(s, b, self._puppeteer_keys, self._is_stock)
+            for s, b in zip(seats, builders, strict=True)
+        ]
+        return _BotPlayers(self.model, self._adapter, bots)
+
+
+@functools.lru_cache
+def _reads_pixels(puppeteer: Any) -> bool:
+    """Few of Melting Pot's own puppeteers do, and pixels are slow to draw."""
+    return "RGB" in inspect.getsource(puppeteer)
 
 
 class _Bot:
-    def __init__(self, seat: Seat, build_puppeteer: Any, puppeteer_keys: list[str]) -> None:
+    def __init__(
+        self, seat: Seat, build_puppeteer: Any, puppeteer_keys: list[str], is_stock: bool
+    ) -> None:
         self.seat = seat
         self._level = seat.episode.levels[FULL_SPRITE_SIZE]
         self._keys = puppeteer_keys
@@ -98,6 +116,8 @@ class _Bot:
         with upstream.drawing_from(self._stream):
             self._puppeteer = build_puppeteer and build_puppeteer()
             self._state = self._puppeteer and self._puppeteer.initial_state()
+        if is_stock and self._puppeteer and not _reads_pixels(type(self._puppeteer)):
+            self._keys = [key for key in puppeteer_keys if key != "RGB"]
         self.key_seed = self._stream.getrandbits(32)
 
     def write(self, inputs: Mapping[str, np.ndarray], row: int) -> None:
@@ -121,22 +141,27 @@ class _Bot:
 
 
 class _BotPlayers:
-    def __init__(self, model: BotModel, bots: list[_Bot]) -> None:
-        self._model = model
-        self._bots = bots
+    def __init__(self, model: BotModel, adapter: Adapter, bots: list[_Bot]) -> None:
+        self._model, self._adapter = model, adapter
         self._state = model.initial_state([bot.key_seed for bot in bots])
-        self._inputs = model.empty_inputs(len(bots))
+        self._seat(bots)
 
     def __call__(self) -> None:
         running = [row for row, bot in enumerate(self._bots) if bot.seat.episode.running]
         if not running:
             return
         if len(running) < len(self._bots):
-            self._bots = [self._bots[row] for row in running]
             self._state = [leaf[running] for leaf in self._state]
-            self._inputs = self._model.empty_inputs(len(running))
+            self._seat([self._bots[row] for row in running])
         for row, bot in enumerate(self._bots):
             bot.write(self._inputs, row)
-        actions, self._state = self._model.step(self._inputs, self._state)
+        features = self._views.features() if self._views else None
+        actions, self._state = self._model.step(self._inputs, self._state, features)
         for bot, action in zip(self._bots, actions, strict=True):
             bot.seat.episode.actions[bot.seat.number] = action
+
+    def _seat(self, bots: list[_Bot]) -> None:
+        self._bots, self._inputs, self._views = bots, self._model.empty_inputs(len(bots)), None
+        if self._model.vision:
+            self._views = BotViews(self._model.vision, self._adapter, [bot.seat for bot in bots])
+            del self._inputs["RGB"]

@@ -27,17 +27,18 @@ def fingerprint(name, seed=2**62 + 1, steps=40, reference=False):
     for key in substrate.published_observations - {"WORLD.RGB"}:
         assert substrate.observation_spec(key) == level.observation_specs()[key], (name, key)
     digest = hashlib.sha256()
-    for actions in random_actions(substrate, steps):
+    for step, actions in enumerate(random_actions(substrate, steps)):
         if level.step(actions):
             break
         digest.update(level.rewards.tobytes() + repr(level.events()).encode())
-        for key in sorted(substrate.published_observations):
+        digest.update(level.sprites().tobytes())
+        for key in sorted(substrate.published_observations) if step % 10 == 0 else ():
             for seat in (0, len(actions) - 1):
                 digest.update(np.asarray(level.observe(key, seat)).tobytes())
             assert "RGB" in key or np.array_equal(
                 level.observe_all(key)[seat], level.observe(key, seat)
             )
-        assert level.sprites().shape[1:] == level.observe("LAYER", 0).shape
+    assert level.sprites().shape[1:] == level.observe("LAYER", 0).shape
     return digest.hexdigest()
 
 

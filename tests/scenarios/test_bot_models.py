@@ -2,6 +2,7 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 from tensorboard.compat.proto import meta_graph_pb2
 
 from scenarios.bots.model import BotModel
@@ -68,3 +69,17 @@ def test_an_unknown_operation_is_named(bots, tmp_path):
 
     with pytest.raises(ScenarioError, match="operation Wobble"):
         BotModel(edited_model(bots, tmp_path, rename))
+
+
+def test_every_model_sees_the_same_through_tiles_as_through_pixels(bots):
+    generator = torch.Generator().manual_seed(1)
+    for folder in sorted(bots.glob("*/*")):
+        model = BotModel(folder)
+        tiles = torch.randint(256, (130, 8, 8, 3), generator=generator, dtype=torch.uint8)
+        ids = torch.randint(130, (3, *model.vision.grid), generator=generator)
+        inputs = {key: np.zeros_like(own) for key, own in model.empty_inputs(3).items()}
+        inputs["RGB"] = tiles[ids].transpose(2, 3).flatten(3, 4).flatten(1, 2).numpy()
+        features = model.vision.features(model.vision.table(tiles), ids)
+        start = model.initial_state(range(3))
+        results = [model.step(inputs, start, own) for own in (None, features)]
+        torch.testing.assert_close(*results, rtol=1e-3, atol=1e-3)

@@ -72,7 +72,7 @@ def test_an_interrupted_sweep_saves_and_goes_on():
 def test_trials_share_the_cores(monkeypatch):
     monkeypatch.setattr("substrates_rl.sweeps.executors.usable_cores", lambda: 8)
     auto, fixed = (
-        Assignment(Trial(0, None, {}, srl.Config(workers=n)), [], {}) for n in ("auto", 3)
+        Assignment(Trial(0, None, {}, srl.Config(workers=n)), [], {}, {}, []) for n in ("auto", 3)
     )
     assert [cores_for(auto, trials) for trials in (1, 3, 8, 100)] == [8, 2, 1, 1]
     assert cores_for(fixed, 100) == 3
