@@ -15,7 +15,7 @@ def seeded(seed: int) -> Iterator[None]:
     It does not initialise CUDA.
     """
     with contextlib.ExitStack() as stack:
-        if not torch.cuda.is_initialized():
+        if torch.backends.cuda.is_built() and not torch.cuda.is_initialized():
             # CUDA has no state to save yet, but the block may start it. torch queues these seeds.
             # The second puts back what the caller's `torch.manual_seed` had queued.
             torch.cuda.manual_seed_all(seed)

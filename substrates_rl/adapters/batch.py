@@ -1,5 +1,6 @@
 """Batches many seats' observations into the arrays that a network reads."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.adapters.drawn import DrawnCells
 from substrates_rl.adapters.tiles import TileDictionary
-from substrates_rl.engine.level import Level
+from substrates_rl.engine.level import COLLECTIVE_REWARD, Level
 from substrates_rl.specs import ArraySpec
 
 _MOST_TILES = 1024  # An actor's table takes 2 kB for each tile and agent.
@@ -43,13 +44,8 @@ class ObservationBatch:
         }
         self.dictionaries = tile_dictionaries(adapter) if as_tiles else {}
         self.vector = np.zeros((*shape, adapter.vector_size), np.float32)
-        self._parts = {}
-        start = 0
-        for key in adapter.vector_keys:
-            part_shape = adapter.specs[key].shape
-            stop = start + int(np.prod(part_shape))
-            self._parts[key] = self.vector[..., start:stop].reshape(*shape, *part_shape)
-            start = stop
+        self._parts = self._parts_of(self.vector)
+        self._by_seat: np.ndarray | None = None  # [level, seat, number], for `write_levels`.
 
     def write(self, index: tuple[int, ...], read: Callable[[str], np.ndarray]) -> None:
         """Stores one seat's observation. `read(key)` returns its value for each key."""
@@ -65,14 +61,26 @@ class ObservationBatch:
             part[index] = level.observe_all(key)[seats]
 
     def write_levels(self, levels: Sequence[Level], seats: np.ndarray) -> None:
-        """Fills a batch [agent, level]. `seats` [agent, level] holds each agent's seat."""
-        values = []
+        """Fills a batch [agent, level]. `seats`, of that shape, is each agent's seat."""
+        if self._by_seat is None:
+            shape = len(levels), len(levels[0].rewards)
+            self._by_seat = np.zeros((*shape, self.vector.shape[-1]), np.float32)
+            self._seat_parts = self._parts_of(self._by_seat)
         for column, level in enumerate(levels):
             self._write_frames((slice(None), column), level, seats[:, column])
-            values.append([level.observe_all(key) for key in self._parts])
-        columns = np.arange(len(levels))
-        for part, by_level in zip(self._parts.values(), zip(*values, strict=True), strict=True):
-            part[:] = np.array(by_level)[columns, seats]
+            for key, part in self._seat_parts.items():
+                is_sum = key == COLLECTIVE_REWARD  # The same for all seats, so it needs no array.
+                part[column] = level.observe(key, 0) if is_sum else level.observe_all(key)
+        self.vector[:] = self._by_seat[np.arange(len(levels)), seats]
+
+    def _parts_of(self, vector: np.ndarray) -> dict[str, np.ndarray]:
+        """Returns a view of `vector` [..., number] for each observation, in that one's shape."""
+        parts, start = {}, 0
+        for key in self._adapter.vector_keys:
+            shape = self._adapter.specs[key].shape
+            stop = start + math.prod(shape)
+            parts[key], start = vector[..., start:stop].reshape(*vector.shape[:-1], *shape), stop
+        return parts
 
     def forget_level(self, level: Level) -> None:
         """Drops what is cached about a level. Call this when its episode ends."""

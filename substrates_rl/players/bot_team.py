@@ -99,7 +99,7 @@ class BotTeam:
         return _BotPlayers(self.model, self._adapter, bots)
 
 
-@functools.lru_cache
+@functools.cache
 def _reads_pixels(puppeteer: Any) -> bool:
     """Few of Melting Pot's own puppeteers do, and pixels are slow to draw."""
     return "RGB" in inspect.getsource(puppeteer)
@@ -116,7 +116,7 @@ class _Bot:
         with upstream.drawing_from(self._stream):
             self._puppeteer = build_puppeteer and build_puppeteer()
             self._state = self._puppeteer and self._puppeteer.initial_state()
-        if is_stock and self._puppeteer and not _reads_pixels(type(self._puppeteer)):
+        if is_stock and self._puppeteer and not _reads_pixels(self._puppeteer.__class__):
             self._keys = [key for key in puppeteer_keys if key != "RGB"]
         self.key_seed = self._stream.getrandbits(32)
 

@@ -14,6 +14,8 @@ from tests.helpers import random_actions
 class GoalRecorder:
     """Stands in for a puppet's model."""
 
+    vision = None
+
     def __init__(self):
         self.goals = []
 
@@ -23,7 +25,7 @@ class GoalRecorder:
     def empty_inputs(self, seats):
         return {"GOAL": [None] * seats}
 
-    def step(self, inputs, state):
+    def step(self, inputs, state, features):
         self.goals += inputs["GOAL"]
         return [0] * len(inputs["GOAL"]), state
 

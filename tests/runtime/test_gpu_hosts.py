@@ -91,6 +91,7 @@ class FakeCuda:
 
     def __init__(self, monkeypatch, started):
         self.started, self._generator = started, torch.Generator()
+        monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
         monkeypatch.setattr(torch.cuda, "is_initialized", lambda: self.started)
         monkeypatch.setattr(torch.cuda, "default_generators", (self,))
         monkeypatch.setattr(torch.cuda, "manual_seed_all", self.manual_seed)
