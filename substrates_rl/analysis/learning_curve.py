@@ -26,7 +26,7 @@ def draw_learning_curve(run: Run) -> Path:
         episodes, shown = table["episodes"], thinned(len(table))
         steps, per_capita = table["agent_steps"][shown], table["per_capita_return"][shown]
         agents, whole = (
-            trailing_mean(table[name], episodes, max(1, episodes.sum() // 10))[shown]
+            trailing_mean(table[name], episodes, max(1, episodes.sum() // 10), shown)
             for name in ("agent_returns", "per_capita_return")
         )
         axes.plot(steps, agents, color="0.78", linewidth=0.7)[0].set_label("each agent, smoothed")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy.special import stdtrit  # scipy.stats takes over a second to import.
 
 _RESAMPLES = 2000
 Interval = tuple[Any, Any]
@@ -12,7 +12,8 @@ Interval = tuple[Any, Any]
 
 def interquartile_mean(values: np.ndarray, axis: int = 0) -> np.ndarray:
     """Computes the mean of the middle half, or of all values if there are fewer than four."""
-    return stats.trim_mean(values, 0.25, axis)
+    cut = values.shape[axis] // 4
+    return np.sort(values, axis).take(range(cut, values.shape[axis] - cut), axis).mean(axis)
 
 
 def bootstrap_interval(
@@ -46,7 +47,7 @@ def difference(first: Mapping[int, float], second: Mapping[int, float]) -> Diffe
     paired = {seed: first[seed] - second[seed] for seed in sorted(first) if seed in second}
     if len(paired) > 1:
         values = np.array(list(paired.values()))
-        margin = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
+        margin = stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / np.sqrt(len(values))
         student = values.mean() - margin, values.mean() + margin
         return Difference(values.mean(), paired, bootstrap_interval(values), student)
     a, b = np.array(list(first.values())), np.array(list(second.values()))
@@ -55,7 +56,11 @@ def difference(first: Mapping[int, float], second: Mapping[int, float]) -> Diffe
         return Difference(mean, {}, None, None)
     welch = mean, mean
     if a.std() or b.std():
-        welch = tuple(stats.ttest_ind(a, b, equal_var=False).confidence_interval())
+        sizes = np.array([len(a), len(b)])
+        variances = np.array([a.var(ddof=1), b.var(ddof=1)]) / sizes
+        freedom = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
+        margin = stdtrit(freedom, 0.975) * np.sqrt(variances.sum())
+        welch = mean - margin, mean + margin
     return Difference(
         mean, {}, _percentiles(_resampled(a, np.mean, 0) - _resampled(b, np.mean, 1)), welch
     )

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow
 import pyarrow.json
+import pydantic_core
 
 from substrates_rl.runs.metrics_log import METRICS_FILE
 
@@ -45,14 +46,15 @@ class MetricsTable:
     def with_episodes(self, name: str = "per_capita_return") -> "MetricsTable":
         """Returns the updates in which episodes ended, and that have a value in this column."""
         has_value = ~np.isnan(self[name]).all(tuple(range(1, self[name].ndim)))
-        return self.rows((self["episodes"] > 0) & has_value)
+        chosen = (self["episodes"] > 0) & has_value
+        return self if chosen.all() else self.rows(chosen)
 
     def lines(self) -> Iterator[dict[str, Any]]:
         """Reads these updates' whole lines from the file."""
         with self.path.open("rb") as file:
             for offset in self["offset"].tolist():
                 file.seek(offset)
-                yield json.loads(file.readline())
+                yield pydantic_core.from_json(file.readline())  # Faster than json.
 
 
 def read_table(run: Path) -> MetricsTable:
@@ -83,8 +85,10 @@ def read_table(run: Path) -> MetricsTable:
 def _parsed(texts: list[bytes]) -> pyarrow.Table | None:
     options = pyarrow.json.ParseOptions(_SCHEMA, unexpected_field_behavior="ignore")
     with contextlib.suppress(pyarrow.ArrowInvalid):
-        reading = pyarrow.json.ReadOptions(use_threads=False, block_size=2 * _BLOCK_BYTES)
-        table = pyarrow.json.read_json(pyarrow.BufferReader(b"".join(texts)), reading, options)
+        reading = pyarrow.json.ReadOptions(block_size=max(1 << 19, *map(len, texts), 0))
+        table = pyarrow.json.read_json(
+            pyarrow.BufferReader(b"".join(texts)), reading, options, pyarrow.system_memory_pool()
+        )
         return table if len(table) == len(texts) else None
     return None
 

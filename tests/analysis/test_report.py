@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import substrates_rl as srl
 from substrates_rl.analysis import statistics
@@ -119,3 +120,15 @@ def test_three_seeds_rarely_find_a_difference_that_is_not_there(other_seeds):
     assert np.mean(np.abs(signs(0))) <= 0.08
     assert np.mean(signs(10)) >= 0.95
     assert statistics.difference({0: 1}, {0: 100}).sign is None
+
+
+@pytest.mark.parametrize("size", [2, 4, 9])
+def test_the_statistics_equal_scipys(size):
+    a, b = np.random.default_rng(size).normal(size=(2, size))
+    assert statistics.interquartile_mean(a) == pytest.approx(stats.trim_mean(a, 0.25))
+    apart = statistics.difference(dict(enumerate(a)), dict(enumerate(3 * b, size)))
+    assert apart.student == pytest.approx(
+        stats.ttest_ind(a, 3 * b, equal_var=False).confidence_interval()
+    )
+    paired = statistics.difference(dict(enumerate(a)), dict(enumerate(b)))
+    assert paired.student == pytest.approx(stats.ttest_rel(a, b).confidence_interval())

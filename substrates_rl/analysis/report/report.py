@@ -2,8 +2,6 @@
 
 import base64
 import collections
-import csv
-import io
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -91,11 +89,8 @@ def _write_extras(folder: Path, sections: dict[str, dict[str, Any]]) -> None:
             joined[name] += [{"substrate": substrate, **_with_seed_columns(row)} for row in rows]
     for name, rows in joined.items():
         files.write_atomically(folder / f"{name}.csv", as_csv(rows))
-    writer = csv.writer(curves := io.StringIO())
-    writer.writerow(tables.CURVE_COLUMNS)
-    for substrate, section in sections.items():
-        writer.writerows(tables.curve_rows(substrate, section["variants"]))
-    files.write_atomically(folder / "curves.csv", curves.getvalue().encode())
+    variants = {substrate: section["variants"] for substrate, section in sections.items()}
+    files.write_atomically(folder / "curves.csv", tables.curves_csv(variants))
 
 
 def _with_seed_columns(row: tables.Row) -> tables.Row:

@@ -50,8 +50,8 @@ class RunData:
         table = self.metrics.with_episodes(key)
         shown = thinned(len(table))
         return table[against][shown], trailing_mean(
-            table[key], table["episodes"], _SMOOTHED_EPISODES
-        )[shown]
+            table[key], table["episodes"], _SMOOTHED_EPISODES, shown
+        )
 
     def final(self, key: str = "per_capita_return") -> float | None:
         """Returns the mean over episodes in the last tenth of training, or the last ones."""

@@ -1,25 +1,19 @@
 """A report's figures as rows, which the page and the CSV files share."""
 
+import io
 import itertools
-from collections.abc import Iterator
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pyarrow.csv
 
 from substrates_rl._util.text_files import as_cell
 from substrates_rl.analysis import statistics
 from substrates_rl.analysis.report.variants import Measures, Variant
 
 Row = dict[str, Any]
-CURVE_COLUMNS = (
-    "substrate",
-    "variant",
-    "seed",
-    "agent_steps",
-    "seconds",
-    "episodes",
-    "per_capita_return",
-)
+_CURVE_COLUMNS = {"agent_steps": int, "seconds": float, "episodes": int, "per_capita_return": float}
 _MOST_FOR_ALL_PAIRS = 5
 
 
@@ -99,24 +93,18 @@ def cost_rows(runs: list[Row]) -> list[Row]:
     return rows
 
 
-def curve_rows(substrate: str, variants: list[Variant]) -> Iterator[tuple[Any, ...]]:
-    """Yields the `CURVE_COLUMNS` of each update in which episodes ended."""
-    for variant in variants:
-        for run in variant.runs:
-            table, fixed = (
-                run.metrics.with_episodes(),
-                (as_cell(substrate), as_cell(variant.label), run.config.seed),
-            )
-            steps, episodes = (
-                table[name].astype(int).tolist() for name in ("agent_steps", "episodes")
-            )
-            columns = (
-                steps,
-                table["seconds"].tolist(),
-                episodes,
-                table["per_capita_return"].tolist(),
-            )
-            yield from (fixed + row for row in zip(*columns, strict=True))
+def curves_csv(by_substrate: Mapping[str, list[Variant]]) -> bytes:
+    """Has a row for each update in which episodes ended. Python's csv is too slow for so many."""
+    contents = io.BytesIO()
+    for substrate, variants in by_substrate.items():
+        for variant, run in ((own, run) for own in variants for run in own.runs):
+            table = run.metrics.with_episodes()
+            fixed = {"substrate": substrate, "variant": variant.label, "seed": run.config.seed}
+            columns = {name: pyarrow.repeat(as_cell(x), len(table)) for name, x in fixed.items()}
+            columns |= {name: table[name].astype(kind) for name, kind in _CURVE_COLUMNS.items()}
+            options = pyarrow.csv.WriteOptions(include_header=not contents.tell())
+            pyarrow.csv.write_csv(pyarrow.table(columns), contents, options)
+    return contents.getvalue()
 
 
 def _ends(prefix: str, interval: statistics.Interval | None) -> Row:
