@@ -30,7 +30,7 @@ from substrates_rl.algorithms.optim.stacked import StackedOptimiser
 from substrates_rl.algorithms.returns import generalised_advantage
 from substrates_rl.algorithms.reward_scale import scaled
 from substrates_rl.buffers.rollout import Minibatch, RolloutBuffer, Sequences
-from substrates_rl.config.tables import PPOSettings
+from substrates_rl.config.sections import PPOSettings
 from substrates_rl.networks.functional import entropy_of, taken
 from substrates_rl.networks.network import VECTOR, Inputs, Network, Outputs
 

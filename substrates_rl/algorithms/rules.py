@@ -11,7 +11,7 @@ from substrates_rl.algorithms.off_policy.sac import SAC
 from substrates_rl.algorithms.off_policy.td3 import TD3
 from substrates_rl.algorithms.ppo import PPO, PPOAlgorithm
 from substrates_rl.buffers.rollout import RolloutBuffer
-from substrates_rl.config.tables import (
+from substrates_rl.config.sections import (
     DQNSettings,
     PPOSettings,
     ReplaySettings,

@@ -14,6 +14,15 @@ from substrates_rl._util.text_files import read_toml
 from substrates_rl.config.observation import AdapterSpec
 from substrates_rl.config.recipes import over_recipe
 from substrates_rl.config.relative_paths import with_files_beside
+from substrates_rl.config.sections import (
+    DQNSettings,
+    NetworkSettings,
+    OffPolicySettings,
+    PPOSettings,
+    ReplaySettings,
+    SACSettings,
+    TD3Settings,
+)
 from substrates_rl.config.settings import (
     Count,
     Options,
@@ -24,15 +33,6 @@ from substrates_rl.config.settings import (
     Whole,
     Workers,
     setting,
-)
-from substrates_rl.config.tables import (
-    DQNSettings,
-    NetworkSettings,
-    OffPolicySettings,
-    PPOSettings,
-    ReplaySettings,
-    SACSettings,
-    TD3Settings,
 )
 from substrates_rl.errors import InputError, unknown_name
 

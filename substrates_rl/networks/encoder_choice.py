@@ -7,7 +7,7 @@ from encoders.contract import EncoderError, View, feature_size
 from encoders.convolutions import default_encoder
 from substrates_rl import plugins
 from substrates_rl.adapters.adapter import LAYER, PIXEL_KEYS, Adapter
-from substrates_rl.config.tables import NetworkSettings
+from substrates_rl.config.sections import NetworkSettings
 from substrates_rl.errors import InputError
 
 

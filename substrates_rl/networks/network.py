@@ -20,7 +20,7 @@ from encoders.stacked import TileFrames, Weights, encode_pixels, split_agents, u
 from substrates_rl import plugins
 from substrates_rl._util.seeding import seeded
 from substrates_rl.adapters.adapter import Adapter
-from substrates_rl.config.tables import NetworkSettings
+from substrates_rl.config.sections import NetworkSettings
 from substrates_rl.networks import custom_core, encoder_choice
 from substrates_rl.networks.behaviour import SAMPLING, Behaviour
 from substrates_rl.networks.cores import CORES, State

@@ -13,7 +13,7 @@ from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.adapters.batch import ObservationBatch
 from substrates_rl.algorithms.rules import learning_rule
 from substrates_rl.config.observation import AdapterSpec
-from substrates_rl.config.tables import NetworkSettings
+from substrates_rl.config.sections import NetworkSettings
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.errors import InputError
 from substrates_rl.networks.actor import Actor, Memory, fresh_memory

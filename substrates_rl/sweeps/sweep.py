@@ -19,7 +19,7 @@ from substrates_rl.plugins.identity import changed_part, describe_change, texts_
 from substrates_rl.plugins.trust import Trust
 from substrates_rl.runs import sweep_records
 from substrates_rl.runs.folder import CONFIG_FILE, lock_folder
-from substrates_rl.runs.sources import read_sources
+from substrates_rl.runs.provenance import read_sources
 from substrates_rl.sweeps import executors
 from substrates_rl.sweeps.grid import Trial, read_sweep
 from substrates_rl.sweeps.preflight import Plan, plan, refuse_unused_scenarios

@@ -9,7 +9,7 @@ from substrates_rl.adapters.batch import frame_specs
 from substrates_rl.algorithms.optim.stacked import parameter_specs
 from substrates_rl.buffers.replay import ReplayShape, ending_specs
 from substrates_rl.config.schema import Config
-from substrates_rl.config.tables import ReplaySettings
+from substrates_rl.config.sections import ReplaySettings
 from substrates_rl.errors import InputError
 from substrates_rl.networks.network import VECTOR, Network
 from substrates_rl.networks.rows import Rows, shard_count, sharing_groups

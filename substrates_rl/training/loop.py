@@ -19,7 +19,7 @@ from substrates_rl.plugins.trust import Trust
 from substrates_rl.runs.checkpoint import checkpoint_paths, save_checkpoint, write_checkpoint
 from substrates_rl.runs.folder import CONFIG_FILE, Run, lock_folder, refuse_existing_run
 from substrates_rl.runs.metrics_log import MetricsLog, lines_from_end
-from substrates_rl.runs.sources import pinned_path, write_sources
+from substrates_rl.runs.provenance import pinned_path, write_sources
 from substrates_rl.runtime.threads import one_thread
 from substrates_rl.training.health import Health
 from substrates_rl.training.oversize import refuse_oversized

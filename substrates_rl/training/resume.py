@@ -9,7 +9,7 @@ from substrates_rl import plugins
 from substrates_rl._util import files
 from substrates_rl._util.nesting import flattened, merge, nested
 from substrates_rl.config.recipes import over_recipe
-from substrates_rl.config.schema import Config, with_tables
+from substrates_rl.config.schema import Config, as_config, with_tables
 from substrates_rl.errors import InputError
 from substrates_rl.plugins.identity import (
     CLASS,
@@ -25,7 +25,7 @@ from substrates_rl.plugins.references import RUN_PREFIX, is_reference
 from substrates_rl.plugins.trust import Trust, trusted
 from substrates_rl.runs.checkpoint import Checkpoint, checkpoint_paths, load_checkpoint
 from substrates_rl.runs.folder import run_files
-from substrates_rl.runs.sources import pinned_path
+from substrates_rl.runs.provenance import pinned_path
 from substrates_rl.training.resolve import ResolvedConfig, resolve
 
 Changes = Mapping[str, Any]  # The values that the user gave, as in a config file.
@@ -38,7 +38,8 @@ _MAY_CHANGE = {
 
 def checkpoint_to_resume(folder: Path, changes: Changes) -> Checkpoint | None:
     """Loads the newest checkpoint. Returns None if there is no run and `changes` can start one."""
-    if folder.is_dir() and not run_files(folder) and "substrate" in changes:
+    is_new = folder.is_dir() and not run_files(folder)
+    if is_new and "substrate" in as_config(changes).model_fields_set:
         warnings.warn(f"{folder} has no checkpoint yet, so the run starts anew.", stacklevel=3)
         return None
     return load_checkpoint(folder)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from substrates_rl.algorithms.off_policy import multistep
 from substrates_rl.algorithms.off_policy.dqn import DQN
 from substrates_rl.algorithms.off_policy.rule import Bootstrap, Transitions
-from substrates_rl.config.tables import DQNSettings, ReplaySettings
+from substrates_rl.config.sections import DQNSettings, ReplaySettings
 from tests.rings import all_windows, rings
 
 GAMMA, LAMBDA = 0.9, 0.8

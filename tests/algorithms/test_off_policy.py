@@ -10,7 +10,7 @@ from substrates_rl.algorithms.off_policy.dqn import DQN
 from substrates_rl.algorithms.off_policy.rule import Estimates, ReplayBatch, Transitions
 from substrates_rl.algorithms.off_policy.sac import SAC
 from substrates_rl.algorithms.off_policy.td3 import TD3
-from substrates_rl.config.tables import DQNSettings, ReplaySettings, SACSettings, TD3Settings
+from substrates_rl.config.sections import DQNSettings, ReplaySettings, SACSettings, TD3Settings
 from substrates_rl.networks.behaviour import Behaviour
 from substrates_rl.networks.critics import duelling
 

@@ -10,7 +10,7 @@ from substrates_rl.algorithms.base import LossContext
 from substrates_rl.algorithms.optim.adam import EPSILON, adam_step, adam_step_reference
 from substrates_rl.algorithms.ppo import PPO, PPOBatch, _standardised
 from substrates_rl.algorithms.returns import generalised_advantage, running_returns
-from substrates_rl.config.tables import PPOSettings
+from substrates_rl.config.sections import PPOSettings
 from substrates_rl.errors import InputError
 from substrates_rl.networks.network import Outputs
 

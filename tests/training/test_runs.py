@@ -177,3 +177,7 @@ def test_a_folder_with_only_a_schedulers_log_holds_no_run():
     Path("run/slurm-1.out").write_text("starting")
     with pytest.warns(UserWarning, match="starts anew"):
         assert srl.train(tiny_config(), "run", resume=True).metrics[-1]["agent_steps"] == 64
+    Path("other").mkdir()
+    with pytest.warns(UserWarning, match="starts anew"):
+        planned = srl.plan({"recipe": "coins", "out": "other"}, resume=True)
+    assert planned.config.substrate == "coins"

@@ -3,7 +3,7 @@
 import dataclasses
 
 from substrates_rl.algorithms.off_policy.rule import Bootstrap, Estimates, OffPolicyRule
-from substrates_rl.config.tables import DQNSettings
+from substrates_rl.config.sections import DQNSettings
 from substrates_rl.networks.behaviour import Behaviour, greedy_policy
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from substrates_rl._util.schedules import linear_schedule
 from substrates_rl.algorithms.base import LearningRule, Loss, LossContext
 from substrates_rl.algorithms.off_policy import multistep
-from substrates_rl.config.tables import OffPolicySettings, ReplaySettings
+from substrates_rl.config.sections import OffPolicySettings, ReplaySettings
 from substrates_rl.networks.behaviour import SAMPLING, Behaviour
 from substrates_rl.networks.functional import taken
 

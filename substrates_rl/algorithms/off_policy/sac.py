@@ -13,7 +13,7 @@ from substrates_rl.algorithms.off_policy.rule import (
     OffPolicyRule,
     ReplayBatch,
 )
-from substrates_rl.config.tables import SACSettings
+from substrates_rl.config.sections import SACSettings
 from substrates_rl.networks.functional import entropy_of
 
 _FIRST_ENTROPY = 0.98  # The initial target entropy, as a fraction of the uniform policy's.

@@ -10,7 +10,7 @@ from substrates_rl.algorithms.off_policy.rule import (
     OffPolicyRule,
     ReplayBatch,
 )
-from substrates_rl.config.tables import TD3Settings
+from substrates_rl.config.sections import TD3Settings
 from substrates_rl.networks.behaviour import Behaviour
 from substrates_rl.networks.functional import entropy_of
 

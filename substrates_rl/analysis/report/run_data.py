@@ -17,7 +17,7 @@ from substrates_rl.plugins.identity import digest
 from substrates_rl.runs import sweep_records
 from substrates_rl.runs.metrics_log import METRICS_FILE
 from substrates_rl.runs.metrics_table import MetricsTable, read_table
-from substrates_rl.runs.sources import read_sources
+from substrates_rl.runs.provenance import read_sources
 
 FINAL_SHARE = 0.1
 _SMOOTHED_EPISODES = 16
