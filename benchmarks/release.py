@@ -29,7 +29,7 @@ _SCENARIOS = (
     *(
         "paintball__king_of_the_hill_0",
         "prisoners_dilemma_in_the_matrix__arena_0",
-        "territory__open_0",
+        "gift_refinements_0",
     ),
 )
 _AVX2 = {

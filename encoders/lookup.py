@@ -18,7 +18,7 @@ from encoders.kernels.affine import affine
 from encoders.kernels.patterns import distinct_patterns, pattern_inputs
 from encoders.kernels.window_sum import ROW, convolve_patterns, row_bias, window_sum
 from encoders.kernels.windows import convolve_and_project
-from encoders.stacked import TileFrames, Weights
+from encoders.stacked import TileFrames, Weights, with_rows
 
 
 def look_up(encoder: CellEncoder, weights: Weights, frames: TileFrames) -> torch.Tensor:
@@ -67,18 +67,10 @@ class FrozenLookup:
     def table(self, tiles: torch.Tensor) -> torch.Tensor:
         """Returns [agent, tile, offset × channel]. The encoder must have a radius of 0."""
         if len(tiles) > self._known:
-            self._extend(tiles)
+            inputs = self._encoder.describe(tiles[self._known :])
+            rows = self._layers.table(inputs.expand(len(self._table), -1, -1))
+            self._table, self._known = with_rows(self._table, self._known, rows), len(tiles)
         return self._table
-
-    def _extend(self, tiles: torch.Tensor) -> None:
-        agents, capacity, width = self._table.shape
-        if len(tiles) > capacity:
-            larger = torch.empty(agents, 2 * len(tiles), width)
-            larger[:, : self._known] = self._table[:, : self._known]
-            self._table = larger
-        inputs = self._encoder.describe(tiles[self._known :])
-        self._table[:, self._known : len(tiles)] = self._layers.table(inputs.expand(agents, -1, -1))
-        self._known = len(tiles)
 
 
 def convolve_tiles(encoder: CellEncoder, weights: Weights, frames: TileFrames) -> torch.Tensor:

@@ -48,3 +48,14 @@ def encode_pixels(encoder: nn.Module, view: View, weights: Weights, frames: Fram
         pixels = frames.pixels(agent) if isinstance(frames, TileFrames) else frames[agent]
         features.append(torch.func.functional_call(encoder, own, view.as_input(pixels)))
     return torch.stack(features)
+
+
+def with_rows(table: torch.Tensor, used: int, rows: torch.Tensor) -> torch.Tensor:
+    """Puts `rows` after the `used` rows of `table` [agent, row, width], which may grow."""
+    agents, count, width = rows.shape
+    if not used or used + count > table.shape[1]:
+        table, old = torch.empty(agents, 2 * (used + count), width), table
+        if used:
+            table[:, :used] = old[:, :used]
+    table[:, used : used + count] = rows
+    return table

@@ -155,6 +155,11 @@ def _floor(typing: Any, x: Any) -> Any:
 
 
 @intrinsic
+def log(typing: Any, x: Any) -> Any:
+    return _lanewise((x,), lambda *args: call_llvm("log", *args))
+
+
+@intrinsic
 def _power_of_two(typing: Any, exponent: Any) -> Any:
     def assemble(builder: Any, exponent: Any) -> Any:
         integers = ir.VectorType(ir.IntType(32), exponent.type.count)
@@ -193,15 +198,23 @@ def aligned_empty(blocks: int, rows: int, columns: int) -> np.ndarray:
 
 
 @njit
-def sigmoid(x: Any) -> Any:
-    """Accurate to 2e-7. exp(-x) is 2^n · exp(r), with a Taylor series for |r| <= ln(2) / 2."""
-    y = where_less(x, -60.0, 60.0, where_less(60.0, x, -60.0, 0.0 - x))
+def exp(x: Any) -> Any:
+    """Accurate to 2e-7 of the result, with x held within ±60.
+
+    exp(x) is 2^n · exp(r), with a Taylor series for |r| <= ln(2) / 2.
+    """
+    y = where_less(x, -60.0, -60.0, where_less(60.0, x, 60.0, x))
     n = _floor(multiply_add(y, 1.4426950408889634, 0.5))
     r = multiply_add(n, -0.6931471805599453, y)
     series = multiply_add(r, 1 / 720, 1 / 120)
     for coefficient in (1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
         series = multiply_add(series, r, coefficient)
-    return 1.0 / multiply_add(series, _power_of_two(n), 1.0)
+    return series * _power_of_two(n)
+
+
+@njit
+def sigmoid(x: Any) -> Any:
+    return 1.0 / (exp(0.0 - x) + 1.0)
 
 
 @njit

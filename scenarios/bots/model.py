@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from scenarios.bots.fusion import FusedProgram
 from scenarios.bots.ops import torch_dtype
 from scenarios.bots.program import Builder, Program
 from scenarios.bots.saved_model import SavedModel, Signature, TreePath
@@ -52,6 +53,7 @@ class BotModel:
         self._start = _program(saved, saved.initial_state, [(0,), *((1, *p) for p in state)])
         self._step = _program(saved, saved.step, [action, (0,), *((1, 1, *p) for p in state)])
         self.vision = None
+        self._rest: FusedProgram | Program | None = None  # After `vision`; fused on first use.
         if "RGB" in self.inputs and self.inputs["RGB"][1] == torch.uint8:
             position = 1 + list(self.inputs).index("RGB")
             self.vision = find_vision(self._step, position, self.inputs["RGB"][0])
@@ -79,12 +81,18 @@ class BotModel:
             features: From `vision`, in place of `inputs["RGB"]`.
         """
         given = {} if features is None else {"RGB": features}
-        program = self.vision.rest if given and self.vision else self._step
         # Copied, because the new state may hold a reference to one.
         tensors = [
             given[k] if k in given else torch.from_numpy(inputs[k].copy()) for k in self.inputs
         ]
-        actions, *state = program(state[0], *tensors, *state[1:])
+        arguments = [state[0], *tensors, *state[1:]]
+        if given and self._rest is None:
+            assert self.vision
+            try:
+                self._rest = FusedProgram(self.vision.rest, [own[:1] for own in arguments])
+            except NotImplementedError:
+                self._rest = self.vision.rest
+        actions, *state = (self._rest if given and self._rest else self._step)(*arguments)
         return actions.flatten().tolist(), state
 
 

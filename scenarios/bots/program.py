@@ -127,7 +127,7 @@ class Builder:
 
 
 def _columns(matrix: torch.Tensor, numbers: torch.Tensor) -> torch.Tensor:
-    return matrix.index_select(1, numbers.flatten()).view(len(matrix), *numbers.shape)
+    return torch.from_numpy(matrix.numpy()[:, numbers.numpy()])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -144,5 +144,5 @@ class Program:
         with torch.inference_mode():
             for function, arguments, result in self.steps:
                 slots[result] = function(*[slots[argument] for argument in arguments])
-        batch = len(inputs[0])
-        return [slots[slot].expand(batch, *slots[slot].shape[1:]) for slot in self.outputs]
+        batch, results = inputs[0].shape[0], [slots[slot] for slot in self.outputs]
+        return [x if x.shape[0] == batch else x.expand(batch, *x.shape[1:]) for x in results]

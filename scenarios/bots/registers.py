@@ -49,16 +49,15 @@ class Registers:
 
 @cached_njit()
 def _run(instructions: np.ndarray, initial: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    values = np.empty((len(keys), len(initial)), np.int64)
-    for row, registers in enumerate(values):
-        for index, value in enumerate(initial):
-            registers[index] = value
-        registers[0], registers[1] = keys[row, 0], keys[row, 1]
+    values = np.empty((len(initial), len(keys)), np.int64)
+    for index, value in enumerate(initial):
+        for row in range(len(keys)):
+            values[index, row] = keys[row, index] if index < 2 else value
     for i in range(len(instructions)):
         op, target = instructions[i, 0], np.uintp(instructions[i, 1])
         left, right = np.uintp(instructions[i, 2]), np.uintp(instructions[i, 3])
-        for row in range(len(values)):
-            a, b = values[row, left], values[row, right]
+        for row in range(len(keys)):
+            a, b = values[left, row], values[right, row]
             if op == 0:
                 result = a + b
             elif op == 1:
@@ -69,5 +68,5 @@ def _run(instructions: np.ndarray, initial: np.ndarray, keys: np.ndarray) -> np.
                 result = a << min(b, 31)  # TensorFlow clamps shifts like this.
             else:
                 result = a >> min(b, 31)
-            values[row, target] = result & 0xFFFF_FFFF
-    return values
+            values[target, row] = result & 0xFFFF_FFFF
+    return values.T

@@ -35,11 +35,17 @@ def _others(value: Value, taken: Sequence[int]) -> list[int]:
     return [axis for axis in range(len(value.shape)) if axis not in taken]
 
 
-def _layer(weight: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
-    if x.dtype != torch.float32:
-        return x @ weight
-    # On a few rows, our kernel takes half the time of torch's.
-    return product(x.reshape(1, -1, x.shape[-1]), weight[None]).view(*x.shape[:-1], -1)
+@dataclasses.dataclass(frozen=True, eq=False)
+class Layer:
+    """A program's step that multiplies by a constant matrix."""
+
+    weight: torch.Tensor  # [input, output]
+
+    def __call__(self, x: torch.Tensor) -> torch.Tensor:
+        if x.dtype != torch.float32:
+            return x @ self.weight
+        # On a few rows, our kernel takes half the time of torch's.
+        return product(x.reshape(1, -1, x.shape[-1]), self.weight[None]).view(*x.shape[:-1], -1)
 
 
 def _dot(builder: Builder, node: Any, left: Value, right: Value) -> Value:
@@ -57,7 +63,7 @@ def _dot(builder: Builder, node: Any, left: Value, right: Value) -> Value:
     if right.is_constant and not axes["left_batch"]:  # A layer: one product for all seats.
         weight = as_matrices(right, axes["right_summed"], right_free).tensor[0].contiguous()
         rows = as_matrices(left, left_free, axes["left_summed"])
-        return builder.reshape(builder.apply(functools.partial(_layer, weight), rows), shape)
+        return builder.reshape(builder.apply(Layer(weight), rows), shape)
     left = as_matrices(left, axes["left_batch"], left_free, axes["left_summed"])
     right = as_matrices(right, axes["right_batch"], axes["right_summed"], right_free)
     return builder.reshape(builder.apply(torch.matmul, left, right), shape)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -37,15 +36,24 @@ class ObservationBatch:
 
     def __init__(self, adapter: Adapter, shape: tuple[int, ...], as_tiles: bool = True) -> None:
         self._adapter = adapter
-        self._drawn: dict[Level, DrawnCells] = {}
+        self._drawn: dict[object, DrawnCells] = {}  # By look.
+        self.dictionaries = tile_dictionaries(adapter) if as_tiles else {}
+        self._frame_specs = frame_specs(adapter, as_tiles)
+        self.resize(shape)
+
+    def resize(self, shape: tuple[int, ...]) -> None:
+        """Replaces the arrays by blank ones, and keeps the dictionaries."""
+        adapter = self._adapter
         self.frames = {
             key: np.zeros((*shape, *spec.shape), spec.dtype)
-            for key, spec in frame_specs(adapter, as_tiles).items()
+            for key, spec in self._frame_specs.items()
         }
-        self.dictionaries = tile_dictionaries(adapter) if as_tiles else {}
         self.vector = np.zeros((*shape, adapter.vector_size), np.float32)
-        self._parts = self._parts_of(self.vector)
-        self._by_seat: np.ndarray | None = None  # [level, seat, number], for `write_levels`.
+        self._parts, start = {}, 0  # A view of `vector` for each key, in that key's shape.
+        for key in adapter.vector_keys:
+            own = adapter.specs[key].shape
+            stop = start + math.prod(own)
+            self._parts[key], start = self.vector[..., start:stop].reshape(*shape, *own), stop
 
     def write(self, index: tuple[int, ...], read: Callable[[str], np.ndarray]) -> None:
         """Stores one seat's observation. `read(key)` returns its value for each key."""
@@ -54,37 +62,29 @@ class ObservationBatch:
         for key, part in self._parts.items():
             part[index] = read(key)
 
-    def write_seats(self, index: tuple[Any, ...], level: Level, seats: np.ndarray) -> None:
-        """Stores the observations of a level's `seats` at `index`, faster than `write` for each."""
-        self._write_frames(index, level, seats)
+    def write_levels(self, levels: Sequence[Level], which: np.ndarray, seats: np.ndarray) -> None:
+        """Fills the whole batch, in far fewer calls than `write` for each seat.
+
+        Args:
+            levels: Levels with equal numbers of seats.
+            which: Indices into `levels`, which broadcast to the batch's shape.
+            seats: Each one's seat in its level, in the batch's shape.
+        """
+        for key, frames in self.frames.items():
+            if key == "RGB" and self.dictionaries and levels[0].sprites() is not None:
+                self._look_up(frames, levels, which, seats)
+                continue
+            for index, level in np.ndenumerate(np.broadcast_to(which, seats.shape)):
+                self._write_frame(key, index, self._adapter.read(levels[level], key, seats[index]))
         for key, part in self._parts.items():
-            part[index] = level.observe_all(key)[seats]
+            if key == COLLECTIVE_REWARD:  # The same for all seats, so it needs no array.
+                part[...] = np.array([sum(level.rewards.tolist()) for level in levels])[which]
+            else:
+                part[...] = np.array([level.observe_all(key) for level in levels])[which, seats]
 
-    def write_levels(self, levels: Sequence[Level], seats: np.ndarray) -> None:
-        """Fills a batch [agent, level]. `seats`, of that shape, is each agent's seat."""
-        if self._by_seat is None:
-            shape = len(levels), len(levels[0].rewards)
-            self._by_seat = np.zeros((*shape, self.vector.shape[-1]), np.float32)
-            self._seat_parts = self._parts_of(self._by_seat)
-        for column, level in enumerate(levels):
-            self._write_frames((slice(None), column), level, seats[:, column])
-            for key, part in self._seat_parts.items():
-                is_sum = key == COLLECTIVE_REWARD  # The same for all seats, so it needs no array.
-                part[column] = level.observe(key, 0) if is_sum else level.observe_all(key)
-        self.vector[:] = self._by_seat[np.arange(len(levels)), seats]
-
-    def _parts_of(self, vector: np.ndarray) -> dict[str, np.ndarray]:
-        """Returns a view of `vector` [..., number] for each observation, in that one's shape."""
-        parts, start = {}, 0
-        for key in self._adapter.vector_keys:
-            shape = self._adapter.specs[key].shape
-            stop = start + math.prod(shape)
-            parts[key], start = vector[..., start:stop].reshape(*vector.shape[:-1], *shape), stop
-        return parts
-
-    def forget_level(self, level: Level) -> None:
-        """Drops what is cached about a level. Call this when its episode ends."""
-        self._drawn.pop(level, None)
+    def keep_looks(self, levels: Sequence[Level]) -> None:
+        """Drops what is cached for any but these levels. Call this when episodes have changed."""
+        self._drawn = {own.look: self._drawn[own.look] for own in levels if own.look in self._drawn}
 
     def tiles(self) -> dict[str, np.ndarray]:
         return {key: dictionary.tiles for key, dictionary in self.dictionaries.items()}
@@ -102,17 +102,24 @@ class ObservationBatch:
             self.frames[key].fill(0)
         return True
 
-    def _write_frames(self, index: tuple[Any, ...], level: Level, seats: np.ndarray) -> None:
-        for key, frames in self.frames.items():
-            sprites = level.sprites() if key == "RGB" and self.dictionaries else None
-            if sprites is not None:
-                if level not in self._drawn:
-                    self._drawn[level] = DrawnCells(self._adapter, self.dictionaries[key], sprites)
-                frames[index] = self._drawn[level].tile_ids(level, sprites, seats)
-                continue
-            places = np.indices(self.vector.shape[:-1])[:, *index].T.tolist()
-            for place, seat in zip(places, seats.tolist(), strict=True):
-                self._write_frame(key, tuple(place), self._adapter.read(level, key, seat))
+    def _look_up(
+        self, frames: np.ndarray, levels: Sequence[Level], which: np.ndarray, seats: np.ndarray
+    ) -> None:
+        """Finds RGB's tile ids from the sprites, with one call for all the levels of one look."""
+        look = levels[0].look
+        if any(level.look != look for level in levels):
+            which = np.broadcast_to(which, seats.shape)
+            for number, level in enumerate(levels):
+                own = which == number
+                frames[own] = self._cells(level).tile_ids([level], seats[own])
+        else:
+            places = (which * len(levels[0].rewards) + seats).ravel()
+            frames[...] = self._cells(levels[0]).tile_ids(levels, places).reshape(frames.shape)
+
+    def _cells(self, level: Level) -> DrawnCells:
+        if level.look not in self._drawn:
+            self._drawn[level.look] = DrawnCells(self._adapter, self.dictionaries["RGB"], level)
+        return self._drawn[level.look]
 
     def _write_frame(self, key: str, index: tuple[int, ...], frame: np.ndarray) -> None:
         if self.dictionaries:

@@ -2,6 +2,7 @@
 
 import abc
 import enum
+import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -36,6 +37,7 @@ class Level(abc.ABC):
     """The interface of a running level."""
 
     rewards: np.ndarray  # [seat], from the last step.
+    look: object = None  # In episodes with equal looks, equal `sprites` give equal pixels.
 
     @abc.abstractmethod
     def reset(self, seed: int) -> None:
@@ -56,7 +58,7 @@ class Level(abc.ABC):
     def sprites(self) -> np.ndarray | None:
         """Returns the sprites in each cell of each seat's RGB, [seat, rows, columns, layer].
 
-        Within an episode, equal sprites give equal pixels. None if the level does not provide them.
+        None if the level does not provide them.
         """
         return None
 
@@ -141,6 +143,8 @@ class EngineLevel(Level):
         self._steps = 0
         self._sprites: np.ndarray | None = None
         self._legend: tuple[list[str], list[str]] | None = None
+        drawings, names = (lab2d.read_property(f"prelude.{n}") for n in ("drawings", "sprites"))
+        self.look = hashlib.sha256(f"{drawings}{names}".encode()).digest() if drawings else object()
         self._time_limit = int(lab2d.read_property("prelude.timeLimit"))
         self.rewards = np.zeros(self._seats)
         self._known = set(lab2d.observation_names())

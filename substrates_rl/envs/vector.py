@@ -100,7 +100,7 @@ class Environments:
 
     def observe(self) -> None:
         """Fills `observations`. An episode that has ended shows its last frame until `restart`."""
-        self.observations.write_levels(self.levels, self.seats)
+        self.observations.write_levels(self.levels, self._columns, self.seats)
 
     def restart(self, outcomes: np.ndarray) -> list[FinishedEpisode]:
         """Replaces the episodes whose outcome is not RUNNING, and returns their results."""
@@ -108,9 +108,9 @@ class Environments:
         for column in np.flatnonzero(outcomes != Outcome.RUNNING).tolist():
             finished.append(self._result(column))
             # The old level is freed before the new one is built, to keep the peak memory down.
-            self.observations.forget_level(self.levels[column])
             del self.episodes[column], self.levels[column], self._co_players[column]
             self._begin(column, limit.steps if limit else math.inf)
+        self.observations.keep_looks(self.levels)
         return finished
 
     def _result(self, column: int) -> FinishedEpisode:

@@ -16,6 +16,8 @@ from encoders.convolutions import CellEncoder
 from encoders.kernels.affine import affine, affine_reference
 from encoders.kernels.windows import LANES
 from encoders.lookup import FrozenLookup, convolve_tiles, look_up, look_up_and_project
+from encoders.split_lookup import SplitLookup, checked_split
+from encoders.splitting import Split
 from encoders.stacked import TileFrames, Weights, encode_pixels, split_agents, under
 from substrates_rl import plugins
 from substrates_rl._util.seeding import seeded
@@ -109,6 +111,18 @@ class Network:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return plugins.reduced(Network, self._arguments, [dict(self.settings), self.head_choice])
+
+    @functools.cached_property
+    def splits(self) -> dict[str, Split | None]:
+        """For each user's encoder, its parts if its first layers can be looked up."""
+        with one_thread(), seeded(0):
+            return {
+                key: checked_split(encoder, view)
+                for (key, view), encoder in zip(
+                    self.views.items(), self.modules.encoders, strict=True
+                )
+                if self.settings.fast_path and not encoder_choice.is_built_in(encoder)
+            }
 
     def on(self, device: str) -> "Network":
         """A copy for weights on `device`: an encoder may hold constants that must move too."""
@@ -214,7 +228,9 @@ class StackedPass:
 def _bind_encoder(
     network: Network, key: str, encoder: nn.Module, weights: Weights, frozen: bool, kernels: bool
 ) -> Callable[..., torch.Tensor]:
-    # A user's subclass may have changed `forward`, so only the built-in classes are looked up.
+    if kernels and (parts := network.splits.get(key)):
+        return SplitLookup(parts, network.views[key], weights, frozen)
+    # A user's subclass may have changed `forward`, so only the built-in classes go on.
     if not (network.settings.fast_path and encoder_choice.is_built_in(encoder)):
         return functools.partial(encode_pixels, encoder, network.views[key], weights)
     assert isinstance(encoder, CellEncoder)

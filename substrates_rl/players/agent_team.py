@@ -1,6 +1,5 @@
 """Steps a run's agents as a team, in one call per step to the actor that training uses."""
 
-import collections
 import random
 from collections.abc import Sequence
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from substrates_rl.adapters.batch import ObservationBatch
 from substrates_rl.networks.actor import Actor, Memory, fresh_memory
-from substrates_rl.players.episode import Players, Seat
+from substrates_rl.players.episode import Players, Seat, levels_of
 from substrates_rl.runs.population import Population
 
 
@@ -45,8 +44,7 @@ class _AgentPlayers:
         draws = np.zeros(self._memory.first.shape)
         for index, cell in self._cells.items():
             draws[cell] = self._streams[index].random()
-        for level, (rows, columns, numbers) in self._places.items():
-            self._observations.write_seats((rows, columns), level, numbers)
+        self._observations.write_levels(*self._places)
         decision = self._actor.act(self._observations, self._memory, draws)
         self._memory = decision.memory
         for index, cell in self._cells.items():
@@ -68,11 +66,12 @@ class _AgentPlayers:
                 for new, old in zip(_parts(memory), _parts(self._memory), strict=True):
                     new[cell] = old[self._cells[index]]
         self._cells, self._memory = cells, memory
-        places = collections.defaultdict(list)
+        shown = np.full(shape, running[0])  # A cell with no seat repeats another's view.
         for index, cell in cells.items():
-            episode, number, _ = self._seats[index]
-            places[episode.levels[self._network.adapter.engine_sprite_size]].append((*cell, number))
-        self._places = {level: np.array(own).T for level, own in places.items()}
+            shown[cell] = index
+        seats = [self._seats[index] for index in shown.flat]
+        levels, which, numbers = levels_of(seats, self._network.adapter.engine_sprite_size)
+        self._places = levels, which.reshape(shape), numbers.reshape(shape)
         as_tiles = self._network.settings.fast_path
         self._observations = ObservationBatch(self._network.adapter, shape, as_tiles)
         self._actor = Actor(self._network, self._population.weights[rows])

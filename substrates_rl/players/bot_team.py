@@ -85,7 +85,8 @@ class BotTeam:
     def __init__(self, model: BotModel, configs: Mapping[str, Any], substrate: Substrate) -> None:
         self.model = model
         self._configs = configs
-        self._adapter = Adapter(substrate, AdapterSpec(sprite_size=8, observe=("RGB",)))
+        adapter = Adapter(substrate, AdapterSpec(sprite_size=8, observe=("RGB",)))
+        self._views = model.vision and BotViews(model.vision, adapter)
         self._is_stock = not substrate.source().get("content")
         # Puppeteers get Melting Pot's observations, except WORLD.RGB, which is slow and unused.
         self._puppeteer_keys = sorted(substrate.published_observations - {"WORLD.RGB"})
@@ -96,7 +97,9 @@ class BotTeam:
             _Bot(s, b, self._puppeteer_keys, self._is_stock)
             for s, b in zip(seats, builders, strict=True)
         ]
-        return _BotPlayers(self.model, self._adapter, bots)
+        if self._views:
+            self._views.begin(seats)
+        return _BotPlayers(self.model, self._views, bots)
 
 
 @functools.cache
@@ -141,8 +144,8 @@ class _Bot:
 
 
 class _BotPlayers:
-    def __init__(self, model: BotModel, adapter: Adapter, bots: list[_Bot]) -> None:
-        self._model, self._adapter = model, adapter
+    def __init__(self, model: BotModel, views: BotViews | None, bots: list[_Bot]) -> None:
+        self._model, self._views = model, views
         self._state = model.initial_state([bot.key_seed for bot in bots])
         self._seat(bots)
 
@@ -155,13 +158,12 @@ class _BotPlayers:
             self._seat([self._bots[row] for row in running])
         for row, bot in enumerate(self._bots):
             bot.write(self._inputs, row)
-        features = self._views.features() if self._views else None
+        features = self._views.features([bot.seat for bot in self._bots]) if self._views else None
         actions, self._state = self._model.step(self._inputs, self._state, features)
         for bot, action in zip(self._bots, actions, strict=True):
             bot.seat.episode.actions[bot.seat.number] = action
 
     def _seat(self, bots: list[_Bot]) -> None:
-        self._bots, self._inputs, self._views = bots, self._model.empty_inputs(len(bots)), None
-        if self._model.vision:
-            self._views = BotViews(self._model.vision, self._adapter, [bot.seat for bot in bots])
+        self._bots, self._inputs = bots, self._model.empty_inputs(len(bots))
+        if self._views:
             del self._inputs["RGB"]

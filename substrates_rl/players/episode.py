@@ -119,3 +119,12 @@ def all_of(players: Sequence[Players]) -> Players:
             own()
 
     return act
+
+
+def levels_of(
+    seats: Sequence[Seat], sprite_size: int
+) -> tuple[list[Level], np.ndarray, np.ndarray]:
+    """Returns the seats' distinct levels, and each seat's index among them and its number."""
+    own = [seat.episode.levels[sprite_size] for seat in seats]
+    levels = list(dict.fromkeys(own))
+    return levels, np.array(list(map(levels.index, own))), np.array([s.number for s in seats])

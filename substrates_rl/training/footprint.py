@@ -40,7 +40,7 @@ class Footprint:
 
         seats = np.array(resolved.seating.own_seats[:1])
         seen = ObservationBatch(adapter, (1, 1), resolved.config.network.fast_path)
-        seen.write_levels([episode.levels[sizes[0]]], seats[None])
+        seen.write_levels([episode.levels[sizes[0]]], np.zeros(1, int), seats[None])
         saved = _saved_bytes(resolved.network, seen, 2 * _TRIAL_BATCH) - _saved_bytes(
             resolved.network, seen, _TRIAL_BATCH
         )

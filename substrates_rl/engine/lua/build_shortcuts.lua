@@ -98,7 +98,20 @@ function GameObject:addTypeCallbacks(callbacks)
   end
 end
 
+local function describe(value, words)
+  if type(value) == 'table' then
+    for key, item in pairs(value) do
+      words[#words + 1] = key
+      describe(item, words)
+    end
+    value = '}'
+  end
+  words.isOpaque = words.isOpaque or type(value) == 'userdata'
+  words[#words + 1] = tostring(value)
+end
+
 -- Every wall draws the wall sprite anew. Only the last drawing of each name shows.
+-- `_drawings` becomes a text that differs if any sprite does, or nil if one is an image.
 local addSprites = Simulation.addSprites
 function Simulation:addSprites(tileSet)
   local calls, lastCall = {}, {}
@@ -110,7 +123,12 @@ function Simulation:addSprites(tileSet)
     end
   end
   addSprites(self, recorder)
+  local words = {}
   for index, call in ipairs(calls) do
-    if lastCall[call[2]] == index then tileSet[call[1]](tileSet, call[2], call[3], call[4]) end
+    if lastCall[call[2]] == index then
+      tileSet[call[1]](tileSet, call[2], call[3], call[4])
+      describe(call, words)
+    end
   end
+  self._drawings = not words.isOpaque and table.concat(words, '\1') or nil
 end

@@ -72,6 +72,7 @@ function prelude:init(settings)
   observations.addStacks(level._observations, level._settings.numPlayers)
   properties.addReadOnly('prelude', {
       timeLimit = level._settings.maxEpisodeLengthFrames or level._settings.episodeLengthFrames,
+      drawings = isMeltingPot and level.simulation._drawings or '',
       layers = table.concat(layers, '\n'),
       sprites = table.concat(level._world:spriteNames(), '\n'),
   })
