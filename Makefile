@@ -10,7 +10,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no
 # pip compiles nothing, so modules must be free to cache their bytecode as they are first used.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: train test pytest lint kernels test-tensorflow benchmark floors install
+.PHONY: train test pytest lint kernels test-tensorflow benchmark gpu floors install
 
 train: .venv/installed
 	$(BIN)/substrates-rl train "$(SUBSTRATE)" --recipe auto --seconds $(TRAIN_SECONDS) --out "$(RUN)"
@@ -37,6 +37,14 @@ test-tensorflow: .venv/installed-dev
 
 benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks.training
+
+# For a machine with a GPU. GPU_PYTHON may name an environment that has a CUDA build of torch.
+GPU_PYTHON ?= $(BIN)/python
+gpu: $(if $(filter $(BIN)/python,$(GPU_PYTHON)),.venv/installed-dev)
+	$(GPU_PYTHON) -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'torch sees no CUDA GPU.')"
+	$(GPU_PYTHON) -c "import substrates_rl.training.trainer"
+	$(GPU_PYTHON) -m pytest -q -n 4 tests/training/test_devices.py -k on_the_gpu
+	$(GPU_PYTHON) -m benchmarks.gpu
 
 # The main job in brief, with every dependency at the oldest version that pyproject.toml allows.
 # torch comes from constraints.txt, unless TORCH=floor, which downloads several GB on Linux.

@@ -59,7 +59,7 @@ class CellEncoder(Encoder):
         if features.shape[-1] == len(self.corners) * OUTPUT_CHANNELS:
             return features
         across = self.view.columns - WINDOW + 1
-        index = torch.tensor([y * across + x for y, x in self.corners], device=features.device)
+        index = _on_device(tuple(y * across + x for y, x in self.corners), features.device)
         return features.unflatten(-1, (-1, OUTPUT_CHANNELS)).index_select(-2, index).flatten(-2)
 
     def describe(self, tiles: torch.Tensor) -> torch.Tensor:
@@ -188,6 +188,12 @@ class _SumOfEmbeddings(nn.Module):
 
 def default_encoder(sprite_size: int) -> str:
     return {8: "conv8x8", 1: "conv3x3"}.get(sprite_size, "patch")
+
+
+@functools.cache
+@torch.inference_mode(False)
+def _on_device(values: tuple[int, ...], device: torch.device) -> torch.Tensor:
+    return torch.tensor(values, device=device)
 
 
 def _require_sprite_size(name: str, needed: int, view: View) -> None:

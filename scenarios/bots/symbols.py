@@ -31,6 +31,8 @@ _ELEMENTWISE = {code.name.lower(): code for code in Code if code >= Code.ADD}
 # The rest in terms of those. Flags are 0 or 1.
 _REWRITES: dict[str, Callable[..., Any]] = {
     "abs": lambda x: x.maximum(x.neg()),
+    "all": lambda x, *axes: x.logical_not().amax(*axes).logical_not(),
+    "any": lambda x, *axes: x.amax(*axes),
     "clamp": lambda x, min: x.maximum(torch.tensor(min)),
     "eq": lambda a, b: torch.logical_not(torch.ne(a, b)),
     "gt": lambda a, b: torch.lt(b, a),

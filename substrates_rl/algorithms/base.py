@@ -127,13 +127,9 @@ def mean_statistics(
 
     Args:
         history: For each gradient step, statistics [row].
-        had_steps: For each gradient step, flags [row].
+        had_steps: For each gradient step, flags [row], on the CPU.
     """
     counted = torch.stack(list(had_steps), 1).float()
     share = counted.mean(1).clamp(min=1e-8)
-    return {
-        name: ((torch.stack([step[name] for step in history], 1) * counted).mean(1) / share)
-        .cpu()
-        .numpy()
-        for name in history[0]
-    }
+    values = torch.stack([torch.stack([step[name] for step in history], 1) for name in history[0]])
+    return dict(zip(history[0], ((values.cpu() * counted).mean(2) / share).numpy(), strict=True))

@@ -157,6 +157,7 @@ class PPOLearner:
         settings, device = self._rule.settings.after(update.agent_steps), self._spec.device
         dictionaries = {key: torch.tensor(own, device=device) for key, own in tiles.items()}
         sequences, history, had_steps = self._buffer.sequences_on(device), [], []
+        played = self._buffer.played_sequences()
         for number, order in zip(update.gradient_steps, self._orders(update.update), strict=True):
             minibatch, batch = self._shard(sequences, order)
             weights = self._optimiser.weights()
@@ -171,7 +172,7 @@ class PPOLearner:
                 weights, settings.learning_rate, settings.max_grad_norm, number
             )
             history.append(statistics)
-            had_steps.append(sequences.field("playing", self._agents, order).flatten(1).any(1))
+            had_steps.append(torch.from_numpy(played[self._agents[:, None], order].any(1)))
         self._optimiser.publish()
         return mean_statistics(history, had_steps)
 
@@ -213,13 +214,16 @@ class PPOLearner:
         minibatch = sequences.minibatch(
             self._agents, order.reshape(len(rows), shards, -1)[rows, own]
         )
-        playing = sequences.field("playing", self._agents, order).float()
+        whole = minibatch.fields
+        if shards > 1:
+            whole = {n: sequences.field(n, self._agents, order) for n in ("playing", "advantage")}
+        playing = whole["playing"].float()
         weight = playing / playing.mean((1, 2), keepdim=True).clamp(min=1e-8)
-        advantage = sequences.field("advantage", self._agents, order)
-        advantage = _standardised(advantage, weight, self._rule.settings.advantage_damping)
-        advantage, weight = (
-            x.unflatten(2, (shards, -1))[rows, :, own] for x in (advantage, weight)
-        )
+        advantage = _standardised(whole["advantage"], weight, self._rule.settings.advantage_damping)
+        if shards > 1:
+            advantage, weight = (
+                x.unflatten(2, (shards, -1))[rows, :, own] for x in (advantage, weight)
+            )
         action, log_prob, target = (minibatch.fields[n] for n in ("action", "log_prob", "target"))
         return minibatch, PPOBatch(action, log_prob, advantage, target, weight)
 

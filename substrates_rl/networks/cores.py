@@ -1,5 +1,6 @@
 """Recurrent cores: the contract, and the built-in ones."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from encoders.stacked import Weights
 from substrates_rl.networks.dense import Dense
 from substrates_rl.networks.kernels.lstm import lstm_sequence, lstm_sequence_reference
 from substrates_rl.networks.kernels.mingru import mingru_sequence, mingru_sequence_reference
+from substrates_rl.networks.scans import lstm_scan, mingru_scan
 
 State = list[torch.Tensor]  # The leaves of a core's state, each [agent, batch, ...].
 
@@ -93,7 +95,8 @@ class LSTM(StackedCore):
     def unroll(
         self, weights: Weights, x: torch.Tensor, first: torch.Tensor, state: State, kernels: bool
     ) -> tuple[torch.Tensor, State]:
-        sequence = lstm_sequence if kernels else lstm_sequence_reference
+        sequence: Callable[..., Any] = lstm_sequence if kernels else lstm_sequence_reference
+        sequence = lstm_scan if _is_long_on_a_gpu(x) else sequence
         layers = weights["input.weight"], weights["input.bias"], weights["recurrent"]
         outputs, cell = sequence(x, *layers, first, state[0], state[1])
         return outputs, [outputs[:, -1], cell]
@@ -143,6 +146,7 @@ class MinGRU(StackedCore):
         self, weights: Weights, x: torch.Tensor, first: torch.Tensor, state: State, kernels: bool
     ) -> tuple[torch.Tensor, State]:
         sequence = mingru_sequence if kernels else mingru_sequence_reference
+        sequence = mingru_scan if _is_long_on_a_gpu(x) else sequence
         outputs = sequence(_project_inputs(weights, x, kernels), first, state[0])
         return outputs, [outputs[:, -1]]
 
@@ -155,3 +159,8 @@ def _project_inputs(weights: Weights, x: torch.Tensor, kernels: bool) -> torch.T
     linear = affine if kernels else affine_reference
     gates = linear(x.flatten(1, 2), weights["input.weight"], weights["input.bias"])
     return gates.view(*x.shape[:3], -1)
+
+
+def _is_long_on_a_gpu(x: torch.Tensor) -> bool:
+    """Single steps are left to the references, which pass gradients through the state."""
+    return not x.is_cpu and x.shape[1] > 1

@@ -101,3 +101,29 @@ def test_the_scan_for_gradients_equals_its_reference():
     bounds = np.array([0, 2, 4])
     assert nonzero_spans(rows, bounds).tolist() == [[False, True], [True, False]]
     assert np.array_equal(nonzero_spans(rows, bounds), nonzero_spans_reference(rows, bounds))
+
+
+@pytest.mark.parametrize("muon", [False, True])
+@pytest.mark.parametrize("sharing", ["none", "role"])
+def test_a_gpus_batched_step_equals_the_cpus(sharing, muon):
+    results = []
+    for device in ("cpu", "cpu:0"):  # Any other name than "cpu" selects the batched step.
+        with probes.probe_trainer(probes.Counter, "aba", {"sharing": sharing}) as trainer:
+            spec, generator = trainer.algorithm.spec, torch.Generator().manual_seed(0)
+            rows, norms = range(len(spec.rows)), []
+            optimiser = StackedOptimiser(
+                spec.network, trainer.parameters, spec.rows, rows, None, device, muon
+            )
+            for number in range(1, 9):
+                weights, played = optimiser.weights(), torch.rand(3, generator=generator) < 0.7
+                for weight in weights.values():
+                    gradient = torch.randn(weight.shape, generator=generator)
+                    gradient[~played | (torch.rand(3, generator=generator) < 0.3)] = 0
+                    weight.grad = gradient
+                own_rates = {"policy.bias": 0.1 * (number % 2), "mlp.0.weight": 0.02}
+                norms.append(optimiser.step(weights, 0.01, 60.0, number, own_rates))
+            optimiser.publish()
+            leaders = [group[0] for group in spec.rows.groups]
+            state = [trainer.parameters[name][leaders] for name in ("moments", "steps")]
+            results.append([trainer.parameters["weights"].copy(), *state, norms])
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-5)

@@ -6,6 +6,7 @@ from torch import nn
 
 from encoders import BUILT_IN, View
 from encoders.lookup import FrozenLookup, convolve_tiles, look_up
+from encoders.split_lookup import SplitLookup, checked_split
 from encoders.stacked import TileFrames, encode_pixels
 
 AGENTS = 3
@@ -73,3 +74,77 @@ def test_the_plain_encoders_are_the_papers(name, size, geometry):
     assert isinstance(first, nn.Conv2d)
     assert (first.kernel_size, first.stride, first.padding) == geometry
     assert (first.out_channels, second.weight.shape) == (16, (32, 16, 4, 4))
+
+
+class Wide(nn.Module):
+    def __init__(self, view):
+        super().__init__()
+        self.first, self.mix = nn.Conv2d(3, 6, 4, stride=4), nn.Conv2d(6, 5, 2, stride=2)
+        self.second = nn.Conv2d(5, 7, (3, 2), stride=(2, 1), padding=(2, 1), dilation=(1, 2))
+        self.last = nn.Linear(7, 4)
+
+    def forward(self, frames):
+        maps = self.second(self.mix(torch.tanh(self.first((frames - 0.5) * 2))).relu_())
+        return self.last(nn.functional.gelu(maps).mean((2, 3))).reshape(frames.shape[0], -1)
+
+
+class Residual(nn.Module):
+    def __init__(self, view):
+        super().__init__()
+        self.first, self.block = nn.Conv2d(3, 4, 8, 8, bias=False), nn.Conv2d(4, 4, 3, padding=1)
+
+    def forward(self, frames):
+        cells = self.first(frames)
+        return (cells + self.block(cells)).flatten(1)
+
+
+class Branching(Residual):
+    def forward(self, frames):
+        return super().forward(frames) if frames.max() > 0 else self.first(frames).flatten(1)
+
+
+class ReadsPixelsTwice(Residual):
+    def forward(self, frames):
+        return super().forward(frames) + frames.mean((1, 2, 3))[:, None]
+
+
+class Noisy(Residual):
+    def forward(self, frames):
+        return super().forward(frames) + torch.randn(1)
+
+
+def overlapping(view):
+    return nn.Sequential(nn.Conv2d(3, 4, 8, stride=4), nn.Flatten())
+
+
+def in_place(view):
+    layers = nn.Conv2d(3, 16, 8, 8), nn.ReLU(True), nn.Conv2d(16, 32, 4, bias=False), nn.ReLU(True)
+    return nn.Sequential(*layers, nn.Flatten())
+
+
+@pytest.mark.parametrize(("build", "window"), [(Wide, "second"), (Residual, None), (in_place, "2")])
+def test_a_users_encoder_gives_the_same_through_a_lookup(build, window):
+    built_in, _, frames = setting("conv8x8", 8, 7)
+    view, encoder = built_in.view, build(built_in.view).eval()
+    weights = {
+        key: (0.2 * torch.randn(AGENTS, *value.shape)).requires_grad_()
+        for key, value in encoder.state_dict().items()
+    }
+    parts = checked_split(encoder, view)
+    assert (parts.window and parts.window[0]) == window
+    plain = with_gradients(functools.partial(encode_pixels, encoder, view), weights, frames)
+    ours = with_gradients(lambda w, f: SplitLookup(parts, view, w, False)(f), weights, frames)
+    for expected, found in zip(plain, ours, strict=True):
+        torch.testing.assert_close(found, expected, rtol=0, atol=1e-5 * expected.abs().max().item())
+    with torch.no_grad():
+        frozen = SplitLookup(parts, view, weights, frozen=True)
+        for known in (1, 3, 40):
+            so_far = TileFrames(frames.ids % known, frames.tiles[:known])
+            expected = encode_pixels(encoder, view, weights, so_far)
+            torch.testing.assert_close(frozen(so_far), expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("build", [Branching, ReadsPixelsTwice, Noisy, overlapping])
+def test_an_encoder_that_a_lookup_would_change_keeps_its_pixels(build):
+    view = View(7, 7, 8)
+    assert checked_split(build(view).eval(), view) is None

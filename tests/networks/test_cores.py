@@ -8,7 +8,9 @@ from torch import nn
 from substrates_rl.networks import custom_core
 from substrates_rl.networks.cores import CORES
 from substrates_rl.networks.kernels.acting import sample, sample_reference
+from substrates_rl.networks.kernels.lstm import lstm_sequence_reference
 from substrates_rl.networks.kernels.mingru import mingru_sequence, mingru_sequence_reference
+from substrates_rl.networks.scans import lstm_scan, mingru_scan
 from substrates_rl.networks.step import bind_step, general_step
 from substrates_rl.training.resolve import resolve
 from tests.helpers import ARENA, tiny_config
@@ -121,3 +123,21 @@ def test_mingru_follows_its_equation_and_its_kernel_equals_the_reference():
     torch.testing.assert_close(*results)
     direction = torch.randn_like(results[0])
     torch.testing.assert_close(*(torch.autograd.grad(own, gates, direction) for own in results))
+
+
+@pytest.mark.parametrize("name", ["lstm", "mingru"])
+def test_a_gpus_scan_equals_the_reference_in_outputs_and_gradients(name):
+    torch.manual_seed(0)
+    first, hidden = torch.rand(AGENTS, STEPS, BATCH) < 0.25, torch.randn(AGENTS, BATCH, SIZE)
+    if name == "lstm":
+        shapes = [(STEPS, BATCH, INPUTS), (INPUTS, 4 * SIZE), (4 * SIZE,), (SIZE, 4 * SIZE)]
+        functions, others = (lstm_scan, lstm_sequence_reference), (first, hidden, hidden.flip(1))
+    else:
+        shapes = [(STEPS, BATCH, 2 * SIZE)]
+        functions, others = (mingru_scan, mingru_sequence_reference), (first, hidden)
+    leaves = [(0.3 * torch.randn(AGENTS, *shape)).requires_grad_() for shape in shapes]
+    results = [function(*leaves, *others) for function in functions]
+    torch.testing.assert_close(*results)
+    outputs = [own[0] for own in results] if name == "lstm" else results
+    direction = torch.randn_like(outputs[0])
+    torch.testing.assert_close(*(torch.autograd.grad(own, leaves, direction) for own in outputs))

@@ -5,6 +5,7 @@ import pytest
 import torch
 from tensorboard.compat.proto import meta_graph_pb2
 
+from scenarios.bots.fusion import FusedProgram
 from scenarios.bots.model import BotModel
 from scenarios.bots.saved_model import read_fields
 from scenarios.spec import ScenarioError
@@ -83,3 +84,23 @@ def test_every_model_sees_the_same_through_tiles_as_through_pixels(bots):
         start = model.initial_state(range(3))
         results = [model.step(inputs, start, own) for own in (None, features)]
         torch.testing.assert_close(*results, rtol=1e-3, atol=1e-3)
+
+
+def test_every_fused_model_follows_its_torch_program_as_the_batch_changes(bots):
+    generator = torch.Generator().manual_seed(2)
+    for folder in sorted(bots.glob("*/*")):
+        model = BotModel(folder)
+        state, fused = model.initial_state(range(7)), None
+        shape = (1, *(side - 3 for side in model.vision.grid), 32)
+        for seats in (2, 7, 7, 3):
+            inputs = [
+                torch.rand(seats, *shape, generator=generator)
+                if key == "RGB"
+                else torch.randint(2, (seats, *own), generator=generator).to(dtype)
+                for key, (own, dtype) in model.inputs.items()
+            ]
+            arguments = [state[0][:seats], *inputs, *(leaf[:seats] for leaf in state[1:])]
+            fused = fused or FusedProgram(model.vision.rest, [own[:1] for own in arguments])
+            expected = model.vision.rest(*arguments)
+            torch.testing.assert_close(fused(*arguments), expected, rtol=1e-4, atol=1e-4)
+            state = expected[1:] if seats == 7 else state

@@ -5,6 +5,7 @@ import pytest
 import torch
 from tensorboard.compat.proto import node_def_pb2
 
+from scenarios.bots.fusion import FusedProgram
 from scenarios.bots.ops import OPS
 from scenarios.bots.program import Builder, constant
 from scenarios.bots.xla_ops import XLA_OPS, variadic_reduce
@@ -91,3 +92,32 @@ def test_arithmetic_on_keys_equals_torchs_and_wraps_at_32_bits(op):
     [found] = builder.finish([result])(torch.from_numpy(keys))
     assert found.tolist() == run(op, keys, [13, 3]).tolist()
     assert 0 <= found.min() <= found.max() < 2**32
+
+
+def fused_and_plain(op, *inputs):
+    builder = Builder()
+    builder.key_input()
+    values = [builder.input(own.shape[1:], own.dtype) for own in inputs]
+    program = builder.finish([OPS[op](builder, node(op), *values)])
+    arguments = [torch.zeros(len(inputs[0]), 2, dtype=torch.int64), *inputs]
+    return FusedProgram(program, [own[:1] for own in arguments])(*arguments), program(*arguments)
+
+
+def test_each_fused_operation_equals_torchs():
+    x, y = (torch.from_numpy(floats(3, 2, *sides)).round(decimals=1) for sides in ([19], [1, 19]))
+    y = y[:, :1, 0] + 0.0
+    y[:, :, ::3] = x[:, :1, ::3]
+    cases = {
+        "Abs Exp Neg Sigmoid Square Tanh": [x],
+        "Log": [x.abs() + 0.1],
+        "AddV2 Sub Mul Maximum Minimum Equal NotEqual Less LessEqual Greater GreaterEqual": [x, y],
+        "RealDiv": [x, y + 9],
+        "LogicalAnd LogicalOr": [x > 0, y > 0],
+        "LogicalNot": [x > 0],
+        "SelectV2": [y > 0, x, -x],
+    }
+    for names, inputs in cases.items():
+        for op in names.split():
+            torch.testing.assert_close(*fused_and_plain(op, *inputs), msg=op)
+    with pytest.raises(NotImplementedError, match="rsqrt"):
+        fused_and_plain("Rsqrt", x)

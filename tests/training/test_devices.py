@@ -3,6 +3,7 @@ import pytest
 import torch
 
 import substrates_rl as srl
+from benchmarks.launches import count_operations
 from substrates_rl.algorithms.ppo import minibatch_inputs
 from substrates_rl.training.resolve import resolve
 from substrates_rl.training.trainer import Trainer
@@ -16,6 +17,16 @@ VARIANTS = [
     {"observation": {"allow_privileged": True}, "network": {"encoder": "layers"}},
     {"network": {"encoder": f"{EXAMPLES}/my_encoder.py:TwoStrides"}},
     {"network": {"core": f"{EXAMPLES}/my_core.py:Window"}},
+    {"network": {"encoder": "narrow", "core": "mingru"}},
+    {"observation": {"sprite_size": 2}, "network": {"core": "none"}},
+]
+JOBS = [
+    *VARIANTS,
+    {"recipe": "general"},
+    {"heads": ["mappo"]},
+    {"network": {"fast_path": False}},
+    *({"algorithm": name} for name in ("dqn", "sac", "td3")),
+    {"algorithm": "sac", "network": {"core": "mingru"}, "replay": {"estimator": "retrace"}},
 ]
 
 
@@ -34,11 +45,26 @@ def test_the_gpus_operations_equal_the_kernels_and_stay_on_their_device(changes)
     assert network.bind(moved[0])(*moved[1:]).logits.is_meta
 
 
+@pytest.mark.parametrize("changes", JOBS)
+def test_an_update_runs_on_the_meta_device_and_seldom_reads_from_it(changes):
+    count = count_operations(tiny_config(ARENA, **changes))
+    # A replay's priorities come back after each step. All else does once, after the last.
+    assert count.reads <= 5 + count.gradient_steps * ("algorithm" in changes)
+    assert count.launches > 50 * count.gradient_steps
+
+
+def test_the_operations_in_a_step_are_few_and_do_not_grow_with_the_agents():
+    def launches(agents, **changes):
+        sizes = {"rollout": {"steps": 32}, "ppo": {"sequence_length": 32}}
+        count = count_operations(tiny_config(ARENA, roles=["default"] * agents, **sizes, **changes))
+        return count.launches / count.gradient_steps
+
+    assert launches(2) == launches(8) < 800
+    assert launches(2, network={"core": "mingru"}) < 400
+
+
 @needs_gpu
-@pytest.mark.parametrize(
-    "changes",
-    [*VARIANTS, {"recipe": "general"}, *({"algorithm": a} for a in ("dqn", "sac", "td3"))],
-)
+@pytest.mark.parametrize("changes", JOBS)
 def test_an_update_on_the_gpu_equals_the_cpus(changes):
     steps = []
     for device in ("cpu", "cuda"):
@@ -50,7 +76,7 @@ def test_an_update_on_the_gpu_equals_the_cpus(changes):
 
 
 @needs_gpu
-def test_a_run_from_the_gpu_resumes_on_the_cpu():
+def test_a_run_trained_on_the_gpu_resumes_on_the_cpu():
     srl.train(tiny_config(device="cuda"), "run")
     assert len(srl.train(srl.Config(device="cpu", steps=96), "run", resume=True).metrics) == 3
 

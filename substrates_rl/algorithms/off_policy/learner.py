@@ -104,7 +104,7 @@ class ReplayLearner:
             self._optimiser.follow(settings.target_rate)
             priorities[self._agents[:, None], sequences] = _priority(errors, windows.usable)
             history.append(statistics)
-            had_steps.append(batch.weight.flatten(1).any(1))
+            had_steps.append(torch.from_numpy(weight.any((1, 2))))
         self._optimiser.publish()
         return mean_statistics(history, had_steps)
 

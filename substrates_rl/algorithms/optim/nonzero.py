@@ -11,12 +11,12 @@ from encoders.kernels.simd import kernel
 def nonzero_spans_reference(rows: torch.Tensor, bounds: np.ndarray) -> np.ndarray:
     """Returns [row, span]: whether `rows` [row, size] is nonzero between each pair of `bounds`."""
     spans = itertools.pairwise(bounds.tolist())
-    return torch.stack([rows[:, start:stop].any(1) for start, stop in spans], 1).cpu().numpy()
+    return torch.stack([rows[:, start:stop].any(1) for start, stop in spans], 1).numpy()
 
 
 def nonzero_spans(rows: torch.Tensor, bounds: np.ndarray) -> np.ndarray:
-    """Computes the same as the reference. On the CPU it stops at each span's first nonzero."""
-    return _scan(rows.numpy(), bounds) if rows.is_cpu else nonzero_spans_reference(rows, bounds)
+    """Computes the same as the reference, but stops at each span's first nonzero."""
+    return _scan(rows.numpy(), bounds)
 
 
 @kernel("b1[:, ::1](f4[:, ::1], i8[::1])")

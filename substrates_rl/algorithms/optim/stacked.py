@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from substrates_rl.algorithms.optim.adam import adam_step, adam_step_reference
+from substrates_rl.algorithms.optim.batched import BatchedStep
 from substrates_rl.algorithms.optim.muon import muon_step
 from substrates_rl.algorithms.optim.nonzero import nonzero_spans
 from substrates_rl.buffers.shared import SharedArrays
@@ -60,14 +61,15 @@ class StackedOptimiser:
         self._layout, self._shards, groups = network.layout, all_rows.shards, all_rows.groups
         self._own, self._rows = rows, slice(rows.start, rows.stop)
         self._groups = [group for group in groups if set(group) & set(rows)]
-        kept = [name for name in parameters.specs if name not in ("gradients", "steps")]
+        kept = [name for name in parameters.specs if name != "gradients"]
         self._counts = parameters["steps"][self._rows]
         self._home = {name: torch.from_numpy(parameters[name][self._rows]) for name in kept}
         self._tensors = {name: tensor.to(device) for name, tensor in self._home.items()}
         self._weights, self._moments = self._tensors["weights"], self._tensors["moments"]
-        self._step = (
-            adam_step if device == "cpu" and network.settings.fast_path else adam_step_reference
-        )
+        self._step = adam_step if network.settings.fast_path else adam_step_reference
+        self._batched = None
+        if device != "cpu":  # One worker then has all the rows.
+            self._batched = BatchedStep(self._layout, all_rows, self._matrices, self._tensors)
         # Gradients go through shared memory only if a network may be split across workers.
         total = len(parameters["weights"])
         self._barrier = barrier if len(groups) < total and len(rows) < total else None
@@ -117,6 +119,8 @@ class StackedOptimiser:
         if self._barrier:
             self._barrier()
         rates = np.array([(own_rates or {}).get(name, rate) for name in self._layout.shapes])
+        if self._batched:
+            return self._batched(gradients, rates.tolist(), max_norm)
         has_gradient = nonzero_spans(gradients, self._layout.bounds)  # [row, weight]
         norms = self._weights.new_zeros(len(self._own))
         for group in self._groups:
