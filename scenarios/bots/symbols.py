@@ -5,6 +5,7 @@ those places, so they cost nothing at run time.
 """
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -37,6 +38,7 @@ _REWRITES: dict[str, Callable[..., Any]] = {
     "eq": lambda a, b: torch.logical_not(torch.ne(a, b)),
     "gt": lambda a, b: torch.lt(b, a),
     "ge": lambda a, b: torch.logical_not(torch.lt(a, b)),
+    "isfinite": lambda x: x.abs().lt(math.inf),
     "le": lambda a, b: torch.logical_not(torch.lt(b, a)),
     "logical_and": torch.minimum,
     "logical_or": torch.maximum,

@@ -13,13 +13,18 @@ from substrates_rl.engine.catalogue import (
 )
 from substrates_rl.engine.level import Outcome
 from substrates_rl.errors import InputError
+from substrates_rl.players.background import Backgrounds
+from substrates_rl.players.match import Match
+from substrates_rl.players.selection import find_scenario
+from substrates_rl.players.sources import player_source
 from tests.helpers import ARENA, KITCHEN, python, random_actions
 
 
-def fingerprint(name, seed=2**62 + 1, steps=40, reference=False):
+def fingerprint(name, seed=2**62 + 1, steps=40, reference=False, played=None):
     """A hash of all that an episode shows. `reference` runs Melting Pot's own Lua loops."""
     substrate = load_substrate(name)
-    level = substrate.level(substrate.default_roles)
+    roles, script = played or (substrate.default_roles, random_actions(substrate, steps))
+    level = substrate.level(roles)
     if reference:
         settings = level._settings
         level._settings = lambda seed: {**settings(seed), "prelude.reference": "true"}
@@ -27,7 +32,7 @@ def fingerprint(name, seed=2**62 + 1, steps=40, reference=False):
     for key in substrate.published_observations - {"WORLD.RGB"}:
         assert substrate.observation_spec(key) == level.observation_specs()[key], (name, key)
     digest = hashlib.sha256()
-    for step, actions in enumerate(random_actions(substrate, steps)):
+    for step, actions in enumerate(script):
         if level.step(actions):
             break
         digest.update(level.rewards.tobytes() + repr(level.events()).encode())
@@ -68,13 +73,52 @@ def test_a_seed_gives_one_episode_in_any_process_with_or_without_the_lua_shortcu
         *("chemistry__two_metabolic_cycles", "daycare", "externality_mushrooms__dense"),
         *("factory_commons__either_or", "fruit_market__concentric_rivers", "gift_refinements"),
         *("hidden_agenda", "paintball__capture_the_flag", "paintball__king_of_the_hill"),
-        "territory__inside_out",
+        *("boat_race__eight_races", "commons_harvest__partnership", "territory__inside_out"),
     ],
 )
 def test_long_episodes_repeat_too(name):
     """Each level that has shortcuts of its own, for long enough that its idle parts wake."""
     steps = 200 if name.startswith(("chemistry", "fruit")) else 400
     assert fingerprint(name, steps=steps) == fingerprint(name, steps=steps, reference=True)
+
+
+def assert_skilled_play_repeats(name, bots, steps):
+    scenario = find_scenario(name, None)
+    match = Match(
+        scenario, player_source("random", load_substrate(scenario.substrate)), Backgrounds(bots)
+    )
+    [episode], _, act = match.start([3])
+    script = []
+    while episode.running and len(script) < steps:
+        act()
+        script.append(episode.actions.copy())
+        episode.step()
+    played = scenario.roles, script
+    prints = [fingerprint(scenario.substrate, 3, 0, own, played) for own in (False, True)]
+    assert prints[0] == prints[1], name
+
+
+@pytest.mark.parametrize("name", ["clean_up_0", "commons_harvest__open_0", f"{KITCHEN}_0"])
+def test_the_shortcuts_hold_in_states_that_only_skilled_players_reach(name, bots):
+    assert_skilled_play_repeats(name, bots, 400)
+
+
+def test_episodes_share_a_look_only_if_their_sprites_are_drawn_alike():
+    def looks(name, seeds=range(6)):
+        substrate = load_substrate(name)
+        level, found = substrate.level(substrate.default_roles), {}
+        for seed in seeds:
+            level.reset(seed)
+            for seat, cells in enumerate(level.sprites()):
+                tiles = level.observe("RGB", seat).reshape(len(cells), 8, -1, 8, 3)
+                for y, x in np.ndindex(cells.shape[:2]):
+                    known, tile = found.setdefault(level.look, {}), tiles[y, :, x].tobytes()
+                    assert known.setdefault(cells[y, x].tobytes(), tile) == tile
+        return len(found)
+
+    assert looks(ARENA) == 1
+    assert looks("coins") > 2
+    assert looks("lab2d/clean_up", seeds=[0, 0]) == 2  # Without our shortcuts, none is shared.
 
 
 @pytest.mark.parametrize("other", [1, 2**32, 2**53, 2**62])

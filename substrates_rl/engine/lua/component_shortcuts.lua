@@ -38,6 +38,19 @@ function StateManager:setState(grid, state)
   if state then longNames[self][state] = self:getUniqueState(state) end
 end
 
+-- Every cell of water takes its next state every few steps.
+schedule.editUpdaters(class('Animation'), function(self, spec)
+  local callback, object, long, variables = spec.updateFn, self.gameObject, nil, nil
+  function spec.updateFn()
+    if long then return object._grid:setState(variables.piece, long) end
+    -- The first call shows which state this updater sets.
+    function object:setState(state) long = self:getUniqueState(state) end
+    callback()
+    object.setState, variables = nil, object._transform._variables
+    object._grid:setState(variables.piece, long)
+  end
+end)
+
 local function always() return true end
 local levels = {}
 
@@ -127,6 +140,29 @@ function levels.allelopathic_harvest()
   end
 
   schedule.sleeps(class('Coloring'), function(self) return self._alreadyHit == false end, {'onHit'})
+end
+
+-- An eaten apple sets its state, and its grass's, on every step. They seldom change.
+function levels.commons_harvest()
+  local Regrow = class('DensityRegrow')
+  local update = Regrow.update
+  schedule.before(Regrow, 'onStateChange', function(self)
+    self._shown = nil
+    schedule.wake(self)
+  end)
+  function Regrow:update()
+    local near = self._variables.pieceToNumNeighbors[self._piece]
+    if self._shown and near == self._shown then return end
+    local object = self.gameObject
+    if object:getLayer() ~= 'logic' then return schedule.SLEEP end
+    self._piece = object:getPiece()
+    near = self._variables.pieceToNumNeighbors[self._piece]
+    if object:getState() == self._config.waitState .. '_' .. near then
+      self._shown = near
+    else
+      update(self)
+    end
+  end
 end
 
 function levels.gift_refinements()
