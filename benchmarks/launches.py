@@ -68,7 +68,13 @@ def count_operations(config: srl.Config) -> Count:
         spec = algorithm.spec = algorithm.spec._replace(device="meta")
         rows = range(len(spec.rows))
         optimiser = StackedOptimiser(
-            spec.network, trainer.parameters, spec.rows, rows, bool, "meta", algorithm.uses_muon
+            spec.network,
+            trainer.parameters,
+            spec.rows,
+            rows,
+            lambda: None,
+            "meta",
+            algorithm.uses_muon,
         )
         learner, count = algorithm.learner(optimiser, rows), Count(len(update.gradient_steps))
         with _Counting(count):

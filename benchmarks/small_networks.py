@@ -43,7 +43,9 @@ def main() -> None:
     sweep = srl.sweep(measure.REPOSITORY / "examples/small_networks.toml", arguments.out)
     groups: dict[str, dict[str, list[srl.Run]]] = collections.defaultdict(dict)
     for trial in sweep.trials:
-        run = srl.Run(sweep.path / "trials" / trial["name"])
+        run = srl.Run(
+            path := sweep.path / "trials" / trial["name"], srl.Config.load(path / "config.toml")
+        )
         label = f"`{run.config.network.encoder}`, `{run.config.network.core}`"
         groups[run.config.substrate].setdefault(label, []).append(run)
     rows = []

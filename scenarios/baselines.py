@@ -10,6 +10,7 @@ from typing import Any
 from scenarios.spec import ScenarioError
 
 _COLUMNS = ("scenario", "substrate", "mapla", "training_run", "focal_per_capita_return")
+_LEAST_RANGE = 1e-6  # Published runs that lie closer together than this are all equal.
 _Runs = dict[int, float]  # The return of each training run.
 
 
@@ -34,23 +35,43 @@ class Baselines:
             if exploiters:
                 agents["exploiter"] = max(exploiters, key=lambda runs: max(runs.values()))
             values = [value for runs in agents.values() for value in runs.values()]
-            self._ranges[scenario] = min(values) - 1e-8, max(values)
+            if set(agents) != {"random"}:  # Random play alone sets no scale.
+                self._ranges[scenario] = min(values) - 1e-8, max(values)
 
     def __contains__(self, scenario: str) -> bool:
         return scenario in self._returns
 
-    def normalise(self, scenario: str, focal_per_capita_return: float) -> float:
-        """Rescales a return so that 0 is the worst published run and 1 the best. Does not clip."""
-        low, high = self._ranges[scenario]
-        return (focal_per_capita_return - low) / (high - low)
+    def has_score(self, scenario: str) -> bool:
+        """Returns whether a trained agent's result was published for the scenario."""
+        return scenario in self._ranges
 
-    def published(self, scenario: str) -> dict[str, dict[str, float]]:
-        """Returns each published agent's return and score, averaged over its training runs."""
+    def normalise(self, scenario: str, focal_per_capita_return: float) -> float | None:
+        """Rescales a return so that 0 is the worst published run and 1 the best. Does not clip.
+
+        Returns None if the scenario has no score, or if its published runs are all equal.
+        """
+        low, high = self._ranges.get(scenario, (0, 0))
+        return (focal_per_capita_return - low) / (high - low) if high - low > _LEAST_RANGE else None
+
+    def score(self, scenario: str, focal_per_capita_return: float) -> float | None:
+        """Clips `normalise` to [0, 1]. Where all published runs are equal, reaching them is 1."""
+        if not self.has_score(scenario):
+            return None
+        if (normalised := self.normalise(scenario, focal_per_capita_return)) is None:
+            return float(focal_per_capita_return >= self._ranges[scenario][0])
+        return min(max(normalised, 0.0), 1.0)
+
+    def published(self, scenario: str) -> dict[str, dict[str, Any]]:
+        """Returns each published agent's return and scores, averaged over its training runs."""
         means = {
             agent: statistics.fmean(r.values()) for agent, r in self._returns[scenario].items()
         }
         return {
-            agent: {"focal_per_capita_return": x, "normalized_score": self.normalise(scenario, x)}
+            agent: {
+                "focal_per_capita_return": x,
+                "normalized_score": self.normalise(scenario, x),
+                "score": self.score(scenario, x),
+            }
             for agent, x in means.items()
         }
 
@@ -58,9 +79,15 @@ class Baselines:
         """Averages each agent's score over `scenarios`. As upstream, a missing run counts as 0."""
         return self._weighted_scores(dict.fromkeys(scenarios, 1 / len(scenarios)))
 
-    def overall_scores(self) -> dict[str, float]:
-        """Averages each agent's score over each substrate's scenarios, then over substrates."""
-        groups = self._substrates.values()
+    def overall_scores(self, scenarios: Collection[str] | None = None) -> dict[str, float]:
+        """Averages each agent's score over each substrate's scenarios, then over substrates.
+
+        `scenarios` limits it to those; the default is all that have a score.
+        """
+        chosen = self._ranges.keys() & (self._ranges if scenarios is None else scenarios)
+        groups = [
+            own for names in self._substrates.values() if (own := [n for n in names if n in chosen])
+        ]
         weights = {name: 1 / len(names) / len(groups) for names in groups for name in names}
         return self._weighted_scores(weights)
 
@@ -69,7 +96,7 @@ class Baselines:
         for scenario, weight in weights.items():
             for agent, runs in self._returns[scenario].items():
                 for run, value in runs.items():
-                    totals[agent][run] += weight * self.normalise(scenario, value)
+                    totals[agent][run] += weight * (self.score(scenario, value) or 0)
         return {agent: statistics.fmean(runs.values()) for agent, runs in totals.items()}
 
 

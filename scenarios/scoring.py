@@ -1,8 +1,9 @@
 """Statistics of episode returns, as pure functions."""
 
+import collections
 import math
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,17 +40,82 @@ def estimate(by_episode: Iterable[float | None]) -> Estimate:
 
 def mean_of_estimates(samples: Sequence[Sequence[float]]) -> Estimate:
     """Computes the mean of several samples' means, with a Welch–Satterthwaite interval."""
-    if not samples:
+    return pooled_estimate([[Sample({0: sample}) for sample in samples]])
+
+
+class Sample(NamedTuple):
+    """One scenario's values by training run and episode. All runs play the same episodes."""
+
+    by_run: Mapping[int, Sequence[float | None]]
+    rescale: Callable[[float], Any] = float  # Non-decreasing. It applies to each run's mean.
+
+
+class _Error(NamedTuple):
+    """One independent source of error: standard errors downwards and upwards."""
+
+    below: float
+    above: float
+    freedom: int
+
+
+def pooled_estimate(groups: Sequence[Sequence[Sample]]) -> Estimate:
+    """Averages over runs, then over each group's samples, then over the groups.
+
+    The interval adds the variance between each sample's episodes to that between each group's
+    runs, with Welch–Satterthwaite degrees of freedom. Values that are None are left out.
+    """
+    known = [own for group in groups if (own := [s for s in map(_known, group) if s.by_run])]
+    means, errors = [], []
+    for group in known:
+        weight, deviations = 1 / len(known) / len(group), collections.defaultdict(list)
+        for sample in group:
+            values = np.array(list(sample.by_run.values()), float)  # [run, episode]
+            run_means = np.nanmean(values, 1)
+            scores = np.array([sample.rescale(x) for x in run_means])
+            means.append(weight * scores.mean())
+            errors.append(_episode_error(values, run_means, sample.rescale, weight))
+            for run, score in zip(sample.by_run, scores, strict=True):
+                deviations[run].append(score - scores.mean())
+        if (runs := len(deviations)) > 1:
+            spread = np.std([np.mean(own) for own in deviations.values()], ddof=1)
+            error = float(spread) / math.sqrt(runs) / len(known)
+            errors.append(_Error(error, error, runs - 1))
+    if not known:
         return Estimate(None)
-    mean = float(np.mean([np.mean(sample) for sample in samples]))
-    sizes = np.array([len(sample) for sample in samples])
-    if sizes.min() < 2:
+    mean = math.fsum(means)
+    below, above, freedom = np.array(errors).T
+    if not freedom.all():
         return Estimate(mean)
-    variances = np.array([np.var(sample, ddof=1) for sample in samples]) / sizes
-    if not variances.any():
-        return Estimate(mean, mean, mean)
+    return Estimate(mean, mean - _margin(below, freedom), mean + _margin(above, freedom))
+
+
+def _known(sample: Sample) -> Sample:
+    by_run = {run: own for run, own in sample.by_run.items() if any(x is not None for x in own)}
+    return Sample(by_run, sample.rescale)
+
+
+def _episode_error(
+    values: np.ndarray, run_means: np.ndarray, rescale: Callable[[float], Any], weight: float
+) -> _Error:
+    """Rescales the ends of Student's interval, since a clipped score has no useful slope."""
+    by_episode = np.nanmean(values[:, ~np.isnan(values).all(0)], 0)
+    if not (freedom := len(by_episode) - 1) or not np.ptp(by_episode):
+        return _Error(0, 0, freedom)
+    quantile = _student(freedom)
+    margin = quantile * by_episode.std(ddof=1) / math.sqrt(len(by_episode))
+    low, middle, high = (
+        np.mean([rescale(x + shift) for x in run_means]) for shift in (-margin, 0, margin)
+    )
+    return _Error(weight * (middle - low) / quantile, weight * (high - middle) / quantile, freedom)
+
+
+def _margin(errors: np.ndarray, freedom: np.ndarray) -> float:
+    if not (variance := float((errors**2).sum())):
+        return 0.0
+    return _student(1 / (((errors**2 / variance) ** 2) / freedom).sum()) * math.sqrt(variance)
+
+
+def _student(freedom: float) -> float:
     from scipy.special import stdtrit
 
-    freedom = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
-    margin = float(stdtrit(freedom, 0.975)) * math.sqrt(variances.sum()) / len(samples)
-    return Estimate(mean, mean - margin, mean + margin)
+    return float(stdtrit(freedom, 0.975))

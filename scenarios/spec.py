@@ -7,6 +7,13 @@ from typing import Any
 NOOP = "noop"
 RANDOM = "random"
 BUILT_IN_NAMES = ("self_play", "one_policy", "focal_majority", "focal_minority")
+# The substrates of the Melting Pot contest at NeurIPS 2023.
+CONTEST_SUBSTRATES = (
+    "allelopathic_harvest__open",
+    "clean_up",
+    "prisoners_dilemma_in_the_matrix__arena",
+    "territory__rooms",
+)
 
 
 class ScenarioError(ValueError):
@@ -26,6 +33,8 @@ class Scenario:
         description: A summary for reports.
         one_policy: Whether all focal seats of a role get the same sampled policy.
         official: Whether it is one of Melting Pot's scenarios.
+        substrate_options: The game's parameters that differ from the substrate's own.
+        map: The text of a map that replaces the substrate's, or None.
     """
 
     name: str
@@ -36,6 +45,18 @@ class Scenario:
     description: str = ""
     one_policy: bool = False
     official: bool = False
+    substrate_options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    map: str | None = None
+
+    @property
+    def game(self) -> tuple[str, Mapping[str, Any], str | None]:
+        """The substrate's name, its options and its map."""
+        return self.substrate, self.substrate_options, self.map
+
+    @property
+    def is_changed(self) -> bool:
+        """Whether it is played in a variant of its substrate, which has no official score."""
+        return bool(self.substrate_options or self.map)
 
     @property
     def focal_seats(self) -> list[int]:

@@ -9,7 +9,11 @@ from ._encoders import Patch as Patch
 from ._encoders import View as View
 from .adapters.adapter import Adapter as Adapter
 from .algorithms.returns import generalised_advantage as generalised_advantage
+from .analysis.crossplay import Crossplay as Crossplay
+from .analysis.crossplay import crossplay as crossplay
 from .analysis.report.report import report as report
+from .analysis.schelling import Schelling as Schelling
+from .analysis.schelling import schelling as schelling
 from .api import train as train
 from .audits.audit import audit as audit
 from .buffers.rollout import RolloutBuffer as RolloutBuffer
@@ -34,6 +38,7 @@ from .networks.heads import Head as Head
 from .networks.heads import Sizes as Sizes
 from .networks.heads import Steps as Steps
 from .players.custom_scenario import CustomScenario as CustomScenario
+from .players.measures import Trace as Trace
 from .players.policy import NoopPolicy as NoopPolicy
 from .players.policy import Policy as Policy
 from .players.policy import RandomPolicy as RandomPolicy

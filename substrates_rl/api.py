@@ -1,4 +1,4 @@
-"""`train`, which joins the training loop to the evaluation that picks its best checkpoint."""
+"""`train`, which joins the training loop to the periodic evaluation and to Weights & Biases."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -10,6 +10,7 @@ from substrates_rl.evaluation.evaluate import evaluate
 from substrates_rl.plugins.trust import Trust
 from substrates_rl.runs.folder import Run
 from substrates_rl.runs.population import Population
+from substrates_rl.tracking import tracked
 from substrates_rl.training.loop import Callback, run_training
 
 
@@ -51,6 +52,7 @@ def train(
         progress=progress,
         callbacks=callbacks,
         score=_self_play_return,
+        track=tracked,
     )
 
 

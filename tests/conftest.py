@@ -13,6 +13,7 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("quick")
 torch.set_num_threads(1)
+os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
 
 # Tests name their data themselves, so that the user's own settings change no result.
 _DATA = {kind: os.environ.pop(f"SUBSTRATES_RL_{kind}", None) for kind in ("BOTS", "BASELINES")}

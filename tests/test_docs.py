@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 import substrates_rl as srl
+from substrates_rl.analysis.mixtures import Arena
 from substrates_rl.cli.main import _COMMANDS
 from substrates_rl.sweeps import executors, trial
 from substrates_rl.training import resolve
@@ -54,10 +55,14 @@ def in_miniature(monkeypatch, short_episodes):
     monkeypatch.setattr(executors, "run_here", run_here)
     monkeypatch.setattr(trial, "os", types.SimpleNamespace(dup2=lambda *files: None))
     monkeypatch.setattr("substrates_rl.audits.audit.melting_pot_names", lambda: ["coins"])
-    monkeypatch.setattr("substrates_rl.evaluation.evaluate.usable_cores", lambda: 1)
+    monkeypatch.setattr("substrates_rl.evaluation.runner.usable_cores", lambda: 1)
     evaluation = inspect.getmodule(srl.evaluate)
     batches = evaluation.episode_batches
     monkeypatch.setattr(evaluation, "episode_batches", lambda s, n, *more: batches(s, 1, *more))
+    play = Arena.play
+    monkeypatch.setattr(
+        Arena, "play", lambda a, m, limits, _: play(a, m, limits.replace(episodes=1), False)
+    )
     handler = signal.getsignal(signal.SIGTERM)
     yield
     signal.signal(signal.SIGTERM, handler)

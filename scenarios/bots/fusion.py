@@ -141,7 +141,7 @@ class _Layout:
 
         uses = [[p // BLOCK for p in (own.target, *own.operands)] for own in recording.instructions]
         last = {b: n for n, blocks in enumerate(uses) for b in blocks if b not in self._offsets}
-        free = collections.defaultdict(list[int])
+        free: dict[Any, list[int]] = collections.defaultdict(list)
         for number, blocks in enumerate(uses):
             if (target := blocks[0]) not in self._offsets:
                 if spare := free[sizes[target]]:

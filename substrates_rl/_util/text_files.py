@@ -1,4 +1,4 @@
-"""Reads TOML in the encodings that editors use, and writes CSV that is safe for spreadsheets."""
+"""Reads text in the encodings that editors use, and writes CSV that is safe for spreadsheets."""
 
 import csv
 import io
@@ -11,11 +11,11 @@ from typing import Any
 from substrates_rl.errors import InputError
 
 
-def read_toml(path: Path) -> dict[str, Any]:
-    """Reads a TOML file in UTF-8 or UTF-16, with or without a byte order mark.
+def read_text(path: Path) -> str:
+    """Reads a file in UTF-8 or UTF-16, with or without a byte order mark, and any line endings.
 
     Raises:
-        InputError: If the file is missing, empty, in another encoding, or not valid TOML.
+        InputError: If the file is missing, empty, or in another encoding.
     """
     try:
         data = path.expanduser().read_bytes()
@@ -27,8 +27,13 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not UTF-8 text (line {line}); save it as UTF-8.") from error
     if not text.strip():
         raise InputError(f"{path} is empty; was it saved?")
+    return io.StringIO(text, newline=None).read()
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path)
     try:
-        return tomllib.loads(io.StringIO(text, newline=None).read())
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         fix = 'Text needs straight quotes, as in steps = "2M".'
         if "\N{NO-BREAK SPACE}" in text:

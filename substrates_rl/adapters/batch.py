@@ -75,7 +75,8 @@ class ObservationBatch:
                 self._look_up(frames, levels, which, seats)
                 continue
             for index, level in np.ndenumerate(np.broadcast_to(which, seats.shape)):
-                self._write_frame(key, index, self._adapter.read(levels[level], key, seats[index]))
+                frame = self._adapter.read(levels[level], key, int(seats[index]))
+                self._write_frame(key, index, frame)
         for key, part in self._parts.items():
             if key == COLLECTIVE_REWARD:  # The same for all seats, so it needs no array.
                 part[...] = np.array([sum(level.rewards.tolist()) for level in levels])[which]

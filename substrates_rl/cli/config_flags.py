@@ -1,8 +1,6 @@
 """A flag for every config field, made from the fields themselves."""
 
 import argparse
-import contextlib
-import tomllib
 import types
 from pathlib import Path
 from typing import Any, Literal, Union, get_args, get_origin
@@ -10,9 +8,8 @@ from typing import Any, Literal, Union, get_args, get_origin
 from pydantic.fields import FieldInfo
 
 from substrates_rl._util.nesting import merge, nested
-from substrates_rl.cli.shared_flags import add_trust
+from substrates_rl.cli.shared_flags import Keywords, add_trust
 from substrates_rl.config.schema import Config, as_config, read_config_file, tables_with
-from substrates_rl.errors import InputError
 
 _PREFIX = "config."
 
@@ -65,25 +62,6 @@ def _add_field_flags(parser: argparse.ArgumentParser) -> None:
             _add_flag(group, [f"{table}_{name}" if is_vague else name, path], path, field)
 
 
-class _Keywords(argparse.Action):
-    """Parses KEY=VALUE arguments. Values are read as TOML, or else as strings."""
-
-    def __call__(self, parser: Any, namespace: Any, words: Any, flag: str | None = None) -> None:
-        values = getattr(namespace, self.dest, {})
-        for word in words:
-            key, equals, text = word.partition("=")
-            if not equals:
-                raise InputError(f"{flag} takes KEY=VALUE, and not {word!r}.")
-            try:
-                value = tomllib.loads(f"value = {text}")["value"]
-            except tomllib.TOMLDecodeError:
-                value = {"True": True, "False": False}.get(text, text)
-                with contextlib.suppress(ValueError):
-                    value = float(text)  # Such as .5
-            values = merge(values, nested({key: value}))
-        setattr(namespace, self.dest, values)
-
-
 def _add_flag(group: Any, names: list[str], path: str, field: FieldInfo, text: str = "") -> None:
     is_union = get_origin(field.annotation) in (types.UnionType, Union)
     kind = get_args(field.annotation)[0] if is_union else field.annotation
@@ -93,7 +71,7 @@ def _add_flag(group: Any, names: list[str], path: str, field: FieldInfo, text: s
     elif get_origin(kind) is tuple:
         options |= {"nargs": "+", "action": "extend"}
     elif get_origin(kind) is dict:
-        options = {"nargs": "+", "action": _Keywords, "metavar": "KEY=VALUE"}
+        options = {"nargs": "+", "action": Keywords, "metavar": "KEY=VALUE"}
     elif get_origin(kind) is Literal:
         options["metavar"] = "|".join(map(str, get_args(kind)))
     default = (

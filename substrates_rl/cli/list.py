@@ -1,28 +1,38 @@
 import argparse
 import json
+import sys
 from collections.abc import Callable
 from typing import Any
 
 from substrates_rl._util.wording import counted
 from substrates_rl.errors import InputError, unknown_name
 
+_OF_A_SUBSTRATE = ("layers", "options", "map")
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("kind", nargs="?", default="substrates", metavar="|".join(_KINDS))
-    parser.add_argument("--substrate", metavar="NAME", help="for `layers` and `scenarios`")
+    parser.add_argument(
+        "--substrate", metavar="NAME", help="for `layers`, `options`, `map` and `scenarios`"
+    )
     parser.add_argument("--json", action="store_true", help="print a list of objects")
 
 
 def run(arguments: argparse.Namespace) -> None:
     if arguments.kind not in _KINDS:
         raise unknown_name("list", arguments.kind, _KINDS)
-    if arguments.kind == "layers" and not arguments.substrate:
-        raise InputError("`list layers` needs --substrate NAME.")
-    if arguments.substrate and arguments.kind not in ("layers", "scenarios"):
-        raise InputError("--substrate goes with `list layers` and `list scenarios`.")
+    if arguments.kind in _OF_A_SUBSTRATE and not arguments.substrate:
+        raise InputError(f"`list {arguments.kind}` needs --substrate NAME.")
+    if arguments.substrate and arguments.kind not in (*_OF_A_SUBSTRATE, "scenarios"):
+        raise InputError("--substrate goes with `list layers`, `options`, `map` and `scenarios`.")
     items = _KINDS[arguments.kind](*filter(None, [arguments.substrate]))
     if arguments.json:
         print(json.dumps(items, indent=2))
+        return
+    if arguments.kind == "map":  # Only the map goes to standard output, so that it can be saved.
+        print(items[0]["map"], flush=True)
+        for character, prefabs in items[0]["characters"].items():
+            print(f"{character!r}: {', '.join(prefabs)}", file=sys.stderr)
         return
     width = max((len(item["name"]) for item in items), default=0)
     for item in items:
@@ -73,6 +83,24 @@ def _layers(substrate: str) -> list[dict[str, Any]]:
     return layers + sprites
 
 
+def _options(substrate: str) -> list[dict[str, Any]]:
+    from substrates_rl.engine.catalogue import load_substrate
+
+    return [
+        {"name": name, "description": json.dumps(default), "default": default}
+        for name, default in load_substrate(substrate).option_defaults().items()
+    ]
+
+
+def _map(substrate: str) -> list[dict[str, Any]]:
+    from substrates_rl.engine.catalogue import load_substrate
+
+    loaded = load_substrate(substrate)
+    text, prefabs = loaded.map_text()
+    characters = {character: sorted(prefabs[character]) for character in sorted(prefabs)}
+    return [{"name": loaded.name, "map": text, "characters": characters}]
+
+
 def _encoders() -> list[dict[str, Any]]:
     from encoders import BUILT_IN
 
@@ -91,4 +119,6 @@ _KINDS: dict[str, Callable[..., list[dict[str, Any]]]] = {
     "encoders": _encoders,
     "layers": _layers,
     "recipes": _recipes,
+    "options": _options,
+    "map": _map,
 }

@@ -9,6 +9,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--out", metavar="FILE.html", help="(default: report.html in the first DIR)"
     )
     parser.add_argument("--steps", metavar="N", help="compare the runs as they were at this step")
+    parser.add_argument(
+        "--figures", metavar="DIR", help="also write plots as PDF and SVG, tables as CSV and LaTeX"
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:

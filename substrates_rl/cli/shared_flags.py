@@ -1,6 +1,31 @@
 """Flags that several commands take."""
 
 import argparse
+import contextlib
+import tomllib
+from typing import Any
+
+from substrates_rl._util.nesting import merge, nested
+from substrates_rl.errors import InputError
+
+
+class Keywords(argparse.Action):
+    """Parses KEY=VALUE arguments. Values are read as TOML, or else as strings."""
+
+    def __call__(self, parser: Any, namespace: Any, words: Any, flag: str | None = None) -> None:
+        values = getattr(namespace, self.dest, None) or {}
+        for word in words:
+            key, equals, text = word.partition("=")
+            if not equals:
+                raise InputError(f"{flag} takes KEY=VALUE, and not {word!r}.")
+            try:
+                value = tomllib.loads(f"value = {text}")["value"]
+            except tomllib.TOMLDecodeError:
+                value = {"True": True, "False": False}.get(text, text)
+                with contextlib.suppress(ValueError):
+                    value = float(text)  # Such as .5
+            values = merge(values, nested({key: value}))
+        setattr(namespace, self.dest, values)
 
 
 def add_trust(parser: argparse.ArgumentParser) -> None:
@@ -13,15 +38,31 @@ def add_trust(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_population(parser: argparse.ArgumentParser) -> None:
+def add_population(parser: argparse.ArgumentParser, nargs: str | None = None) -> None:
+    many = "; or several, a folder of runs, or RUN@all" * bool(nargs)
     parser.add_argument(
         "population",
+        nargs=nargs,
         metavar="RUN|random|FILE.py:factory",
-        help="a run (or RUN@STEP, RUN@best), the random policy, or a function that makes policies",
+        help="a run (or RUN@STEP, RUN@best), the random policy, or a function that makes "
+        f"policies{many}",
     )
+    add_game(parser)
+    parser.add_argument("--bots", metavar="DIR", help="the official bots, if not the fetched ones")
+
+
+def add_game(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--substrate", metavar="NAME", help="the substrate (default: the run's)")
     parser.add_argument("--seed", default=0, metavar="N", help="fixes the episodes (default: 0)")
-    parser.add_argument("--bots", metavar="DIR", help="the official bots, if not the fetched ones")
+    parser.add_argument(
+        "--substrate-options",
+        nargs="+",
+        action=Keywords,
+        metavar="KEY=VALUE",
+        help="change the game's parameters; see `list options`",
+    )
+    parser.add_argument("--players", metavar="N", help="change the number of seats")
+    parser.add_argument("--map", metavar="FILE", help="replace the map; see `list map`")
     add_trust(parser)
 
 

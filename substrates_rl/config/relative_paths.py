@@ -8,11 +8,14 @@ from substrates_rl.plugins.references import RUN_PREFIX
 
 
 def with_files_beside(value: Any, folder: Path, key: str = "") -> Any:
-    """Resolves each FILE.py or run in `value` against `folder`, if it exists there."""
+    """Resolves each FILE.py, map or run in `value` against `folder`, if it exists there."""
     if isinstance(value, dict):
         return {key: with_files_beside(item, folder, key) for key, item in value.items()}
     if isinstance(value, list):
         return [with_files_beside(item, folder, key) for item in value]
+    if isinstance(value, str) and key == "map":
+        is_beside = "\n" not in value and (folder / value).is_file()
+        return str(folder / value) if is_beside else value
     if isinstance(value, str) and key == "init_from":
         return _run_beside(value, folder)
     if isinstance(value, str) and value.startswith(RUN_PREFIX):

@@ -11,6 +11,7 @@ import tomli_w
 from substrates_rl import plugins
 from substrates_rl._util.nesting import merge, nested
 from substrates_rl._util.text_files import read_toml
+from substrates_rl.config import game
 from substrates_rl.config.observation import AdapterSpec
 from substrates_rl.config.recipes import over_recipe
 from substrates_rl.config.relative_paths import with_files_beside
@@ -42,6 +43,11 @@ PRIVILEGED_MARK = "# PRIVILEGED: this run's scores are not official.\n"
 BOTS_MARK = "# TRAINED BESIDE OFFICIAL BOTS: this run's scores are not official.\n"
 ALGORITHM_TABLES = {"ppo": ("ppo",), **{name: (name, "replay") for name in ("dqn", "sac", "td3")}}
 LEARNING_TABLES = ("ppo", "replay", "dqn", "sac", "td3")
+# These change how a run is carried out, and not what it learns.
+INCIDENTAL = {
+    *("seed", "workers", "device", "checkpoint_seconds", "keep_checkpoints", "snapshot_steps"),
+    *("evaluate_steps", "evaluate_episodes", "count_events", "replay.save", "measures", "wandb"),
+}
 
 
 def _as_text(path: Any) -> Any:
@@ -88,6 +94,9 @@ class Config(Settings):
     )
     recipe: str | None = setting(None, "settings to start from: a recipe's name, or auto")
     roles: tuple[str, ...] | None = setting(None, "each player's role; left out, the default ones")
+    substrate_options: game.SubstrateOptions = game.OPTIONS
+    players: Count | None = game.PLAYERS
+    map: game.MapText | None = game.MAP
     algorithm: Literal["ppo", "dqn", "sac", "td3"] = setting("ppo", "the learning rule")
     seed: Whole = setting(0, "the random seed of the whole run", ge=0, lt=2**63)
     steps: Count | None = setting(
@@ -115,6 +124,8 @@ class Config(Settings):
     heads: Plugins = setting((), "mappo or FILE.py:Class: extra losses, learned rewards, a critic")
     head_options: dict[str, Options] = setting({}, "keyword arguments, under each head's name")
     count_events: bool = setting(True, "count the substrate's events in the metrics")
+    measures: Plugins = setting((), "FILE.py:Class: your own measures of each episode")
+    wandb: str | None = setting(None, "a Weights & Biases project to log to", min_length=1)
     out: Path | None = setting(None, "the run's folder; left out, a new one under runs/")
 
     observation: AdapterSpec = AdapterSpec()
@@ -189,7 +200,7 @@ class Config(Settings):
 
     def as_toml(self) -> str:
         """Returns `as_dict()` as TOML text, which `load` can read from a file."""
-        return tomli_w.dumps(self.as_dict())
+        return tomli_w.dumps(self.as_dict(), multiline_strings=True)
 
     @property
     def learning(self) -> PPOSettings | OffPolicySettings:

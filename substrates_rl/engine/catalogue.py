@@ -1,19 +1,29 @@
 """Finds substrates by name."""
 
 import functools
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from substrates_rl import plugins
+from substrates_rl._util.wording import shown
+from substrates_rl.engine.changes import Changes
 from substrates_rl.engine.content import content_root, tree_sha256
+from substrates_rl.engine.level import SpawnError
+from substrates_rl.engine.maps import first_places
 from substrates_rl.engine.melting_pot import MeltingPotSubstrate
+from substrates_rl.engine.options import checked_options
 from substrates_rl.engine.own_substrate import OwnSubstrate
 from substrates_rl.engine.substrate import Lab2dSubstrate, Substrate
 from substrates_rl.engine.upstream import import_upstream, tree_around
-from substrates_rl.errors import InputError, unknown_name
+from substrates_rl.errors import InputError, RunError, unknown_name
 from substrates_rl.plugins.identity import source_of
 
 # The levels take any number of players; these are the numbers in their Melting Pot namesakes.
 LAB2D_PLAYERS = {"lab2d/clean_up": 7, "lab2d/commons_harvest": 7, "lab2d/running_with_scissors": 2}
+_MOST_VARIANTS = 16  # Kept loaded. A sweep may have thousands.
 
 
 def melting_pot_names() -> list[str]:
@@ -32,8 +42,61 @@ def substrate_names() -> list[str]:
     return [*melting_pot_names(), *LAB2D_PLAYERS]
 
 
-def load_substrate(name: str) -> Substrate:
-    """Loads a substrate by its name, in any letter case, or from the user's FILE.py."""
+def load_substrate(
+    name: str, options: Mapping[str, Any] | None = None, map_text: str | None = None
+) -> Substrate:
+    """Loads a substrate by its name, in any letter case, or from the user's FILE.py.
+
+    With `options` or `map_text` it is a variant, unless they repeat the substrate's own.
+    """
+    substrate = _load_unchanged(name)
+    if options:
+        label = shown(substrate.name)
+        options = checked_options(options, _option_defaults(substrate), label)
+    if map_text and not _differs(substrate, map_text):
+        map_text = None
+    changes = Changes(options or {}, map_text)
+    return _load_variant(substrate, changes) if changes else substrate
+
+
+@functools.cache
+def _option_defaults(substrate: Substrate) -> dict[str, Any]:
+    return substrate.option_defaults()
+
+
+@functools.lru_cache(_MOST_VARIANTS)
+def _differs(substrate: Substrate, map_text: str) -> bool:
+    """Checks a map's characters, and returns whether it differs from the substrate's."""
+    own, prefabs = substrate.map_text()
+    if unknown := first_places(map_text, {*prefabs, *own, " "}):
+        raise InputError(
+            f"the map has {unknown[0]}, which {shown(substrate.name)} has no prefab for. "
+            f"`substrates-rl list map --substrate {shown(substrate.name)}` shows its characters."
+        )
+    rows = [[row.rstrip() for row in text.splitlines()] for text in (own, map_text)]
+    return rows[0] != rows[1] or substrate.draws_settings()
+
+
+@functools.lru_cache(_MOST_VARIANTS)
+def _load_variant(substrate: Substrate, changes: Changes) -> Substrate:
+    """Builds the variant and plays a step, since the Lua checks values only then."""
+    try:
+        variant = substrate.changed(changes)
+        level = variant.level(variant.probe_roles)
+        level.reset(0)
+        level.step(np.zeros(len(variant.probe_roles), int))
+    except SpawnError:
+        raise
+    except (InputError, RunError) as error:
+        what = [f"{name} = {value!r}" for name, value in changes.options.items()]
+        raise InputError(
+            f"{shown(substrate.name)} cannot be played with "
+            f"{' and '.join(what + ['this map'] * bool(changes.map))}: {error}"
+        ) from error
+    return variant
+
+
+def _load_unchanged(name: str) -> Substrate:
     if not isinstance(name, str):
         raise InputError(f"a substrate is given by its name or as 'FILE.py', not as {name!r}.")
     if plugins.is_reference(name):

@@ -8,6 +8,7 @@ from typing import Any
 from substrates_rl import plugins
 from substrates_rl._util.wording import counted
 from substrates_rl.engine import upstream
+from substrates_rl.engine.changes import Changes
 from substrates_rl.engine.seeded_calls import call_seeded, equal_states, holds_generators
 from substrates_rl.errors import InputError
 
@@ -22,8 +23,8 @@ class ConfigFile:
         has_drawn: Whether the last definition depended on random numbers.
     """
 
-    def __init__(self, reference: str, root: Path) -> None:
-        self._reference, self._root = reference, root
+    def __init__(self, reference: str, root: Path, changes: Changes) -> None:
+        self._reference, self._root, self._changes = reference, root, changes
         self.path, self._function = plugins.split_reference(reference)
         self._own_states: dict[str, Any] = {}  # Of the global generators that the file seeds.
         had_torch = "torch" in sys.modules
@@ -78,6 +79,7 @@ class ConfigFile:
         with plugins.plugin_errors(self._reference, f"run {self._function}()"):
             config = getattr(self._module, self._function)()
         self.config: Any = types.SimpleNamespace(**config) if isinstance(config, dict) else config
+        self._changes.edit_config(self.config)
         self._builder = getattr(self._module, "build", None) or getattr(
             self.config, "lab2d_settings_builder", None
         )

@@ -74,6 +74,10 @@ class Level(abc.ABC):
         """Returns False while a player is off the map, as after a zap."""
         return True
 
+    def presence_changes(self) -> list[tuple[int, int, bool]]:
+        """Lists (step, seat, is present) for each time that a player left the map or came back."""
+        return []
+
     def layer_legend(self) -> tuple[list[str], list[str]]:
         """Returns the names of LAYER's layers and of its sprites, in this episode's order."""
         return [], []
@@ -214,6 +218,12 @@ class EngineLevel(Level):
         name = f"prelude.{seat + 1}.PRESENT"
         return name not in self._known or bool(self._lab2d.observation(name))
 
+    def presence_changes(self) -> list[tuple[int, int, bool]]:
+        if (name := "prelude.PRESENCE") not in self._known:
+            return []
+        lines = map(bytes.split, self._lab2d.observation(name).splitlines())
+        return [(int(step), int(seat) - 1, flag == b"true") for step, seat, flag in lines]
+
     def layer_legend(self) -> tuple[list[str], list[str]]:
         if self._legend is None:
             read = self._lab2d.read_property
@@ -238,7 +248,7 @@ class EngineLevel(Level):
             return SpawnError(
                 f"{self._name} has too few spawn points for {counted(self._seats, 'player')}"
                 f"{': ' * bool(shortages)}{'; '.join(shortages)}. Add some to the map, or seat "
-                "fewer players with --roles."
+                "fewer players with --players or --roles."
             )
         return _lua_error(f"{self._name} failed in Lua {when}", error)
 

@@ -19,8 +19,13 @@ def prefabs_by_character(settings: Mapping[str, str]) -> dict[str, set[str]]:
 
 def unknown_characters(settings: Mapping[str, str]) -> list[str]:
     """Describes each character of the map that the engine would ignore, with its first place."""
-    known, found = {" ", *prefabs_by_character(settings)}, {}
-    for row, line in enumerate(settings.get(_MAP, "").lstrip("\n").split("\n"), 1):
+    return first_places(settings.get(_MAP, ""), {" ", *prefabs_by_character(settings)})
+
+
+def first_places(text: str, known: set[str]) -> list[str]:
+    """Describes each character of a map that is not `known`, with its first place."""
+    found = {}
+    for row, line in enumerate(text.lstrip("\n").split("\n"), 1):
         for column, character in enumerate(line, 1):
             if character not in known and character not in found:
                 found[character] = f"{character!r} (row {row}, column {column})"

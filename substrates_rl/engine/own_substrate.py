@@ -1,6 +1,5 @@
 """A substrate from the user's file, which is written like one of Melting Pot's configs."""
 
-import contextlib
 import functools
 import hashlib
 import os
@@ -11,12 +10,12 @@ from typing import Any
 from substrates_rl import plugins
 from substrates_rl._util import files
 from substrates_rl.engine import content, maps, upstream
+from substrates_rl.engine.changes import Changes
 from substrates_rl.engine.config_file import ConfigFile
-from substrates_rl.engine.level import COLLECTIVE_REWARD, FULL_SPRITE_SIZE, SpawnError
+from substrates_rl.engine.level import COLLECTIVE_REWARD, FULL_SPRITE_SIZE
 from substrates_rl.engine.melting_pot import TreeSubstrate
 from substrates_rl.errors import InputError
 from substrates_rl.plugins.identity import Source
-from substrates_rl.specs import ArraySpec
 
 
 class OwnSubstrate(TreeSubstrate):
@@ -25,7 +24,7 @@ class OwnSubstrate(TreeSubstrate):
     A file inside a Melting Pot source tree, such as a fork, uses that tree's Python and Lua.
     """
 
-    def __init__(self, name: str, stock: Path) -> None:
+    def __init__(self, name: str, stock: Path, changes: Changes | None = None) -> None:
         self._stock, path = stock, plugins.split_reference(name)[0]
         self._fork = fork = upstream.tree_around(path)
         root, is_stock = stock, content.is_unmodified(stock)
@@ -35,9 +34,8 @@ class OwnSubstrate(TreeSubstrate):
             )
             root = files.shipped(fork / "meltingpot").parent
             is_stock = content.tree_sha256(root) == content.TREE_SHA256
-        super().__init__(name, root, is_stock, owner=str(path))
-        self._file = ConfigFile(name, root)
-        self._specs: dict[tuple[str, ...], dict[str, ArraySpec]] = {}
+        super().__init__(name, root, is_stock, changes or Changes(), owner=str(path))
+        self._file = ConfigFile(name, root, self.changes)
         self._has_warned = False
         self.default_roles, self.valid_roles = self._file.roles()
         settings = self.settings(self.default_roles, 0)
@@ -48,18 +46,7 @@ class OwnSubstrate(TreeSubstrate):
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return OwnSubstrate, (self.name, self._stock)
-
-    @functools.cached_property
-    def probe_roles(self) -> tuple[str, ...]:
-        """Roles that the map can seat, since a small map may not fit the default ones."""
-        default = self.default_roles
-        candidates = [default[:count] for count in range(len(default), 0, -1)]
-        for roles in (*candidates, *((role,) for role in sorted(self.valid_roles))):
-            with contextlib.suppress(SpawnError):
-                self._specs_with(roles)
-                return roles
-        return default
+        return OwnSubstrate, (self.name, self._stock, self.changes)
 
     @functools.cached_property
     def published_observations(self) -> frozenset[str]:
@@ -72,10 +59,6 @@ class OwnSubstrate(TreeSubstrate):
         }
         return frozenset({*(named or found), COLLECTIVE_REWARD} & set(found))
 
-    def check_seating(self, roles: tuple[str, ...] | None) -> None:
-        if roles:
-            self._specs_with(roles)
-
     def own_observations(self) -> list[str]:
         """Returns the observations that the config names, and those that its Lua adds."""
         unnamed = self.observation_specs.keys() - self.published_observations
@@ -86,10 +69,6 @@ class OwnSubstrate(TreeSubstrate):
                 unnamed = {key for key in unnamed if key.encode() not in text}
         return sorted({*self.published_observations, *unnamed, *has_view} - {"WORLD.RGB"})
 
-    def observation_spec(self, key: str, roles: tuple[str, ...] | None = None) -> ArraySpec:
-        """Reads the spec from the engine, since an edited config often declares stale shapes."""
-        return self._specs_with(roles or self.probe_roles).get(key) or self.observation_specs[key]
-
     def source(self) -> Source:
         folder, lua = self._level_folder, hashlib.sha256()
         if folder.is_relative_to(self.root / "meltingpot"):
@@ -98,20 +77,20 @@ class OwnSubstrate(TreeSubstrate):
             lua.update(f"{os.path.relpath(path, folder)} {files.sha256(path)}\n".encode())
         return super().source() | {"Lua": lua.hexdigest()}
 
-    def _specs_with(self, roles: tuple[str, ...]) -> dict[str, ArraySpec]:
-        if roles not in self._specs:
-            level = self.level(roles)
-            level.reset(0)
-            self._specs[roles] = level.observation_specs()
-        return self._specs[roles]
+    def changed(self, changes: Changes) -> "OwnSubstrate":
+        return OwnSubstrate(self.name, self._stock, changes)
+
+    @property
+    def _config(self) -> Any:
+        return self._file.config
 
     def _definition(self, roles: tuple[str, ...], seed: int) -> tuple[Any, bool]:
         return self._file.definition(roles, seed), self._file.has_drawn
 
-    def _flattened(self, definition: Any) -> dict[str, str]:
+    def _flattened(self, definition: Any, roles: tuple[str, ...]) -> dict[str, str]:
         path = self._file.path
         try:
-            settings = super()._flattened(definition)
+            settings = super()._flattened(definition, roles)
         except (AttributeError, ImportError, KeyError, TypeError) as error:
             raise InputError(
                 f"the builder in {self.root} cannot use the settings from {path}: "

@@ -1,12 +1,16 @@
 """A substrate: its roles, its actions, and the engine settings that build an episode of it."""
 
 import abc
+import collections
 import functools
+import itertools
 from collections.abc import Mapping, Sequence, Sized
 from pathlib import Path
+from typing import Any
 
 import dmlab2d
 
+from substrates_rl.engine.changes import EPISODE_LENGTH, Changes
 from substrates_rl.engine.level import (
     FULL_SPRITE_SIZE,
     EngineLevel,
@@ -28,6 +32,7 @@ class Substrate(abc.ABC):
     action_set: Sequence[Mapping[str, int]]  # Each discrete action's value for each control.
     sprite_size = FULL_SPRITE_SIZE  # As set in its config.
     root: Path | None = None  # The Melting Pot source tree that it runs.
+    changes = Changes()
 
     @abc.abstractmethod
     def level(self, roles: Sequence[str], sprite_size: int = FULL_SPRITE_SIZE) -> Level:
@@ -83,10 +88,28 @@ class Substrate(abc.ABC):
         """Returns the events that its Lua can raise, named as in the metrics; None if unknown."""
         return None
 
-    def check_roles(self, roles: Sequence[str] | None) -> tuple[str, ...]:
-        """Validates and returns `roles`. None selects the default roles."""
+    def option_defaults(self) -> dict[str, Any]:
+        """Returns the default of each of `substrate_options`, by name."""
+        return {}
+
+    def changed(self, changes: Changes) -> "Substrate":
+        """Returns a variant with checked options, or another map."""
+        raise InputError(f"{self.name} has no options, and its map cannot be replaced.")
+
+    def map_text(self) -> tuple[str, dict[str, set[str]]]:
+        """Returns the first episode's map, and the prefabs that each character can stand for."""
+        raise InputError(f"the map of {self.name} is in its Lua, and cannot be shown or replaced.")
+
+    def removes_players(self) -> bool:
+        """Returns whether the game's rules take players off the map for a time, as zaps do."""
+        return False
+
+    def check_roles(
+        self, roles: Sequence[str] | None, players: int | None = None
+    ) -> tuple[str, ...]:
+        """Validates and returns `roles`. None selects the default roles, for `players` if given."""
         if roles is None:
-            return self.default_roles
+            return in_proportion(self.default_roles, players or len(self.default_roles))
         if isinstance(roles, str) or not isinstance(roles, Sized) or not len(roles):
             example = list(self.default_roles[:2])
             raise InputError(f"roles must be a list with one role a player, such as {example}.")
@@ -96,7 +119,23 @@ class Substrate(abc.ABC):
             if not isinstance(role, str) or role not in self.valid_roles:
                 known = f"{self.name} has: {', '.join(sorted(self.valid_roles))}."
                 raise unknown_name("role", str(role), self.valid_roles, known)
+        if players not in (None, len(roles)):
+            raise InputError(f"players is {players}, and roles lists {len(roles)}. Leave one out.")
         return tuple(roles)
+
+
+def in_proportion(roles: Sequence[str], players: int) -> tuple[str, ...]:
+    """Scales a list of roles to `players` seats. Each role keeps a seat while there are enough."""
+    if players == len(roles):
+        return tuple(roles)
+    shares, counts = collections.Counter(roles), dict.fromkeys(roles, 0)
+    for _ in range(players):  # Adams's method of apportionment.
+        counts[min(counts, key=lambda role: counts[role] / shares[role])] += 1
+    seats: list[str] = []
+    for role in itertools.islice(itertools.cycle(roles), players * len(roles)):
+        if seats.count(role) < counts[role]:
+            seats.append(role)
+    return tuple(seats)
 
 
 class EngineSubstrate(Substrate):
@@ -125,8 +164,8 @@ class EngineSubstrate(Substrate):
 class Lab2dSubstrate(EngineSubstrate):
     """One of the multi-player levels inside the dmlab2d wheel."""
 
-    def __init__(self, name: str, players: int) -> None:
-        self.name = name
+    def __init__(self, name: str, players: int, changes: Changes | None = None) -> None:
+        self.name, self.changes = name, changes or Changes()
         self.default_roles = ("default",) * players
         self.valid_roles = frozenset({"default"})
         self.action_set = self._actions_from_engine()
@@ -134,4 +173,13 @@ class Lab2dSubstrate(EngineSubstrate):
     def settings(self, roles: tuple[str, ...], seed: int) -> dict[str, str]:
         levels = Path(dmlab2d.__file__).parent / "lib/game_scripts/levels"
         folder = levels / self.name.removeprefix("lab2d/")
-        return {"prelude.level": str(folder), "numPlayers": str(len(roles))}
+        settings = {"prelude.level": str(folder), "numPlayers": str(len(roles))}
+        length = self.changes.options.get(EPISODE_LENGTH)
+        return settings | ({"episodeLengthFrames": str(length)} if length else {})
+
+    def option_defaults(self) -> dict[str, Any]:
+        lab2d = build_lab2d(self.name, self.settings(self.default_roles, 0), FULL_SPRITE_SIZE, 0)
+        return {EPISODE_LENGTH: int(lab2d.read_property("prelude.timeLimit"))}
+
+    def changed(self, changes: Changes) -> Substrate:
+        return Lab2dSubstrate(self.name, len(self.default_roles), changes)

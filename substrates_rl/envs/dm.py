@@ -21,7 +21,8 @@ def make(name: Choice, roles: Sequence[str] | None = None, **options: Unpack[Opt
         roles: Each seat's role, which also sets the number of players. Only for a substrate.
         **options: `sprite_size`, `rescale`, `observe` and `allow_privileged` as in `AdapterSpec`.
             `seed` fixes the sequence of episodes. `bots` and `trust` load a scenario's
-            background, as in `evaluate`.
+            background, as in `evaluate`. `substrate_options`, `players` and `map` change the game,
+            as in a config.
 
     Returns:
         The environment. An official scenario also warns with `TestSetWarning`.
@@ -31,7 +32,7 @@ def make(name: Choice, roles: Sequence[str] | None = None, **options: Unpack[Opt
         PrivilegedObservationError: If `observe` has a privileged key without `allow_privileged`.
         ScenarioError: If the scenario's bots are missing or cannot be loaded.
     """
-    return DmEnv(Game(find_game(name, roles), **options))
+    return DmEnv(Game(find_game(name, roles, options), **options))
 
 
 class DmEnv(dm_env.Environment):

@@ -14,6 +14,7 @@ import numpy as np
 from scenarios.spec import BUILT_IN_NAMES, Scenario
 from substrates_rl._util.seeds import derive_seed
 from substrates_rl.adapters.adapter import Adapter
+from substrates_rl.config.game import GameSettings, game_settings
 from substrates_rl.config.observation import AdapterSpec
 from substrates_rl.engine.catalogue import LAB2D_PLAYERS, load_substrate
 from substrates_rl.engine.level import Outcome
@@ -46,16 +47,23 @@ class Options(TypedDict, total=False):
     seed: int | None
     bots: str | os.PathLike[str] | None
     trust: Trust
+    substrate_options: Mapping[str, Any] | None
+    players: int | None
+    map: str | os.PathLike[str] | None
 
 
-def find_game(name: selection.Choice, roles: Sequence[str] | None) -> Scenario:
+def find_game(name: selection.Choice, roles: Sequence[str] | None, options: Options) -> Scenario:
     """Resolves a name to a scenario. A substrate gives the one in which every seat is focal."""
+    given = game_settings(*map(options.get, GameSettings.model_fields))
     name = os.fspath(name) if isinstance(name, os.PathLike) and Path(name).suffix == ".py" else name
     if isinstance(name, str) and not _names_a_scenario(name.strip().lower()):
-        return selection.find_scenario("self_play", load_substrate(name).name, roles)
+        substrate = load_substrate(name)
+        if roles is not None:
+            roles, given = substrate.check_roles(roles, given.players), given.replace(players=None)
+        return selection.ScenarioFinder(substrate.name, roles, given=given).find("self_play")
     if roles is not None:
         raise InputError("a scenario fixes its roles; leave `roles` out, or name a substrate.")
-    return selection.find_scenario(name, None)
+    return selection.ScenarioFinder(given=given).find(name)
 
 
 def _names_a_scenario(name: str) -> bool:
@@ -77,13 +85,15 @@ class Game:
         self._arguments = scenario, only_seat, others, dict(options)
         self.reseed(options.pop("seed", None))
         bots, trust = bot_files.bots_folder(options.pop("bots", None)), options.pop("trust", ())
-        given: dict[str, Any] = dict(options)
+        given: dict[str, Any] = {
+            k: x for k, x in options.items() if k not in GameSettings.model_fields
+        }
         spec = AdapterSpec(**given)
         agents = None
         if only_seat is not None:
             if isinstance(others, Policy):
                 others = PolicyPopulation({"others": others}, observation=spec)
-            agents = player_source(load_players(others, trust), load_substrate(scenario.substrate))
+            agents = player_source(load_players(others, trust), load_substrate(*scenario.game))
         self.seats = scenario.focal_seats if only_seat is None else [only_seat]
         self._match = Match(scenario, agents, Backgrounds(bots, trust), open_seats=self.seats)
         self.adapter = Adapter(self._match.substrate, spec, scenario.roles)

@@ -42,6 +42,7 @@ def gym_env(
             accepts "rgb_array_list" and "human".
         **options: `sprite_size`, `rescale`, `observe` and `allow_privileged` choose the
             observations, `seed` fixes the episodes, and `bots` and `trust` are as in `evaluate`.
+            `substrate_options`, `players` and `map` change the game, as in a config.
 
     Returns:
         The environment. Call `reset` before `step`.
@@ -55,7 +56,7 @@ def gym_env(
             f"render_mode {render_mode!r} needs a Gymnasium wrapper. Use gymnasium.make("
             f'"substrates_rl.gym:MeltingPot/NAME-v0", render_mode="{render_mode}"), which adds it.'
         )
-    scenario = find_game(name, roles)
+    scenario = find_game(name, roles, options)
     seat = scenario.focal_seats[0] if seat is None else seat
     if not isinstance(seat, int | np.integer) or seat not in scenario.focal_seats:
         raise InputError(

@@ -32,7 +32,7 @@ def parallel_env(
         name: A substrate or a scenario, as for `make`.
         roles: Each seat's role, which also sets the number of players. Only for a substrate.
         render_mode: "rgb_array" makes `render` return the whole map.
-        **options: The adapter's fields, `seed`, `bots` and `trust`, as for `make`.
+        **options: The adapter's fields, `seed`, `bots`, `trust` and the game's, as for `make`.
 
     Returns:
         The environment. An official scenario also warns with `TestSetWarning`.
@@ -42,7 +42,7 @@ def parallel_env(
         PrivilegedObservationError: If `observe` has a privileged key without `allow_privileged`.
         ScenarioError: If the scenario's bots are missing or cannot be loaded.
     """
-    return ParallelEnv(Game(find_game(name, roles), **options), render_mode)
+    return ParallelEnv(Game(find_game(name, roles, options), **options), render_mode)
 
 
 class ParallelEnv(pettingzoo.ParallelEnv):

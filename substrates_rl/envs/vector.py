@@ -13,6 +13,7 @@ from substrates_rl.adapters.batch import ObservationBatch
 from substrates_rl.engine.level import Level, Outcome
 from substrates_rl.players.episode import Episode, Players
 from substrates_rl.players.match import Match
+from substrates_rl.players.measures import Values
 from substrates_rl.players.seating import NO_AGENT, NO_SEAT, Seating
 from substrates_rl.runtime.heartbeat import beat
 
@@ -23,6 +24,8 @@ class FinishedEpisode(NamedTuple):
     returns: np.ndarray  # [agent], in the substrate's rewards; NaN for an agent that sat out.
     events: dict[str, float]  # Means over the population's seats; totals for `world.*`.
     training_returns: np.ndarray  # As `returns`, in the rewards that were learned from.
+    social: Values
+    measures: Values  # The user's.
 
 
 class TimeLimit(NamedTuple):
@@ -120,7 +123,8 @@ class Environments:
         for (name, seat), count in episode.event_counts.items():
             if seat is None or seat in own:
                 events[name] += count if seat is None else count / len(own)
-        return FinishedEpisode(self._envs[column], episode.steps, returns, dict(events), returns)
+        env, measured = self._envs[column], self._spec.match.measure(episode)
+        return FinishedEpisode(env, episode.steps, returns, dict(events), returns, *measured)
 
     def _begin(self, column: int, max_steps: float) -> None:
         spec = self._spec

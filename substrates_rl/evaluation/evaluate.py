@@ -1,39 +1,50 @@
 """`evaluate`: plays a population in scenarios, on every core, and scores it."""
 
 import os
+import warnings
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
+from scenarios.baselines import Baselines
 from scenarios.spec import Scenario, ScenarioError
+from substrates_rl import plugins
+from substrates_rl._util.nesting import flattened
 from substrates_rl._util.terminal import progress_bar
+from substrates_rl.config.game import game_settings
 from substrates_rl.config.observation import AdapterSpec
-from substrates_rl.config.settings import Count, Settings, Whole, Workers, setting
+from substrates_rl.config.schema import INCIDENTAL
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.errors import InputError, PrivilegedObservationError
+from substrates_rl.evaluation.journal import Journal, content_key, open_journal
 from substrates_rl.evaluation.published import load_baselines
-from substrates_rl.evaluation.results import Evaluation, ScenarioResult, Skipped, provenance
+from substrates_rl.evaluation.results import (
+    Evaluation,
+    ScenarioResult,
+    Skipped,
+    joined,
+    provenance,
+    write_results,
+)
 from substrates_rl.evaluation.runner import (
+    DEFAULT_EPISODES,
     Batch,
     EpisodeRunner,
-    Played,
+    Limits,
     episode_batches,
-    play_here,
-    play_on_cluster,
+    play,
 )
 from substrates_rl.players import bot_files, selection
 from substrates_rl.players.background import Backgrounds
 from substrates_rl.players.match import EpisodeRecord
-from substrates_rl.players.sources import PolicyPopulation, load_players
+from substrates_rl.players.sources import (
+    PolicyPopulation,
+    is_trained,
+    load_players,
+    named_populations,
+)
+from substrates_rl.plugins.identity import digest, source_of
 from substrates_rl.plugins.trust import Trust
-from substrates_rl.runtime.resources import usable_cores
-
-DEFAULT_EPISODES = 20
-
-
-class _Limits(Settings):
-    episodes: Count = setting(DEFAULT_EPISODES, "for each scenario", le=1_000_000)
-    seed: Whole = setting(0, "fixes every episode", ge=0)
-    workers: Workers = setting("auto", "processes")
 
 
 def evaluate(
@@ -52,17 +63,24 @@ def evaluate(
     trust: Trust = (),
     progress: bool = False,
     scheduler: str | None = None,
+    substrate_options: Mapping[str, Any] | None = None,
+    players: int | None = None,
+    map: str | os.PathLike[str] | None = None,
+    measures: Any = (),
+    out: str | os.PathLike[str] | None = None,
+    resume: bool = False,
 ) -> Evaluation:
-    """Plays a population in scenarios, and scores it.
+    """Plays one population or many in scenarios, and scores them.
 
     Args:
         population: A `Run`, a `Population`, a run's path, "random", "noop", "FILE.py:factory", a
-            Policy, a dict of policies by name, or a `PolicyPopulation`.
+            Policy, a dict of policies by name, or a `PolicyPopulation`. Or many: a list of these, a
+            folder of runs, or RUN@all. Those of one substrate are pooled as its seeds.
         scenarios: One or a list of: names, TOML files, `CustomScenario`s, and the groups
-            "built_in" and "official". The default is both groups. A group's member that cannot
-            run is listed in the result's `skipped`.
+            "built_in", "official", "published" and "contest". The default is the first two. A
+            group's member that cannot run is listed in the result's `skipped`.
         substrate: The substrate of the groups, and of scenarios that name none. The default is
-            the population's.
+            the population's, with the options and the map that it was trained with.
         roles: For Policy objects, the roles that each can fill, by name. The default is all.
         observation: For Policy objects, an `AdapterSpec` or its fields. The default is what
             official scenarios show.
@@ -76,35 +94,139 @@ def evaluate(
         trust: The user's files that a stored run may import.
         progress: Shows a progress bar on standard error.
         scheduler: A Dask scheduler's address. Episodes are then played on that cluster.
+        substrate_options: Changes the game's parameters, as in a config.
+        players: Changes the number of seats.
+        map: Replaces the map, as in a config.
+        measures: Your own measures of an episode: "FILE.py:name", functions or classes.
+        out: A folder for the episodes, which are saved as they finish, and then the scores.
+        resume: Plays only the episodes that `out` does not hold yet.
 
     Returns:
-        The scores and episodes. Nothing is written until `Evaluation.save`.
+        The scores and episodes. Without `out`, nothing is written until `Evaluation.save`.
 
     Raises:
         InputError: If an argument is invalid, a scenario that was named cannot run, or none can.
         PrivilegedObservationError: If the agents are privileged, without `allow_privileged`.
         ScenarioError: If a named scenario's bots, or the published results, cannot be loaded.
         RunError: If the engine or a worker fails.
+        KeyboardInterrupt: After Ctrl-C. With `out`, the finished episodes are kept.
     """
-    limits = _Limits(episodes=episodes, seed=seed, workers=workers)
-    source = _with_options(load_players(population, trust), roles, observation)
-    substrate = substrate or getattr(source, "substrate", None)
-    substrate = substrate and load_substrate(substrate).name
-    if scenarios is None:
-        scenarios = [selection.BUILT_IN, selection.OFFICIAL]
-    choices: Any = scenarios if isinstance(scenarios, list | tuple) else [scenarios]
-    selected = selection.select_scenarios(choices, substrate, selection.trained_roles(source))
-    published = load_baselines(baselines)
+    limits = Limits(episodes=episodes, seed=seed, workers=workers, measures=measures)
+    given = game_settings(substrate_options, players, map)
+    if resume and out is None:
+        raise InputError("resume needs `out`, the folder of the evaluation to go on with.")
+    choices: Any = [selection.BUILT_IN, selection.OFFICIAL] if scenarios is None else scenarios
+    choices = choices if isinstance(choices, list | tuple) else [choices]
+    published, folder = load_baselines(baselines), Path(out).expanduser() if out else None
+    sources = [
+        _with_options(load_players(own, trust), roles, observation)
+        for own in named_populations(population)
+    ]
+    finders = [selection.ScenarioFinder.of(source, substrate, given) for source in sources]
+    selected = _shared_out(finders, choices, published)
+    _warn_of_unlike_runs(sources)
+    job = _Job(limits, bot_files.bots_folder(bots), trust, published, scheduler, progress)
+    for source, own in zip(sources, selected, strict=True):
+        if own and not allow_privileged:
+            _refuse_privileged(source)
+    protocol = {"seed": limits.seed, "measures": [_population_key(m) for m in limits.measures]}
+    keys = [_population_key(source) for source in sources] if folder else [""] * len(sources)
+    with open_journal(folder, resume, protocol, keys) as journal:
+        parts, skipped = [], []
+        for source, key, own in zip(sources, keys, selected, strict=True):
+            runner = EpisodeRunner(source, Backgrounds(job.bots, trust), limits.measures)
+            playable, refused = _playable(runner, own, allow_privileged)
+            skipped += refused
+            if playable:
+                kept = journal if folder else Journal(protocol)
+                parts.append(job.run(runner, playable, kept, key))
+        if not parts:
+            raise InputError(f"no scenario can run. {skipped[0].reason}")
+        evaluation = joined(parts, skipped)
+        if folder:
+            write_results(evaluation, folder)
+    return evaluation
 
-    runner = EpisodeRunner(source, Backgrounds(bot_files.bots_folder(bots), trust))
+
+class _Job(NamedTuple):
+    """What the evaluations of all populations have in common."""
+
+    limits: Limits
+    bots: Path | None
+    trust: Trust
+    published: Baselines | None
+    scheduler: str | None
+    progress: bool
+
+    def run(
+        self, runner: EpisodeRunner, scenarios: list[Scenario], journal: Journal, population: str
+    ) -> Evaluation:
+        limits, backgrounds = self.limits, runner.backgrounds
+        focal, in_blocks = runner.focal(scenarios[0]), runner.runs_foreign_code(scenarios)
+        batches = episode_batches(scenarios, limits.episodes, limits.seed, in_blocks)
+        keys = {id(own): _scenario_key(own, backgrounds) for own in scenarios}
+
+        def recall(batch: Batch) -> list[EpisodeRecord]:
+            return journal.recall(population, keys[id(batch.scenario)], batch.seeds)
+
+        to_do = [batch for batch in batches if not recall(batch)]
+        total, left = (sum(len(batch.seeds) for batch in own) for own in (batches, to_do))
+        with (
+            play(runner, to_do, limits.workers, self.scheduler) as played,
+            progress_bar(self.progress) as bar,
+        ):
+            task = bar.add_task("Evaluating", total=total, completed=total - left, status="")
+            for number, records in played:
+                scenario = to_do[number].scenario
+                journal.add(population, keys[id(scenario)], records)
+                bar.update(task, advance=len(records), status=scenario.name)
+            bar.update(task, status=focal.label)
+        results = [
+            ScenarioResult(
+                own,
+                [record for batch in batches if batch.scenario is own for record in recall(batch)],
+                backgrounds.scenario_sha256(own),
+                runner.was_trained_in(own),
+            )
+            for own in scenarios
+        ]
+        used = provenance(scenarios, backgrounds, self.published)
+        return Evaluation(focal, limits.seed, results, [], self.published, used)
+
+
+def _shared_out(
+    finders: Sequence[selection.ScenarioFinder],
+    choices: Sequence[selection.Choice],
+    published: Baselines | None,
+) -> list[list[tuple[Scenario, bool]]]:
+    """Selects each population's scenarios. It leaves one to those of that scenario's substrate."""
+    homes = {finder.substrate for finder in finders}
+    selected = [
+        [
+            (scenario, named)
+            for scenario, named in finder.select(choices, published)
+            if scenario.substrate not in homes or finder.substrate in (None, scenario.substrate)
+        ]
+        for finder in finders
+    ]
+    if not any(selected):
+        if not choices:
+            raise InputError("no scenario can run. Name one.")
+        raise InputError(
+            f"no scenario can run: {' and '.join(str(choice) for choice in choices)} has none "
+            f"that fits {', '.join(sorted(str(home) for home in homes))}."
+        )
+    return selected
+
+
+def _playable(
+    runner: EpisodeRunner, selected: list[tuple[Scenario, bool]], allow_privileged: bool
+) -> tuple[list[Scenario], list[Skipped]]:
     playable, skipped = [], []
     for scenario, named in selected:
-        focal = runner.focal(scenario.substrate)
-        if focal.privileged and not allow_privileged:
-            raise PrivilegedObservationError(
-                f"{focal.label} sees privileged observations, so it cannot have an official "
-                "score. For an unofficial one, add --allow-privileged (allow_privileged=True)."
-            )
+        focal = runner.focal(scenario)
+        if not allow_privileged:
+            _refuse_privileged(focal)
         try:
             runner.match(scenario)
             playable.append(scenario)
@@ -112,42 +234,54 @@ def evaluate(
             if named:
                 raise
             skipped.append(Skipped(scenario.name, scenario.substrate, str(error)))
-    if not playable:
-        raise InputError(f"no scenario can run. {skipped[0].reason if skipped else 'Name one.'}")
+    return playable, skipped
 
-    count = limits.workers
-    if count == "auto":
-        count = 1 if runner.holds_policy_objects(playable) else usable_cores()
-    batches = episode_batches(
-        playable, limits.episodes, limits.seed, runner.runs_foreign_code(playable)
+
+def _refuse_privileged(source: Any) -> None:
+    if getattr(source, "privileged", False):
+        raise PrivilegedObservationError(
+            f"{source.path if is_trained(source) else source.label} sees privileged observations, "
+            "so it cannot have an official score. For an unofficial one, add --allow-privileged "
+            "(allow_privileged=True)."
+        )
+
+
+def _warn_of_unlike_runs(sources: Sequence[Any]) -> None:
+    by_substrate: dict[str, list[Any]] = {}
+    for source in filter(is_trained, sources):
+        by_substrate.setdefault(source.substrate, []).append(source)
+    for substrate, runs in by_substrate.items():
+        settings = [flattened(run.config) for run in runs]
+        keys = sorted({key for own in settings for key in own} - INCIDENTAL)
+        unlike = [key for key in keys if any(s.get(key) != settings[0].get(key) for s in settings)]
+        if unlike or len({own["seed"] for own in settings}) < len(runs):
+            how = f"differ in {unlike[0]}" if unlike else "repeat a seed"
+            warnings.warn(
+                f"the {len(runs)} populations of {substrate} {how}, and are pooled as if they "
+                "were its seeds. Each one's own score is under `runs`.",
+                stacklevel=3,
+            )
+
+
+def _population_key(source: Any) -> str:
+    """Identifies a population or a measure by its content. Policy objects count by their names."""
+    if isinstance(source, str):
+        is_file = plugins.is_reference(source)
+        return (
+            f"{plugins.short_name(source)}-{digest(source_of(source))[:16]}" if is_file else source
+        )
+    if is_trained(source):
+        return source.sha256()[:32]
+    policies = getattr(source, "policies", {})
+    return content_key({name: type(policy).__name__ for name, policy in policies.items()})
+
+
+def _scenario_key(scenario: Scenario, backgrounds: Backgrounds) -> str:
+    name, bots = scenario.substrate, backgrounds.bots_used([scenario]) or {}
+    code = load_substrate(name).source(), _population_key(name)
+    return content_key(
+        scenario.name, backgrounds.scenario_sha256(scenario), code, bots.get("models")
     )
-    with (
-        play_on_cluster(runner, batches, scheduler)
-        if scheduler
-        else play_here(runner, batches, count) as played
-    ):
-        records = _gather(played, playable, batches, progress)
-    focal = runner.focal(playable[0].substrate)
-    hashes = map(runner.backgrounds.scenario_sha256, playable)
-    results = list(map(ScenarioResult, playable, records, hashes))
-    used = provenance(playable, runner.backgrounds, published)
-    return Evaluation(focal, limits.seed, results, skipped, published, used)
-
-
-def _gather(
-    played: Played, scenarios: list[Scenario], batches: list[Batch], progress: bool
-) -> list[list[EpisodeRecord]]:
-    done: dict[int, list[EpisodeRecord]] = {}
-    with progress_bar(progress) as bar:
-        task = bar.add_task("Evaluating", total=sum(len(b.seeds) for b in batches), status="")
-        for number, records in played:
-            done[number] = records
-            bar.update(task, advance=len(records), status=batches[number].scenario.name)
-        bar.update(task, status="")
-    return [
-        [record for n, batch in enumerate(batches) if batch.scenario is own for record in done[n]]
-        for own in scenarios
-    ]
 
 
 def _with_options(source: Any, roles: Any, observation: Any) -> Any:

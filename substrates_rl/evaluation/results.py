@@ -1,29 +1,28 @@
-"""An evaluation's scores, and the files that record them."""
+"""An evaluation's result, and the files that record them."""
 
-import dataclasses
 import functools
 import importlib.metadata
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from scenarios.baselines import Baselines
-from scenarios.scoring import Estimate, equality, estimate, mean_of_estimates, per_capita
 from scenarios.spec import Scenario
 from substrates_rl._util import files
 from substrates_rl._util.text_files import as_csv
+from substrates_rl._util.wording import counted
 from substrates_rl.engine import content
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.errors import InputError
+from substrates_rl.evaluation.journal import SCORES_FILE
+from substrates_rl.evaluation.scores import Pooled, ScenarioResult, Scorer
 from substrates_rl.players.background import Backgrounds
-from substrates_rl.players.match import EpisodeRecord
-from substrates_rl.players.selection import official_for
 from substrates_rl.players.sources import PlayerSource
 
 FORMAT_VERSION = 1
-SCORES_FILE, EPISODES_FILE = "scores.json", "episodes.csv"
+EPISODES_FILE = "episodes.csv"
 
 
 class Skipped(NamedTuple):
@@ -32,15 +31,12 @@ class Skipped(NamedTuple):
     reason: str
 
 
-@dataclasses.dataclass(frozen=True)
-class ScenarioResult:
-    scenario: Scenario
-    episodes: list[EpisodeRecord]
-    sha256: str | None = None  # Of its seats and background.
+class _Part(NamedTuple):
+    """One population's share of an evaluation."""
 
-    def by_episode(self, measure: Callable[[list[float]], float | None], focal: bool) -> list[Any]:
-        seats = [seat for seat, is_focal in enumerate(self.scenario.is_focal) if is_focal == focal]
-        return [measure([episode.returns[seat] for seat in seats]) for episode in self.episodes]
+    header: dict[str, Any]
+    results: list[ScenarioResult]
+    has_official_agents: bool
 
 
 class Evaluation:
@@ -60,27 +56,27 @@ class Evaluation:
         baselines: Baselines | None,
         used: dict[str, Any],
     ) -> None:
-        self._results = results
-        self._baselines = baselines
-        self._used = used
-        self.skipped = skipped
-        self.caveats = ["unofficial: the agents see privileged observations"] * entrant.privileged
+        caveats = ["unofficial: the agents see privileged observations"] * entrant.privileged
         if entrant.trained_with_bots:
-            self.caveats.append("unofficial: the agents were trained beside official bots")
+            caveats.append("unofficial: the agents were trained beside official bots")
         if used["content"] and not used["content"]["unmodified"]:
-            self.caveats.append(f"unofficial: the content is not Melting Pot {content.VERSION}")
-        self._header = {
-            "format_version": FORMAT_VERSION,
+            caveats.append(f"unofficial: the content is not Melting Pot {content.VERSION}")
+        has_official_agents = not caveats
+        if any(result.scenario.is_changed for result in results):
+            caveats.append("unofficial where substrate_options or a map changed the game")
+        header = {
             "population": entrant.label,
             "agent_steps": entrant.agent_steps,
             "observation": entrant.adapter and entrant.adapter.spec.model_dump(mode="json"),
             "privileged": entrant.privileged,
             "privileged_in_training": list(entrant.privileged_in_training),
             "trained_with_bots": entrant.trained_with_bots,
-            "official": self.official,
-            "caveats": self.caveats,
-            "seed": seed,
+            "official": not caveats,
+            "caveats": caveats,
         }
+        self._parts = [_Part(header, results, has_official_agents)]
+        self._seed, self._baselines, self._used = seed, baselines, used
+        self.skipped, self.caveats = skipped, caveats
 
     @property
     def official(self) -> bool:
@@ -90,24 +86,42 @@ class Evaluation:
     @functools.cached_property
     def scenarios(self) -> list[dict[str, Any]]:
         """Each played scenario's scores, such as `focal_per_capita_return` and its `ci95`."""
-        return [self._score_scenario(result) for result in self._results]
+        return self._scorer(self._parts).scenarios()
 
     @functools.cached_property
     def substrates(self) -> list[dict[str, Any]]:
-        """The mean normalised score for each substrate whose official scenarios were played."""
-        played = [result for result in self._results if result.scenario.official]
-        names = dict.fromkeys(result.scenario.substrate for result in played)
+        """The mean `score` for each substrate whose official scenarios were played."""
+        return self._scorer(self._parts).substrates()
+
+    @functools.cached_property
+    def suite(self) -> dict[str, Any]:
+        """The mean `score` over the substrates, with the `published` agents' on its scenarios."""
+        return self._scorer(self._parts).suite()
+
+    @functools.cached_property
+    def runs(self) -> list[dict[str, Any]]:
+        """Each population's description, its own `score`, and its focal return in each scenario."""
+        keys = ("name", "substrate", "focal_per_capita_return", "score")
         return [
-            self._score_substrate(name, [r for r in played if r.scenario.substrate == name])
-            for name in names
+            {
+                **part.header,
+                "score": scorer.suite()["score"],
+                "scenarios": [{key: own[key] for key in keys} for own in scorer.scenarios()],
+            }
+            for part in self._parts
+            for scorer in [self._scorer([part])]
         ]
 
     def as_dict(self) -> dict[str, Any]:
         """Returns the results as plain data, as in `scores.json` and `evaluate --json`."""
         return {
-            **self._header,
+            "format_version": FORMAT_VERSION,
+            **self._header(),
+            "seed": self._seed,
+            "suite": self.suite,
             "scenarios": self.scenarios,
             "substrates": self.substrates,
+            "runs": self.runs,
             "skipped": [skipped._asdict() for skipped in self.skipped],
             **self._used,
         }
@@ -123,7 +137,9 @@ class Evaluation:
             {
                 "scenario": result.scenario.name,
                 "substrate": result.scenario.substrate,
-                "official": self.official and result.scenario.official,
+                "official": part.has_official_agents
+                and result.scenario.official
+                and not result.scenario.is_changed,
                 "episode": index,
                 "episode_seed": episode.seed,
                 "steps": episode.steps,
@@ -132,9 +148,13 @@ class Evaluation:
                 "focal": result.scenario.is_focal[seat],
                 "policy": episode.policies[seat],
                 "return": episode.returns[seat],
+                "population": part.header["population"],
+                **episode.social,
+                **{f"measure.{name}": value for name, value in episode.measures.items()},
                 **{f"event.{name}": count for name, count in episode.events[seat].items()},
             }
-            for result in self._results
+            for part in self._parts
+            for result in part.results
             for index, episode in enumerate(result.episodes)
             for seat, role in enumerate(result.scenario.roles)
         ]
@@ -151,63 +171,81 @@ class Evaluation:
         Raises:
             InputError: If the folder already holds `scores.json`, or cannot be created.
         """
-        folder = prepare_folder(Path(folder))
-        files.write_atomically(folder / EPISODES_FILE, as_csv(self.rows(), missing=0))
-        files.write_atomically(folder / SCORES_FILE, json.dumps(self.as_dict(), indent=2).encode())
-        return folder
+        if Path(folder, SCORES_FILE).exists():
+            raise InputError(f"{folder} already holds {SCORES_FILE}; choose another --out.")
+        return write_results(self, Path(folder))
 
-    def _normalised(self, result: ScenarioResult) -> list[float] | None:
-        scenario, baselines = result.scenario, self._baselines
-        if not (scenario.official and baselines and scenario.name in baselines):
-            return None
-        return [baselines.normalise(scenario.name, x) for x in result.by_episode(per_capita, True)]
-
-    def _score_scenario(self, result: ScenarioResult) -> dict[str, Any]:
-        scenario, normalised = result.scenario, self._normalised(result)
-        focal = estimate(result.by_episode(per_capita, True))
-        others = {
-            "background_per_capita_return": estimate(result.by_episode(per_capita, False)),
-            "focal_equality": estimate(result.by_episode(equality, True)),
-            "background_equality": estimate(result.by_episode(equality, False)),
-            "normalized_score": estimate(normalised or []),
+    def _header(self) -> dict[str, Any]:
+        """Joins the populations' descriptions. A mark on any of them is a mark on all."""
+        headers = [part.header for part in self._parts]
+        if len(headers) == 1:
+            return headers[0]
+        shared = {
+            key: value if all(own[key] == value for own in headers) else None
+            for key, value in headers[0].items()
         }
-        published = (
-            self._baselines.published(scenario.name) if self._baselines and normalised else None
-        )
-        return {
-            "name": scenario.name,
-            "substrate": scenario.substrate,
-            "description": scenario.description,
-            "sha256": result.sha256,
-            "official": self.official and scenario.official,
-            "episodes": len(result.episodes),
-            "focal_per_capita_return": focal.mean,
-            "ci95": [focal.low, focal.high],
-            **{key: value for item in others.items() for key, value in _fields(*item).items()},
-            "published": published,
-        }
-
-    def _score_substrate(self, name: str, results: list[ScenarioResult]) -> dict[str, Any]:
-        scores = {r.scenario.name: values for r in results if (values := self._normalised(r))}
-        total = len(official_for(name))
-        return {
-            "name": name,
+        seen = {key for own in headers for key in own["privileged_in_training"]}
+        return shared | {
+            "population": counted(len(headers), "population"),
+            **{
+                key: any(own[key] for own in headers) for key in ("privileged", "trained_with_bots")
+            },
+            "privileged_in_training": sorted(seen),
             "official": self.official,
-            **_fields("normalized_score", mean_of_estimates(list(scores.values()))),
-            "scenarios_played": len(results),
-            "scenarios_scored": len(scores),
-            "scenarios_total": total,
-            "partial": len(scores) < total,
-            "published": self._baselines.mean_scores(scores)
-            if self._baselines and scores
-            else None,
+            "caveats": self.caveats,
         }
 
+    def _scorer(self, parts: Sequence[_Part]) -> Scorer:
+        groups: dict[tuple[Any, ...], dict[int, ScenarioResult]] = {}
+        for run, part in enumerate(parts):
+            for result in part.results:
+                key = result.scenario.substrate, result.scenario.name, result.sha256
+                groups.setdefault(key, {})[run] = result
+        pooled = [
+            Pooled(
+                first.scenario,
+                first.sha256,
+                {run: result.episodes for run, result in by_run.items()},
+                all(parts[run].has_official_agents for run in by_run),
+                all(result.in_training_game for result in by_run.values()),
+            )
+            for by_run in groups.values()
+            for first in [by_run[min(by_run)]]
+        ]
+        return Scorer(pooled, self._baselines)
 
-def prepare_folder(folder: Path) -> Path:
-    if (folder / SCORES_FILE).exists():
-        raise InputError(f"{folder} already holds {SCORES_FILE}; choose another --out.")
+
+def joined(evaluations: Sequence[Evaluation], skipped: Sequence[Skipped] = ()) -> Evaluation:
+    """Pools populations that played with one seed. Those of one substrate count as its seeds."""
+    whole = object.__new__(Evaluation)
+    whole._parts = [part for own in evaluations for part in own._parts]
+    whole._seed, whole._baselines = evaluations[0]._seed, evaluations[0]._baselines
+    whole.skipped = list(
+        dict.fromkeys([*(s for own in evaluations for s in own.skipped), *skipped])
+    )
+    whole.caveats = list(dict.fromkeys(text for own in evaluations for text in own.caveats))
+    used = [own._used for own in evaluations]
+    trees, bots = ([own[key] for own in used if own[key]] for key in ("content", "bots"))
+    models = {name: digest for own in bots for name, digest in own["models"].items()}
+    whole._used = used[0] | {
+        "content": min(trees, key=lambda tree: bool(tree["unmodified"]), default=None),
+        "bots": bots[0] | {"models": dict(sorted(models.items()))} if bots else None,
+    }
+    return whole
+
+
+def write_results(evaluation: Evaluation, folder: Path) -> Path:
+    """Writes the scores last, since they mark the evaluation as finished."""
     files.make_folder(folder)
+    rows, events = evaluation.rows(), set()
+    for name in {row["substrate"] for row in rows}:
+        events |= {f"event.{event}" for event in load_substrate(name).event_names() or ()}
+    columns = dict.fromkeys(key for row in rows for key in row)
+    events |= {key for key in columns if key.startswith("event.")}
+    blank = {key: None for key in columns if key not in events} | dict.fromkeys(sorted(events), 0)
+    files.write_atomically(folder / EPISODES_FILE, as_csv([blank | row for row in rows]))
+    scores = json.dumps(evaluation.as_dict(), indent=2)
+    files.write_atomically(folder / SCORES_FILE, scores.encode())
     return folder
 
 
@@ -231,7 +269,3 @@ def provenance(
         and {"file": str(baselines.path), "sha256": files.sha256(baselines.path)},
         "versions": {package: importlib.metadata.version(package) for package in packages},
     }
-
-
-def _fields(name: str, value: Estimate) -> dict[str, Any]:
-    return {name: value.mean, f"{name}_ci95": [value.low, value.high]}

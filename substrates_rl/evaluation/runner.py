@@ -10,18 +10,29 @@ import numpy as np
 
 from scenarios.spec import Scenario
 from substrates_rl import plugins
+from substrates_rl.config.settings import Count, Plugins, Settings, Whole, Workers, setting
 from substrates_rl.engine.catalogue import load_substrate
+from substrates_rl.engine.substrate import Substrate
 from substrates_rl.players.background import Backgrounds
 from substrates_rl.players.match import EpisodeRecord, Match, episode_seed
-from substrates_rl.players.sources import PlayerSource, PolicyPopulation, player_source
+from substrates_rl.players.sources import PlayerSource, PolicyPopulation, is_trained, player_source
 from substrates_rl.plugins.references import references_in
 from substrates_rl.runtime.cluster import Cluster, Task
 from substrates_rl.runtime.pool import Pool
+from substrates_rl.runtime.resources import usable_cores
 
-_MOST_SIDE_BY_SIDE = 5  # More make the networks faster, but a level can take 30 MB.
+DEFAULT_EPISODES = 20
+MOST_SIDE_BY_SIDE = 5  # More make the networks faster, but a level can take 30 MB.
 _BATCHES_IN_A_TASK = 2  # On a cluster, where each task starts a process.
 
 Played = Iterator[tuple[int, list[EpisodeRecord]]]  # Each batch's number and episodes, as they end.
+
+
+class Limits(Settings):
+    episodes: Count = setting(DEFAULT_EPISODES, "for each scenario", le=1_000_000)
+    seed: Whole = setting(0, "fixes every episode", ge=0)
+    workers: Workers = setting("auto", "processes")
+    measures: Plugins = setting((), "the user's measures of each episode")
 
 
 class Batch(NamedTuple):
@@ -37,8 +48,8 @@ def episode_batches(
     With `in_blocks`, an episode's place in its batch does not depend on `episodes` either. That
     matters to a policy which remembers earlier episodes.
     """
-    count = min(episodes, 2 * math.ceil(episodes / (2 * _MOST_SIDE_BY_SIDE)))
-    cuts = range(_MOST_SIDE_BY_SIDE, episodes, _MOST_SIDE_BY_SIDE) if in_blocks else count
+    count = min(episodes, 2 * math.ceil(episodes / (2 * MOST_SIDE_BY_SIDE)))
+    cuts = range(MOST_SIDE_BY_SIDE, episodes, MOST_SIDE_BY_SIDE) if in_blocks else count
     return [
         Batch(scenario, [episode_seed(seed, scenario, episode) for episode in part.tolist()])
         for scenario in scenarios
@@ -49,30 +60,43 @@ def episode_batches(
 class EpisodeRunner:
     """Sets up matches for one population. Each worker has a copy."""
 
-    def __init__(self, source: Any, backgrounds: Backgrounds) -> None:
-        self._source = source
+    def __init__(self, source: Any, backgrounds: Backgrounds, measures: Sequence[str] = ()) -> None:
+        self._source, self._measures = source, measures
         self.backgrounds = backgrounds
-        self._sources: dict[str, PlayerSource] = {}
+        self._sources: dict[Substrate, PlayerSource] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return EpisodeRunner, (self._source, self.backgrounds)
+        arguments = self._source, self.backgrounds, self._measures
+        return plugins.reduced(EpisodeRunner, arguments, self._measures)
 
-    def focal(self, substrate: str) -> PlayerSource:
-        if substrate not in self._sources:
-            self._sources[substrate] = player_source(self._source, load_substrate(substrate))
+    def focal(self, scenario: Scenario) -> PlayerSource:
+        if (substrate := load_substrate(*scenario.game)) not in self._sources:
+            self._sources[substrate] = player_source(self._source, substrate)
         return self._sources[substrate]
 
     def holds_policy_objects(self, scenarios: Sequence[Scenario]) -> bool:
         entries = [e for scenario in scenarios for own in scenario.background.values() for e in own]
-        in_background = not all(isinstance(entry, str) for entry in entries)
+        in_background = not all(isinstance(entry, str) or is_trained(entry) for entry in entries)
         return isinstance(self._source, PolicyPopulation) or in_background
 
     def runs_foreign_code(self, scenarios: Sequence[Scenario]) -> bool:
         named = [self._source, *(scenario.background for scenario in scenarios)]
         return any(references_in(named)) or self.holds_policy_objects(scenarios)
 
+    def was_trained_in(self, scenario: Scenario) -> bool:
+        if not is_trained(source := self._source) or source.seat_roles != scenario.roles:
+            return False
+        home, played = source.network.adapter.substrate, load_substrate(*scenario.game)
+        return (home.name, home.changes) == (played.name, played.changes)
+
+    def workers_for(self, scenarios: Sequence[Scenario], asked: int | str) -> int:
+        """Resolves "auto" to one for each core, or to this process alone for Policy objects."""
+        if isinstance(asked, int):
+            return asked
+        return 1 if self.holds_policy_objects(scenarios) else usable_cores()
+
     def match(self, scenario: Scenario) -> Match:
-        return Match(scenario, self.focal(scenario.substrate), self.backgrounds)
+        return Match(scenario, self.focal(scenario), self.backgrounds, measures=self._measures)
 
     def play(self, batch: Batch) -> list[EpisodeRecord]:
         records = self.match(batch.scenario).play(batch.seeds)
@@ -96,8 +120,18 @@ class _Worker:
         return [self._runner.play(batch) for batch in self._batches]
 
 
+def play(
+    runner: EpisodeRunner, batches: Sequence[Batch], workers: int | str, scheduler: str | None
+) -> contextlib.AbstractContextManager[Played]:
+    if not batches:
+        return contextlib.nullcontext(iter(()))
+    if scheduler:
+        return _play_on_cluster(runner, batches, scheduler)
+    return _play_here(runner, batches, runner.workers_for([b.scenario for b in batches], workers))
+
+
 @contextlib.contextmanager
-def play_here(runner: EpisodeRunner, batches: Sequence[Batch], workers: int) -> Iterator[Played]:
+def _play_here(runner: EpisodeRunner, batches: Sequence[Batch], workers: int) -> Iterator[Played]:
     # Foreign code may have threads of its own, which rules out forking.
     may_fork = not runner.runs_foreign_code([batch.scenario for batch in batches])
     build = functools.partial(_Worker, runner, batches)
@@ -106,7 +140,7 @@ def play_here(runner: EpisodeRunner, batches: Sequence[Batch], workers: int) -> 
 
 
 @contextlib.contextmanager
-def play_on_cluster(
+def _play_on_cluster(
     runner: EpisodeRunner, batches: Sequence[Batch], scheduler: str
 ) -> Iterator[Played]:
     starts = range(0, len(batches), _BATCHES_IN_A_TASK)

@@ -2,33 +2,45 @@
 
 from typing import Any
 
-from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from substrates_rl._util.wording import counted, shown
+from substrates_rl._util.terminal import plain_table, wide_console
+from substrates_rl._util.wording import counted, shown, with_margin
 from substrates_rl.evaluation.results import Evaluation
 from substrates_rl.players.bot_files import HOW_TO_GET_BOTS
 
 _PUBLISHED = {"random": "random", "acb": "ACB", "vmpo": "V-MPO", "opre": "OPRE"}
+_MEASURES = {"efficiency": 3, "equality": 2, "sustainability": 0, "peace": 2}  # With their digits.
 
 
 def print_evaluation(evaluation: Evaluation) -> None:
     report = evaluation.as_dict()
-    # Wide, so that a narrow terminal wraps the lines; rich would cut the numbers short.
-    console = Console(markup=False, highlight=False, emoji=False, width=10_000)
+    console = wide_console()
     label = "" if evaluation.official else "UNOFFICIAL "
     console.print(f"\n{label}{report['population']}, ± is the 95% interval")
     for substrate in dict.fromkeys(score["substrate"] for score in report["scenarios"]):
         scores = [score for score in report["scenarios"] if score["substrate"] == substrate]
-        console.print(
-            f"\n{shown(substrate)}, {counted(scores[0]['episodes'], 'episode')} of each scenario"
+        heading = (
+            f"{shown(substrate)}, {counted(scores[0]['episodes'], 'episode')} of each scenario"
         )
+        runs = max(score["runs"] for score in scores)
+        console.print(f"\n{heading}{f' for each of {runs} populations' * (runs > 1)}")
         console.print(_returns_table(scores))
+        console.print("\nOver all players")
+        console.print(_measures_table(scores))
         for mean in report["substrates"]:
             if mean["name"] == substrate and mean["scenarios_scored"]:
-                console.print(f"\n{label}Normalised scores, beside the published agents'")
+                console.print(
+                    f"\n{_mark(mean)}Normalised scores from 0 to 1, beside the published agents'"
+                )
                 console.print(_scores_table(scores, mean))
+    if len(report["runs"]) > 1:
+        console.print("\nEach population")
+        console.print(_runs_table(report["runs"]))
+    if report["suite"]["substrates"] > 1:
+        console.print(f"\n{_mark(report['suite'])}The suite, beside the published agents' means")
+        console.print(_suite_table(report))
     _print_notes(console, report)
 
 
@@ -36,8 +48,8 @@ def _returns_table(scores: list[dict[str, Any]]) -> Table:
     table = _table("focal return", "background return", "focal equality", "background equality")
     for score in scores:
         table.add_row(
-            score["name"],
-            _with_margin(score["focal_per_capita_return"], score["ci95"], 1),
+            _name(score),
+            with_margin(score["focal_per_capita_return"], score["ci95"], 1),
             _cell(score, "background_per_capita_return", 1),
             _cell(score, "focal_equality", 2),
             _cell(score, "background_equality", 2),
@@ -48,15 +60,65 @@ def _returns_table(scores: list[dict[str, Any]]) -> Table:
 def _scores_table(scores: list[dict[str, Any]], mean: dict[str, Any]) -> Table:
     table = _table("score", *_PUBLISHED.values())
     for score in scores:
-        if published := score["published"]:
-            others = (published.get(agent, {}).get("normalized_score") for agent in _PUBLISHED)
-            table.add_row(score["name"], _cell(score, "normalized_score", 2), *map(_plain, others))
+        if score["score"] is not None:
+            others = (score["published"].get(agent, {}).get("score") for agent in _PUBLISHED)
+            table.add_row(score["name"], _cell(score, "score", 2), *map(_plain, others))
     table.add_section()
     part = f"mean of {mean['scenarios_scored']} of {mean['scenarios_total']}"
     others = (mean["published"].get(agent) for agent in _PUBLISHED)
     name = f"{part} (partial)" if mean["partial"] else part
-    table.add_row(name, _cell(mean, "normalized_score", 2), *map(_plain, others))
+    table.add_row(name, _cell(mean, "score", 2), *map(_plain, others))
     return table
+
+
+def _measures_table(scores: list[dict[str, Any]]) -> Table:
+    names = sorted({name for score in scores for name in score["measures"]})
+    table = _table(*_MEASURES, *names)
+    for score in scores:
+        own = [score["measures"].get(name, {"mean": None, "ci95": []}) for name in names]
+        table.add_row(
+            _name(score),
+            *(_cell(score, key, digits) for key, digits in _MEASURES.items()),
+            *(with_margin(value["mean"], value["ci95"], 2) for value in own),
+        )
+    return table
+
+
+def _runs_table(runs: list[dict[str, Any]]) -> Table:
+    table = plain_table("population", "agent steps", "scenarios", "score")
+    for run in runs:
+        steps = "-" if run["agent_steps"] is None else f"{run['agent_steps']:,}"
+        table.add_row(run["population"], steps, str(len(run["scenarios"])), _plain(run["score"]))
+    return table
+
+
+def _suite_table(report: dict[str, Any]) -> Table:
+    table, suite = (
+        plain_table("substrate", "scenarios", "score", *_PUBLISHED.values()),
+        report["suite"],
+    )
+    for mean in report["substrates"]:
+        if count := mean["scenarios_scored"]:
+            others = (_plain(mean["published"].get(agent)) for agent in _PUBLISHED)
+            table.add_row(mean["name"], str(count), _cell(mean, "score", 2), *others)
+    table.add_section()
+    table.add_row(
+        f"mean of {counted(suite['substrates'], 'substrate')}",
+        f"{suite['scenarios']} of {suite['scenarios_published']}",
+        with_margin(suite["score"], suite["ci95"], 3),
+        *(with_margin(suite["published"].get(agent), [], 3) for agent in _PUBLISHED),
+    )
+    return table
+
+
+def _name(score: dict[str, Any]) -> str:
+    changes = [f"{name}={value}" for name, value in score["substrate_options"].items()]
+    changes += ["another map"] * bool(score["map"])
+    return f"{score['name']} ({', '.join(changes)})" if changes else score["name"]
+
+
+def _mark(score: dict[str, Any]) -> str:
+    return "" if score["official"] else "UNOFFICIAL "
 
 
 def _print_notes(console: Console, report: dict[str, Any]) -> None:
@@ -83,21 +145,11 @@ def _print_notes(console: Console, report: dict[str, Any]) -> None:
 
 
 def _table(*columns: str) -> Table:
-    table = Table("scenario", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for column in columns:
-        table.add_column(column.replace(" ", "\n"), justify="right")
-    return table
+    return plain_table("scenario", *(column.replace(" ", "\n") for column in columns))
 
 
 def _cell(score: dict[str, Any], key: str, digits: int) -> str:
-    return _with_margin(score[key], score[f"{key}_ci95"], digits)
-
-
-def _with_margin(mean: float | None, interval: list[float | None], digits: int) -> str:
-    if mean is None:
-        return "-"
-    margin = "" if interval[1] is None else f" ± {interval[1] - mean:z.{digits}f}"
-    return f"{mean:z.{digits}f}{margin}"
+    return with_margin(score[key], score[f"{key}_ci95"], digits)
 
 
 def _plain(value: float | None) -> str:

@@ -5,7 +5,7 @@ import io
 import itertools
 import os
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from substrates_rl._util import files
 from substrates_rl.adapters.adapter import Adapter
+from substrates_rl.config.game import game_settings
 from substrates_rl.config.observation import AdapterSpec
 from substrates_rl.config.settings import Count, Settings, Whole, setting
 from substrates_rl.engine.catalogue import load_substrate
@@ -49,6 +50,9 @@ def watch(
     bots: str | os.PathLike[str] | None = None,
     trust: Trust = (),
     allow_privileged: bool = False,
+    substrate_options: Mapping[str, Any] | None = None,
+    players: int | None = None,
+    map: str | os.PathLike[str] | None = None,
 ) -> Path:
     """Records a video of the episode that `evaluate` plays first with this seed.
 
@@ -66,6 +70,9 @@ def watch(
         trust: The user's files that a stored run may import.
         allow_privileged: Has no effect, and is accepted so that `watch` takes the same options
             as `evaluate`. A privileged run is always recorded, and labelled in the video.
+        substrate_options: Changes the game's parameters, as in a config.
+        players: Changes the number of seats.
+        map: Replaces the map, as in a config.
 
     Returns:
         The video's path.
@@ -79,10 +86,9 @@ def watch(
     if path.suffix.lower() not in (".gif", ".mp4"):
         raise InputError(f"cannot write {path.name!r}: the name must end in .gif or .mp4.")
     source = load_players(population, trust)
-    substrate = substrate or getattr(source, "substrate", None)
-    substrate = substrate and load_substrate(substrate).name
-    chosen = selection.find_scenario(scenario, substrate, selection.trained_roles(source))
-    agents = player_source(source, load_substrate(chosen.substrate))
+    given = game_settings(substrate_options, players, map)
+    chosen = selection.ScenarioFinder.of(source, substrate, given).find(scenario)
+    agents = player_source(source, load_substrate(*chosen.game))
     match = Match(chosen, agents, Backgrounds(bot_files.bots_folder(bots), trust))
     seat = chosen.focal_seats[0] if seat is None else seat
     if seat not in chosen.focal_seats:
@@ -93,6 +99,7 @@ def watch(
     if adapter is None or "RGB" not in adapter.keys:
         adapter = Adapter(match.substrate, AdapterSpec(sprite_size=8, observe=("RGB",)))
     title = f"{chosen.name}{' (privileged, unofficial)' * agents.privileged}"
+    title += " (changed game)" * chosen.is_changed
     first_seed = episode_seed(limits.seed, chosen, 0)
     files.make_folder(path.parent)
 

@@ -12,7 +12,7 @@ from substrates_rl import plugins
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError
 from substrates_rl.players.episode import Team
-from substrates_rl.players.sources import PlayerSource, load_players, player_source
+from substrates_rl.players.sources import PlayerSource, is_trained, load_players, player_source
 from substrates_rl.plugins.identity import digest, source_of
 from substrates_rl.plugins.references import RUN_PREFIX
 from substrates_rl.plugins.trust import Trust, checked_trust
@@ -64,11 +64,11 @@ class Backgrounds:
         return names, teams
 
     def scenario_sha256(self, scenario: Scenario) -> str:
-        """Hashes the seats and the background, after `resolve`. Runs and files count by content."""
+        """Hashes the seats, background and changes, after `resolve`. Files count by content."""
 
         def content(entry: Any) -> str:
             if not isinstance(entry, str):
-                return type(entry).__name__
+                return entry.sha256() if is_trained(entry) else type(entry).__name__
             if entry in self.checkpoints:
                 return self.checkpoints[entry].weights_sha256()
             is_file = plugins.is_reference(entry)
@@ -79,7 +79,8 @@ class Backgrounds:
             for role in scenario.background_roles
         }
         seats = scenario.roles, scenario.is_focal, scenario.one_policy
-        return hashlib.sha256(json.dumps([seats, background]).encode()).hexdigest()
+        parts = [seats, background, *(scenario.game[1:] if scenario.is_changed else ())]
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
     def bots_used(self, scenarios: list[Scenario]) -> dict[str, Any] | None:
         return self._library.describe(scenarios) if self._library else None

@@ -43,6 +43,10 @@ class BotLibrary:
         if config.substrate != substrate.name:
             raise InputError(f"the bot {name} plays {config.substrate}, not {substrate.name}.")
         model = _model_name(config)
+        if any(".view." in option for option in substrate.changes.options):
+            raise InputError(
+                f"the bot {name} cannot play with another view; leave Avatar.view out."
+            )
         team = self._teams.pop(model, None) or BotTeam(self._load(model), self._configs, substrate)
         self._teams[model] = team
         if len(self._teams) > _MOST_MODELS:
@@ -86,7 +90,7 @@ class BotTeam:
         self.model = model
         self._configs = configs
         adapter = Adapter(substrate, AdapterSpec(sprite_size=8, observe=("RGB",)))
-        self._views = model.vision and BotViews(model.vision, adapter)
+        self._views = BotViews(model.vision, adapter) if model.vision else None
         self._is_stock = not substrate.source().get("content")
         # Puppeteers get Melting Pot's observations, except WORLD.RGB, which is slow and unused.
         self._puppeteer_keys = sorted(substrate.published_observations - {"WORLD.RGB"})

@@ -1,5 +1,6 @@
 """User-defined scenarios, from Python or from a TOML file with the same keys."""
 
+import dataclasses
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,10 +10,13 @@ import pydantic
 
 from scenarios.spec import NOOP, RANDOM, Scenario
 from substrates_rl._util.text_files import read_toml
+from substrates_rl.config import game
 from substrates_rl.config.relative_paths import with_files_beside
-from substrates_rl.config.settings import Settings, SubstrateName, setting
+from substrates_rl.config.settings import Count, Settings, SubstrateName, setting
 from substrates_rl.engine.catalogue import load_substrate
+from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError, unknown_name
+from substrates_rl.runs.naming import every_snapshot
 
 
 class CustomScenario(Settings):
@@ -27,6 +31,9 @@ class CustomScenario(Settings):
             bot, "run:FOLDER", "FILE.py:factory", a population or a Policy. One of these, a list,
             or a dict of lists by role.
         description: Free text, shown in results.
+        substrate_options: The game's parameters, as in a config.
+        players: The number of seats, in place of `roles`.
+        map: A text file, or text, that replaces the substrate's map.
 
     Raises:
         InputError: If a field is unknown or its value is invalid.
@@ -44,6 +51,9 @@ class CustomScenario(Settings):
         "a population or a Policy. One of these, a list, or a table of lists by role",
     )
     description: str = setting("", "shown in results")
+    substrate_options: game.SubstrateOptions = game.OPTIONS
+    players: Count | None = game.PLAYERS
+    map: game.MapText | None = game.MAP
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -60,7 +70,7 @@ class CustomScenario(Settings):
         """
         path = Path(path)
         values = {"name": path.stem, **read_toml(path)}
-        for key in {"background", "substrate"} & set(values):
+        for key in {"background", "substrate", "map"} & set(values):
             values[key] = with_files_beside(values[key], path.parent, key)
         try:
             return cls(**values)
@@ -82,8 +92,8 @@ class CustomScenario(Settings):
         """
         if (name := self.substrate or default_substrate) is None:
             raise InputError(f"scenario {self.name!r} names no substrate; add one, or --substrate.")
-        substrate = load_substrate(name)
-        roles = substrate.check_roles(self.roles)
+        substrate = load_substrate(name, self.substrate_options, self.map)
+        roles = substrate.check_roles(self.roles, self.players)
         focal = range(self.focal) if isinstance(self.focal, int) else self.focal
         if not focal or any(not 0 <= seat < len(roles) for seat in focal):
             raise InputError(
@@ -105,14 +115,20 @@ class CustomScenario(Settings):
         scenario = Scenario(
             self.name, substrate.name, roles, is_focal, background, self.description
         )
+        scenario = played_in(substrate, scenario)
         for role in scenario.background_roles:
             if not background.get(role):
                 raise InputError(f"scenario {self.name!r} has no background for the role {role!r}.")
         return scenario
 
 
+def played_in(substrate: Substrate, scenario: Scenario) -> Scenario:
+    changes = substrate.changes
+    return dataclasses.replace(scenario, substrate_options=changes.options, map=changes.map)
+
+
 def background_entries(given: Any) -> list[Any]:
-    entries = list(given) if isinstance(given, list | tuple) else [given]
+    entries = every_snapshot(given if isinstance(given, list | tuple) else [given])
     return [
         entry.strip().lower()
         if isinstance(entry, str) and entry.strip().lower() in (NOOP, RANDOM)

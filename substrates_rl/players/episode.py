@@ -15,6 +15,8 @@ from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import RunError
 from substrates_rl.runtime.heartbeat import beat
 
+_FIRST_STEPS = 1024  # The history of rewards doubles as it fills.
+
 
 class Episode:
     """One running episode. Training, evaluation and the environment APIs all step this class.
@@ -28,6 +30,7 @@ class Episode:
         returns: [seat], the sum of the rewards so far.
         last_events: The events of the last step.
         event_counts: How often each event has happened so far.
+        history: Each step's actions and events are added here, unless it is None.
     """
 
     def __init__(
@@ -50,12 +53,26 @@ class Episode:
         self.returns = np.zeros(len(roles))
         self.last_events: list[Event] = []
         self.event_counts: collections.Counter[Event] = collections.Counter()
+        self.history: list[tuple[np.ndarray, list[Event]]] | None = None
+        self._rewards = np.empty((_FIRST_STEPS, len(roles)))
         self.steps = 0
         self.outcome = Outcome.RUNNING
 
     @property
     def running(self) -> bool:
         return self.outcome is Outcome.RUNNING
+
+    @property
+    def reward_history(self) -> np.ndarray:
+        """The rewards so far, [step, seat]."""
+        return self._rewards[: self.steps]
+
+    def presence(self) -> np.ndarray:
+        """Returns whether each player was on the map after each step, [step, seat]."""
+        present = np.ones(self.reward_history.shape, bool)
+        for step, seat, is_present in self._main.presence_changes():
+            present[step - 1 :, seat] = is_present
+        return present
 
     def step(self) -> None:
         """Advances every level by one step, with `actions`."""
@@ -65,6 +82,9 @@ class Episode:
         for level in self._others:
             if level.step(self.actions) != outcome or (level.rewards != main.rewards).any():
                 raise RunError("one episode played differently at two sprite sizes.")
+        if self.steps == len(self._rewards):
+            self._rewards = np.concatenate([self._rewards, self._rewards])
+        self._rewards[self.steps] = main.rewards
         self.steps += 1
         is_cut = outcome is Outcome.RUNNING and self.steps >= self.max_steps
         self.outcome = Outcome.TRUNCATED if is_cut else outcome
@@ -74,6 +94,8 @@ class Episode:
         self.last_events = list(seat_events(raw)) if raw else []
         if raw:
             self.event_counts.update(self.last_events)
+        if self.history is not None:
+            self.history.append((self.actions.copy(), self.last_events))
 
     def events_of(self, seat: int) -> dict[str, int]:
         """Returns the counts of this seat's events, and of those that name no player."""

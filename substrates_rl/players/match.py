@@ -14,6 +14,7 @@ from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError
 from substrates_rl.players.background import Backgrounds
 from substrates_rl.players.episode import Episode, Players, Seat, Team, all_of
+from substrates_rl.players.measures import Values, load_measure, own_measures, social_measures
 from substrates_rl.players.policy_team import PolicyTeam
 from substrates_rl.players.sources import PlayerSource
 from substrates_rl.plugins.references import substrate_label
@@ -26,6 +27,8 @@ class EpisodeRecord(NamedTuple):
     policies: list[str]  # This and the next two have one item for each seat.
     returns: list[float]
     events: list[dict[str, int]]
+    social: Values
+    measures: Values  # The user's.
 
 
 class EpisodeBatch(NamedTuple):
@@ -46,6 +49,7 @@ class Match:
         backgrounds: Backgrounds,
         open_seats: Collection[int] = (),
         substrate: Substrate | None = None,
+        measures: Sequence[str] = (),
     ) -> None:
         """Finds the players for every seat.
 
@@ -55,12 +59,16 @@ class Match:
             backgrounds: Loads the background's players.
             open_seats: The focal seats whose actions the caller gives.
             substrate: Used in place of the one that the scenario names.
+            measures: References to the user's measures.
 
         Raises:
             InputError: If some seat has no player with its role.
         """
-        self.substrate = substrate or load_substrate(scenario.substrate)
-        self._arguments = scenario, focal, backgrounds, open_seats, self.substrate
+        self.substrate = substrate or load_substrate(*scenario.game)
+        self._arguments = scenario, focal, backgrounds, open_seats, self.substrate, measures
+        self._measures = measures
+        for reference in measures:
+            load_measure(reference)
         self.backgrounds = backgrounds
         self._focal = focal
         self._open_seats = open_seats
@@ -79,7 +87,8 @@ class Match:
         self.scenario = dataclasses.replace(scenario, background=names)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return plugins.reduced(Match, self._arguments, self._arguments[0].background)
+        named = self._arguments[0].background, self._measures
+        return plugins.reduced(Match, self._arguments, named)
 
     @property
     def has_policy_objects(self) -> bool:
@@ -105,9 +114,12 @@ class Match:
         teams = [*self._teams.values(), *([self._focal.team] if self._focal else [])]
         sizes = {*also_sizes, *(team.sprite_size for team in teams if team.sprite_size)}
         sizes = sizes or {FULL_SPRITE_SIZE}
+        read_events = read_events or bool(self._measures)
         episodes = [
             Episode(self.substrate, scenario.roles, sizes, seed, read_events) for seed in seeds
         ]
+        for episode in episodes if self._measures else ():
+            episode.history = []
         policies = [draw_policies(scenario, self._focal_names, seed) for seed in seeds]
         seats: dict[Team, list[Seat]] = {}
         for episode, names in zip(episodes, policies, strict=True):
@@ -118,6 +130,11 @@ class Match:
                     seats.setdefault(self._focal.team, []).append(Seat(episode, number, name))
         players = [team.players(own) for team, own in seats.items()]
         return EpisodeBatch(episodes, policies, all_of(players))
+
+    def measure(self, episode: Episode) -> tuple[Values, Values]:
+        """Returns a finished episode's social measures, and the user's."""
+        social = social_measures(episode, self.substrate.removes_players())
+        return social, own_measures(self._measures, episode, self.scenario)
 
     def play(self, seeds: Sequence[int]) -> list[EpisodeRecord]:
         """Plays the episodes in lockstep, so that each network is called once per step.
@@ -142,6 +159,7 @@ class Match:
                 names,
                 e.returns.tolist(),
                 list(map(e.events_of, range(len(names)))),
+                *self.measure(e),
             )
             for e, names in zip(episodes, policies, strict=True)
         ]

@@ -1,20 +1,30 @@
 """Finds scenarios by name, file or group."""
 
+import dataclasses
 import functools
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, Self
 
-from scenarios.spec import BUILT_IN_NAMES, Scenario, built_in_scenarios, official_scenarios
+from scenarios.baselines import Baselines
+from scenarios.spec import (
+    BUILT_IN_NAMES,
+    CONTEST_SUBSTRATES,
+    Scenario,
+    built_in_scenarios,
+    official_scenarios,
+)
+from substrates_rl.config.game import GameSettings
 from substrates_rl.engine.catalogue import LAB2D_PLAYERS, load_substrate
 from substrates_rl.engine.content import content_root
 from substrates_rl.engine.upstream import import_upstream
 from substrates_rl.errors import InputError, unknown_name
-from substrates_rl.players.custom_scenario import CustomScenario
-from substrates_rl.players.sources import PolicyPopulation
+from substrates_rl.players.custom_scenario import CustomScenario, played_in
+from substrates_rl.players.sources import is_trained
 
 Choice = str | os.PathLike[str] | CustomScenario | Scenario
-BUILT_IN, OFFICIAL = "built_in", "official"
+GROUPS = BUILT_IN, OFFICIAL, PUBLISHED, CONTEST = "built_in", "official", "published", "contest"
 
 
 def all_official() -> dict[str, Scenario]:
@@ -27,58 +37,118 @@ def official_for(substrate: str) -> list[Scenario]:
     return [scenario for scenario in all_official().values() if scenario.substrate == substrate]
 
 
-def find_scenario(
-    choice: Choice, substrate: str | None, roles: Sequence[str] | None = None
-) -> Scenario:
-    """Resolves one choice to a scenario.
+@dataclasses.dataclass(frozen=True)
+class ScenarioFinder:
+    """Resolves names, files and groups, and fills in what they leave open.
 
-    `substrate` and `roles` apply to a built-in scenario, unless it is named `SUBSTRATE:NAME`.
+    Attributes:
+        substrate: That of the groups, and of scenarios that name none.
+        roles: The seats' roles in the built-in scenarios of `substrate`.
+        trained: The population's own variant, in which scenarios that name no substrate are played.
+        given: The user's changes, which apply to every scenario.
     """
-    if isinstance(choice, Scenario):
-        return choice
-    if isinstance(choice, CustomScenario):
-        return choice.resolve(substrate)
-    if not isinstance(choice, str) or choice.lower().endswith(".toml") or Path(choice).is_file():
-        return CustomScenario.load(choice).resolve(substrate)
-    owner, _, name = choice.strip().rpartition(":")
-    if (name := name.lower()) in BUILT_IN_NAMES:
-        loaded = load_substrate(owner or _required(substrate, name))
-        own_roles = roles if loaded.name == substrate else None
-        return built_in_scenarios(loaded.name, loaded.check_roles(own_roles))[name]
-    official = {} if substrate in LAB2D_PLAYERS else all_official()
-    if name not in official:
-        hint = "`substrates-rl list scenarios` shows them all."
-        raise unknown_name("scenario", choice, [*official, *BUILT_IN_NAMES], hint)
-    return official[name]
+
+    substrate: str | None = None
+    roles: Sequence[str] | None = None
+    trained: GameSettings = dataclasses.field(default_factory=GameSettings)
+    given: GameSettings = dataclasses.field(default_factory=GameSettings)
+
+    @classmethod
+    def of(cls, source: Any, substrate: str | None, given: GameSettings) -> Self:
+        """Takes the defaults from a loaded population. A named `substrate` is the unchanged one."""
+        home = getattr(source, "substrate", None)
+        name = load_substrate(named).name if (named := substrate or home) else None
+        if not is_trained(source) or name != home:
+            return cls(name, given=given)
+        own = GameSettings(substrate_options=source.substrate_options, map=source.map)
+        return cls(name, source.seat_roles, GameSettings() if substrate else own, given)
+
+    def find(self, choice: Choice) -> Scenario:
+        if isinstance(choice, Scenario):
+            return self._with_fixed_seats(choice)
+        if isinstance(choice, CustomScenario):
+            return self._custom(choice)
+        if (
+            not isinstance(choice, str)
+            or choice.lower().endswith(".toml")
+            or Path(choice).is_file()
+        ):
+            return self._custom(CustomScenario.load(choice))
+        owner, _, name = choice.strip().rpartition(":")
+        if (name := name.lower()) in BUILT_IN_NAMES:
+            changes = _merged(GameSettings() if owner else self.trained, self.given)
+            loaded = load_substrate(owner or _required(self.substrate, name), *changes)
+            keeps_roles = loaded.name == self.substrate and not self.given.players
+            roles = loaded.check_roles(self.roles if keeps_roles else None, self.given.players)
+            return played_in(loaded, built_in_scenarios(loaded.name, roles)[name])
+        official = {} if self.substrate in LAB2D_PLAYERS else all_official()
+        if name not in official:
+            hint = "`substrates-rl list scenarios` shows them all."
+            raise unknown_name("scenario", choice, [*official, *BUILT_IN_NAMES, *GROUPS], hint)
+        return self._with_fixed_seats(official[name])
+
+    def select(
+        self, choices: Sequence[Choice], baselines: Baselines | None
+    ) -> list[tuple[Scenario, bool]]:
+        """Expands the choices to distinct scenarios, each with whether it was named directly."""
+        selected: dict[tuple[str, str], tuple[Scenario, bool]] = {}
+        for choice in choices:
+            is_named = not is_group(choice)
+            for scenario in [self.find(choice)] if is_named else self._group(choice, baselines):
+                key = scenario.substrate, scenario.name
+                earlier, was_named = selected.get(key, (scenario, False))
+                if earlier != scenario:
+                    raise InputError(f"two scenarios are called {scenario.name!r}; rename one.")
+                selected[key] = scenario, was_named or is_named
+        return list(selected.values())
+
+    def _group(self, choice: Any, baselines: Baselines | None) -> list[Scenario]:
+        if (name := choice.strip().lower()) == BUILT_IN:
+            _required(self.substrate, "the built-in scenarios")
+            return list(map(self.find, BUILT_IN_NAMES))
+        found = official_for(self.substrate) if self.substrate else list(all_official().values())
+        if name == CONTEST:
+            found = [own for own in found if own.substrate in CONTEST_SUBSTRATES]
+        if name == PUBLISHED:
+            if baselines is None:
+                raise InputError(
+                    "the group `published` needs the published results. Run `substrates-rl fetch "
+                    "baselines`, or give --baselines FILE."
+                )
+            found = [own for own in found if baselines.has_score(own.name)]
+        seated = [own for own in found if self.given.players in (None, len(own.roles))]
+        return list(map(self._with_fixed_seats, seated))
+
+    def _custom(self, custom: CustomScenario) -> Scenario:
+        options, text = _merged(
+            GameSettings() if custom.substrate else self.trained, custom, self.given
+        )
+        players = self.given.players or custom.players
+        changed = custom.replace(substrate_options=options, map=text, players=players)
+        return changed.resolve(self.substrate)
+
+    def _with_fixed_seats(self, scenario: Scenario) -> Scenario:
+        if self.given.players not in (None, seats := len(scenario.roles)):
+            raise InputError(f"{scenario.name} has {seats} seats; leave `players` out.")
+        if not (self.given.substrate_options or self.given.map):
+            return scenario
+        return played_in(
+            load_substrate(scenario.substrate, *_merged(scenario, self.given)), scenario
+        )
 
 
-def select_scenarios(
-    choices: Sequence[Choice], substrate: str | None, roles: Sequence[str] | None
-) -> list[tuple[Scenario, bool]]:
-    """Expands the choices to distinct scenarios, each with whether it was named directly."""
-    selected: dict[tuple[str, str], tuple[Scenario, bool]] = {}
-    for choice in choices:
-        if choice == OFFICIAL:
-            found = official_for(substrate) if substrate else list(all_official().values())
-        elif choice == BUILT_IN:
-            name = _required(substrate, "the built-in scenarios")
-            found = [find_scenario(member, name, roles) for member in BUILT_IN_NAMES]
-        else:
-            found = [find_scenario(choice, substrate, roles)]
-        for scenario in found:
-            earlier, was_named = selected.get(
-                (scenario.substrate, scenario.name), (scenario, False)
-            )
-            if earlier != scenario:
-                raise InputError(f"two scenarios are called {scenario.name!r}; rename one.")
-            named = was_named or choice not in (OFFICIAL, BUILT_IN)
-            selected[scenario.substrate, scenario.name] = scenario, named
-    return list(selected.values())
+def is_group(choice: Choice) -> bool:
+    return isinstance(choice, str) and choice.strip().lower() in GROUPS
 
 
-def trained_roles(source: object) -> Sequence[str] | None:
-    """Returns the seats' roles in a run's training, which its built-in scenarios use too."""
-    return None if isinstance(source, PolicyPopulation) else getattr(source, "seat_roles", None)
+def find_scenario(choice: Choice, substrate: str | None) -> Scenario:
+    return ScenarioFinder(substrate).find(choice)
+
+
+def _merged(*layers: Any) -> tuple[dict[str, Any], str | None]:
+    """Returns the options and the map of several layers, of which later ones win."""
+    options = {name: value for own in layers for name, value in own.substrate_options.items()}
+    return options, next((own.map for own in reversed(layers) if own.map), None)
 
 
 def _required(substrate: str | None, what: str) -> str:

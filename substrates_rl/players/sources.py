@@ -7,6 +7,7 @@ import itertools
 import os
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from scenarios.spec import NOOP, RANDOM
@@ -23,8 +24,10 @@ from substrates_rl.players.policy import Policy
 from substrates_rl.players.policy_team import BlindTeam, PolicyTeam
 from substrates_rl.plugins.importing import Redirect
 from substrates_rl.plugins.objects import has_no_file
+from substrates_rl.plugins.references import RUN_PREFIX
 from substrates_rl.plugins.trust import Trust
 from substrates_rl.runs.marks import Marks
+from substrates_rl.runs.naming import every_snapshot, runs_below
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,6 +67,8 @@ def load_players(source: Any, trust: Trust = ()) -> Any:
     if isinstance(source, str | os.PathLike):
         from substrates_rl.runs.population import load_population
 
+        if isinstance(source, str):
+            source = source.removeprefix(RUN_PREFIX)
         return getattr(source, "population", None) or load_population(source, trust)
     if isinstance(source, Policy):
         return PolicyPopulation({type(source).__name__: source})
@@ -82,17 +87,37 @@ def player_source(
     if isinstance(source, str):
         made = player_source(_call_factory(source, substrate), substrate, prefix, source)
         return dataclasses.replace(made, label=source)
-    if getattr(source, "substrate", None) not in (None, substrate.name):
+    if not isinstance(source, PolicyPopulation):
+        return _run_source(source, substrate, prefix)
+    if source.substrate not in (None, substrate.name):
         raise InputError(
-            f"this population was trained on {source.substrate} and cannot play {substrate.name}, "
-            f"whose actions and observations differ. Choose a scenario of {source.substrate}."
+            f"these policies name {source.substrate} as their only substrate, so they cannot play "
+            f"{substrate.name}. Leave `substrate` out of their PolicyPopulation."
         )
-    if isinstance(source, PolicyPopulation):
-        return _policy_source(source, substrate, prefix, None if has_no_file(file or "") else file)
-    return _run_source(source, prefix)
+    return _policy_source(source, substrate, prefix, None if has_no_file(file or "") else file)
 
 
-def _run_source(population: Any, prefix: str) -> PlayerSource:
+def is_trained(source: Any) -> bool:
+    """Returns whether `source` is a run's `Population`, without importing torch."""
+    module = sys.modules.get("substrates_rl.runs.population")
+    return module is not None and isinstance(source, module.Population)
+
+
+def named_populations(given: Any) -> list[Any]:
+    """Expands one population or a list: a folder to the runs below it, and RUN@all to snapshots."""
+    found: list[Any] = []
+    for entry in every_snapshot(given if isinstance(given, list | tuple) else [given]):
+        if isinstance(entry, str) and entry.startswith(RUN_PREFIX):
+            entry = Path(entry.removeprefix(RUN_PREFIX).strip())
+        is_path = isinstance(entry, str | os.PathLike) and entry not in (RANDOM, NOOP)
+        runs = runs_below(Path(entry).expanduser()) if is_path else []
+        found += runs if runs and runs != [Path(entry).expanduser()] else [entry]
+    if not found:
+        raise InputError("name at least one population.")
+    return found
+
+
+def _run_source(population: Any, substrate: Substrate, prefix: str) -> PlayerSource:
     from substrates_rl.players.agent_team import AgentTeam
     from substrates_rl.runs.population import Population
 
@@ -105,6 +130,9 @@ def _run_source(population: Any, prefix: str) -> PlayerSource:
     by_role: dict[str, list[str]] = {}
     for name, role in zip(names, population.roles, strict=True):
         by_role.setdefault(role, []).append(name)
+    for role in sorted(substrate.valid_roles - population.network.adapter.substrate.valid_roles):
+        by_role[role] = names  # No agent can have been trained for it.
+    population = population.playing(substrate)
     team, adapter = AgentTeam(population, names), population.network.adapter
     label = str(population.path)
     return PlayerSource(

@@ -8,7 +8,7 @@ from typing import Any
 _IGNORED = {"__dict__", "__weakref__", "__module__", "__doc__", "__firstlineno__", "__slotnames__"}
 
 
-def code_sha256(kind: type) -> str:
+def code_sha256(kind: type | types.FunctionType) -> str:
     """Hashes a class, and the constants, functions and classes of its module that it uses."""
     return hashlib.sha256(repr(_describe(kind, kind.__module__, set())).encode()).hexdigest()
 

@@ -4,6 +4,7 @@ import contextlib
 import inspect
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -53,7 +54,8 @@ def plugin_errors(name: str, expected: str) -> Iterator[None]:
         if is_bad_input(error) and not is_reference(name):
             raise
         file = name.rpartition(":")[0]
-        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == file]
+        own = {file, str(Path(file).expanduser().resolve())}
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in own]
         line = f" (line {frames[-1].lineno})" if frames else ""
         cause = " ".join(f"{type(error).__name__}: {error}".split())
         raise InputError(f"{name} could not {expected}{line}: {cause}") from error

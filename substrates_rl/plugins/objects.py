@@ -4,6 +4,7 @@ import itertools
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 from substrates_rl._util import files
@@ -35,7 +36,7 @@ _GIVEN: dict[str, Any] = {}  # By reference.
 
 
 def as_reference(choice: Any) -> Any:
-    """Converts a class or a Policy to the string that names it in a config.
+    """Converts a class, a function or a Policy to the string that names it in a config.
 
     A built-in class becomes its name, and one that can be imported becomes `FILE.py:Name`. Any
     other class gets a reference made from its code, so that two classes of one name stay distinct.
@@ -44,12 +45,12 @@ def as_reference(choice: Any) -> Any:
         return [as_reference(item) for item in choice]
     if isinstance(choice, str):
         return _built_in_name(choice) or choice
-    if isinstance(choice, type):
+    if isinstance(choice, type | FunctionType):
         is_ours = choice.__module__.partition(".")[0] in ("encoders", "substrates_rl")
         if is_ours and choice.__name__ in BUILT_IN_CLASSES:
             return BUILT_IN_CLASSES[choice.__name__]
         file = _file_of(choice) or f"{_NO_FILE}/{code_sha256(choice)[:12]}.py"
-        reference = f"{file}:{choice.__name__}"
+        reference = f"{file}:{choice.__name__.strip('<>')}"  # A lambda is called <lambda>.
     elif hasattr(choice, "initial_state"):
         names = (f"{_NO_FILE}.py:{type(choice).__name__}_{number}" for number in itertools.count())
         reference = next(name for name in names if _GIVEN.get(name, choice) is choice)
@@ -69,7 +70,7 @@ def only_class_named(name: str) -> str | None:
     return found[0] if len(found) == 1 else None
 
 
-def _file_of(kind: type) -> Path | None:
+def _file_of(kind: type | FunctionType) -> Path | None:
     """Returns the file from which the class can be imported by its name."""
     module = sys.modules.get(kind.__module__)
     path = Path(getattr(module, "__file__", None) or "").resolve()

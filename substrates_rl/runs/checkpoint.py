@@ -15,8 +15,7 @@ from substrates_rl.config.settings import parse_count
 from substrates_rl.errors import InputError
 from substrates_rl.plugins.identity import Sources
 from substrates_rl.runs.migrations import FORMAT_VERSION, migrated
-
-FOLDER, SNAPSHOTS, BEST = "checkpoints", "snapshots", "best.pt"
+from substrates_rl.runs.naming import BEST, FOLDER, SNAPSHOTS, checkpoint_paths, step_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,11 +67,6 @@ def save_checkpoint(run: Path, checkpoint: Checkpoint, keep: int) -> None:
         old.unlink()
 
 
-def checkpoint_paths(run: Path) -> list[Path]:
-    """Returns a run's checkpoint files, oldest first."""
-    return sorted((run / FOLDER).glob("step-*.pt"))
-
-
 def load_checkpoint(path: Path) -> Checkpoint:
     """Reads a checkpoint file, the newest intact one of a run's folder, RUN@STEP or RUN@best."""
     run, at, step = str(path).rpartition("@")
@@ -99,7 +93,7 @@ def _load_step(run: Path, step: str) -> Checkpoint:
             raise InputError(f"{run} has no best checkpoint; train with --evaluate-steps N.")
         return load_checkpoint(run / BEST)
     paths = [*checkpoint_paths(run), *(run / SNAPSHOTS).glob("step-*.pt")]
-    by_step = {int(path.stem.removeprefix("step-")): path for path in paths}
+    by_step = {step_of(path): path for path in paths}
     wanted = parse_count(step)
     if not isinstance(wanted, str) or wanted.isdigit():
         later = [stored for stored in by_step if stored >= float(wanted)]

@@ -48,6 +48,15 @@ def lines_from_end(run: Path) -> Iterator[tuple[int, dict[str, Any]]]:
                 end -= len(text)
 
 
+def scalars(line: Mapping[str, Any]) -> dict[str, float]:
+    """Returns a line's numbers, with names such as `events/zap.source` for the nested ones."""
+    values = dict(line)
+    for table in ("events", "measures"):
+        values |= {f"{table}/{name}": value for name, value in line.get(table, {}).items()}
+    values |= {f"agent_returns/{i}": x for i, x in enumerate(line["agent_returns"] or ())}
+    return {name: value for name, value in values.items() if isinstance(value, int | float)}
+
+
 class MetricsLog:
     def __init__(self, run: Path, agent_steps: int) -> None:
         """Drops what was logged past `agent_steps`, which a resumed run is about to redo."""
@@ -57,8 +66,8 @@ class MetricsLog:
         ends = (end for end, line in lines_from_end(run) if line["agent_steps"] <= agent_steps)
         with (run / METRICS_FILE).open("ab") as file:
             file.truncate(next(ends, 0))
-        self._lines = _Appender(run / METRICS_FILE)
-        self._events = RecordWriter(_Appender(run / f"events.out.tfevents.{time.time():.6f}"))
+        self._lines = files.Appender(run / METRICS_FILE)
+        self._events = RecordWriter(files.Appender(run / f"events.out.tfevents.{time.time():.6f}"))
         self._event = event_pb2.Event
         self._write_event(self._event(file_version="brain.Event:2"))
         restart = event_pb2.SessionLog(status=event_pb2.SessionLog.START)
@@ -66,11 +75,8 @@ class MetricsLog:
 
     def write(self, line: Mapping[str, Any]) -> None:
         self._lines.write(f"{json.dumps(line)}\n".encode())
-        values = {**line, **{f"events/{name}": count for name, count in line["events"].items()}}
-        values |= {f"agent_returns/{i}": x for i, x in enumerate(line["agent_returns"] or ())}
-        scalars = {name: value for name, value in values.items() if isinstance(value, int | float)}
         event = self._event(step=line["agent_steps"])
-        for name, value in scalars.items():
+        for name, value in scalars(line).items():
             event.summary.value.add(tag=name, simple_value=value)
         self._write_event(event)
 
@@ -88,29 +94,3 @@ class MetricsLog:
     def _write_event(self, event: Any) -> None:
         event.wall_time = time.time()
         self._events.write(event.SerializeToString())
-
-
-class _Appender:
-    """Writes whole records or nothing, so that a full disk leaves a file that can be read."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._file = path.open("ab", buffering=0)
-
-    def write(self, data: bytes) -> None:
-        size = self._file.tell()
-        with files.writing(self._path):
-            try:
-                while data:
-                    data = data[self._file.write(data) :]
-            except OSError:
-                with contextlib.suppress(OSError):
-                    self._file.truncate(size)
-                raise
-
-    def sync(self) -> None:
-        with files.writing(self._path):
-            os.fsync(self._file.fileno())
-
-    def close(self) -> None:
-        self._file.close()

@@ -17,7 +17,8 @@ from substrates_rl.runs.metrics_log import METRICS_FILE
 _BLOCK_BYTES = 1 << 22
 _NUMBERS = (
     *("agent_steps", "seconds", "episodes", "per_capita_return", "equality"),
-    *("steps_per_second", "memory_bytes"),
+    *("steps_per_second", "memory_bytes", "parameters"),
+    *("efficiency", "sustainability", "peace"),
 )
 _SCHEMA = pyarrow.schema(
     {

@@ -1,5 +1,7 @@
 """Loads a run's trained agents, with the adapter that they were trained with."""
 
+import copy
+import hashlib
 import os
 import random
 from pathlib import Path
@@ -15,6 +17,7 @@ from substrates_rl.algorithms.rules import learning_rule
 from substrates_rl.config.observation import AdapterSpec
 from substrates_rl.config.sections import NetworkSettings
 from substrates_rl.engine.catalogue import load_substrate
+from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError
 from substrates_rl.networks.actor import Actor, Memory, fresh_memory
 from substrates_rl.networks.network import TRAINING_ONLY, Network
@@ -22,6 +25,7 @@ from substrates_rl.networks.rows import network_of
 from substrates_rl.plugins.trust import Trust, trusted
 from substrates_rl.runs.checkpoint import Checkpoint, load_checkpoint
 from substrates_rl.runs.marks import Marks
+from substrates_rl.runs.transfer import fitting_adapter
 from substrates_rl.runtime.threads import one_thread
 
 
@@ -32,6 +36,9 @@ class Population:
         path: The path that it was loaded with.
         checkpoint_path: The checkpoint file that was read.
         substrate: The substrate that it was trained on.
+        substrate_options: The options of the game that it was trained on.
+        map: The text of that game's map, or None for the substrate's own.
+        config: The run's stored config, as plain data.
         names: Each agent's name: `agent_0`, `agent_1` and so on.
         roles: Each agent's role.
         seat_roles: Each seat's role in training, including co-players' seats.
@@ -50,6 +57,9 @@ class Population:
         self.path = path
         self.checkpoint_path = checkpoint.path
         self.substrate: str = trusted(config["substrate"], checkpoint.user_files, trust)
+        self.substrate_options: dict[str, Any] = config.get("substrate_options", {})
+        self.map: str | None = config.get("map")
+        self.config = config
         self.roles: tuple[str, ...] = tuple(checkpoint.agent_roles)
         self.seat_roles: tuple[str, ...] = tuple(config["roles"])
         self.trained_with_bots = checkpoint.trained_with_bots
@@ -59,7 +69,8 @@ class Population:
         self.observation = AdapterSpec(**config["observation"])
         self.privileged = checkpoint.privileged or self.observation.privileged
         settings = NetworkSettings(**trusted(config["network"], checkpoint.user_files, trust))
-        adapter = Adapter(load_substrate(self.substrate), self.observation, self.seat_roles)
+        substrate = load_substrate(self.substrate, self.substrate_options, self.map)
+        adapter = Adapter(substrate, self.observation, self.seat_roles)
         self.network = Network(adapter, settings, behaviour=learning_rule(config).play)
         playing = {
             name: w for name, w in checkpoint.weights.items() if not name.startswith(TRAINING_ONLY)
@@ -72,6 +83,30 @@ class Population:
         marks = Marks(self.privileged, self.trained_with_bots, self.privileged_in_training)
         rows = zip(self.names, self.weights, strict=True)
         return {name: AgentPolicy(self.network, weights, marks) for name, weights in rows}
+
+    def playing(self, substrate: Substrate) -> "Population":
+        """Fits the same agents to another substrate, or a variant.
+
+        Args:
+            substrate: A loaded substrate, such as an environment's `adapter.substrate`.
+
+        Returns:
+            A population that shares these weights.
+
+        Raises:
+            InputError: If an observation or an action does not fit. The message names it.
+        """
+        network, home = self.network, self.network.adapter.substrate
+        if (home.name, home.changes) == (substrate.name, substrate.changes):
+            return self
+        adapter = fitting_adapter(network.adapter, substrate, str(self.path))
+        moved = copy.copy(self)
+        moved.network = Network(adapter, network.settings, behaviour=network.behaviour)
+        return moved
+
+    def sha256(self) -> str:
+        """Returns the hash of the agents' weights."""
+        return hashlib.sha256(self.weights.numpy().tobytes()).hexdigest()
 
     def __len__(self) -> int:
         return len(self.names)

@@ -1,11 +1,13 @@
 """Checks every trial of a grid, and what it will be scored on, before any of them starts."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
 from scenarios.spec import Scenario, ScenarioError
 from substrates_rl import plugins
+from substrates_rl.config.game import game_settings
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.errors import InputError, is_bad_input
 from substrates_rl.evaluation.published import load_baselines
@@ -16,6 +18,7 @@ from substrates_rl.players.policy_team import BlindTeam
 from substrates_rl.players.sources import PlayerSource
 from substrates_rl.plugins.identity import Sources
 from substrates_rl.plugins.trust import Trust, checked_trust
+from substrates_rl.runs.transfer import fitting_adapter
 from substrates_rl.sweeps.grid import SweepSettings, Trial
 from substrates_rl.sweeps.trial import Assignment
 from substrates_rl.training.oversize import refuse_oversized
@@ -50,7 +53,7 @@ def plan(
 def refuse_unused_scenarios(settings: SweepSettings, substrates: set[str]) -> None:
     """Raises if no trial trains on a scenario's substrate, since it would never be played."""
     substrates = {load_substrate(name).name for name in substrates}
-    for name in set(settings.scenarios) - {selection.OFFICIAL, selection.BUILT_IN}:
+    for name in itertools.filterfalse(selection.is_group, settings.scenarios):
         scenario = selection.find_scenario(name, min(substrates))
         if scenario.substrate not in substrates:
             raise InputError(
@@ -67,7 +70,7 @@ class _Planner:
         self._trust = checked_trust(trust)
         self._bots = bot_files.bots_folder()
         self._checked: dict[str, tuple[list[Scenario], Sources, list[str]]] = {}
-        published = load_baselines()
+        self._published = published = load_baselines()
         self.baselines = published.path if published else None
         self.backgrounds = Backgrounds(self._bots, self._trust)
         self.files: dict[Path, None] = {}
@@ -100,17 +103,20 @@ class _Planner:
 
     def _playable(self, resolved: ResolvedConfig) -> list[Scenario]:
         names = {role: ["agent"] for role in resolved.seating.agent_roles}
-        stand_in = PlayerSource(
-            "the trial", names, BlindTeam(resolved.network.actions), resolved.network.adapter
-        )
         playable = []
         choices, substrate = self._settings.scenarios, resolved.config.substrate
-        for scenario, named in selection.select_scenarios(
-            choices, substrate, resolved.seating.roles
-        ):
+        trained = game_settings(resolved.config.substrate_options, map=resolved.config.map)
+        finder = selection.ScenarioFinder(substrate, resolved.seating.roles, trained)
+        for scenario, named in finder.select(choices, self._published):
             if scenario.substrate != substrate:
                 continue
             try:
+                played, adapter = load_substrate(*scenario.game), resolved.network.adapter
+                if played.changes != adapter.substrate.changes:
+                    adapter = fitting_adapter(adapter, played, "the trial")
+                stand_in = PlayerSource(
+                    "the trial", names, BlindTeam(resolved.network.actions), adapter
+                )
                 Match(scenario, stand_in, self.backgrounds)
                 playable.append(scenario)
             except (InputError, ScenarioError) as error:

@@ -97,7 +97,11 @@ def sweep(
     ]
     # A job array's trials run concurrently, and each locks only its own folder.
     with lock_folder(folder) if trial is None and not dry_run else contextlib.nullcontext():
-        to_do = [own for own in planned.assignments if _needs_work(own, home)]
+        to_do = [
+            dataclasses.replace(own, group=own.trial.config.wandb and folder.resolve().name)
+            for own in planned.assignments
+            if _needs_work(own, home)
+        ]
         if not dry_run:
             sweep_records.write_record(folder / sweep_records.SWEEP_FILE, {"trials": listing})
             with _sigterm_interrupts():
@@ -134,6 +138,8 @@ def _refuse_changes(assignment: Assignment, stored: Config, folder: Path) -> Non
         was, now = (flattened(own.as_dict()).get(key) for own in (stored, config))
         raise InputError(f"{where} has {key} = {was!r}, and the file now says {now!r}. {fix}")
     for place, source in read_sources(folder).items():
+        if place.startswith("measures."):  # They do not affect what is learned.
+            continue
         if part := changed_part(source, assignment.sources.get(place, {})):
             change = describe_change(texts_by_place(config.as_dict())[place], part)
             raise InputError(f"{change} has changed since {where} was trained. {fix}")

@@ -27,6 +27,7 @@ class Assignment:
     evaluation: dict[str, Any]  # More arguments for `evaluate`.
     sources: Sources
     scenario_hashes: list[str]
+    group: str | None = None  # The sweep's name in Weights & Biases.
 
     @property
     def goal(self) -> dict[str, Any]:
@@ -51,12 +52,15 @@ def work(assignment: Assignment, folder: Path, workers: int) -> bool:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if assignment.group:
+        os.environ.setdefault("WANDB_RUN_GROUP", assignment.group)
     config = assignment.trial.config.model_copy(update={"workers": workers})
     try:
         resume, trust = bool(checkpoint_paths(folder)), assignment.evaluation["trust"]
         run = train(config, folder, resume=resume, trust=trust)
         if assignment.scenarios:
             options: Any = {"workers": workers, "allow_privileged": run.privileged}
+            options["measures"] = run.config.measures
             evaluation = evaluate(run, assignment.scenarios, **options, **assignment.evaluation)
             evaluation.save(files.new_folder(folder / "evaluations"))
     except KeyboardInterrupt:

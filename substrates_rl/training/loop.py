@@ -53,8 +53,12 @@ def run_training(
     progress: bool,
     callbacks: Sequence[Callback],
     score: Scorer,
+    track: Callable[[Config, Path], contextlib.AbstractContextManager[list[Callback]]],
 ) -> Run:
-    """Does the work of `substrates_rl.train`. `score` runs the periodic evaluations."""
+    """Does the work of `substrates_rl.train`.
+
+    `score` runs the periodic evaluations, and `track` gives the callbacks of a logging service.
+    """
     if not (isinstance(config, Config) or (resume and isinstance(config, Mapping))):
         raise InputError(f"train takes a Config(...) or Config.load(FILE), not {config!r}.")
     if callable(callbacks) or not all(map(callable, callbacks := list(callbacks))):
@@ -88,6 +92,7 @@ def run_training(
         trainer = stack.enter_context(Trainer(resolved, checkpoint, origin))
         if checkpoint:
             trainer.load_replay(folder)
+        callbacks = [*stack.enter_context(track(resolved.config, folder)), *callbacks]
         if progress:
             callbacks = [
                 stack.enter_context(

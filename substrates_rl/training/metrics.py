@@ -7,6 +7,7 @@ import numpy as np
 
 from scenarios.scoring import equality
 from substrates_rl.envs.vector import FinishedEpisode
+from substrates_rl.players.measures import SOCIAL
 
 STAGES = ("engine", "adapters", "acting", "learning")
 
@@ -16,12 +17,15 @@ def episode_metrics(episodes: Sequence[FinishedEpisode]) -> dict[str, Any]:
     played = [episode.returns[~np.isnan(episode.returns)] for episode in episodes]
     by_agent = np.array([episode.returns for episode in episodes]).T
     names = sorted({name for episode in episodes for name in episode.events})
+    measured = sorted({name for episode in episodes for name in episode.measures})
     return {
         "episodes": len(episodes),
         "per_capita_return": _mean(map(np.mean, played)),
         "training_return": _mean(np.nanmean(episode.training_returns) for episode in episodes),
         "agent_returns": [_mean(own[~np.isnan(own)]) for own in by_agent] or None,
         "equality": _mean(equality(returns.tolist()) for returns in played),
+        **{name: _mean(episode.social[name] for episode in episodes) for name in SOCIAL},
+        "measures": {name: _mean(e.measures.get(name) for e in episodes) for name in measured},
         "episode_length": _mean(episode.steps for episode in episodes),
         "events": {name: _mean(e.events.get(name, 0) for e in episodes) for name in names},
     }

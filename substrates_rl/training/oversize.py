@@ -22,8 +22,8 @@ def refuse_oversized(config: Config) -> None:
     Raises:
         InputError: If the weights alone are too large.
     """
-    substrate, network = load_substrate(config.substrate), config.network
-    roles = substrate.check_roles(config.roles)
+    substrate = load_substrate(config.substrate, config.substrate_options, config.map)
+    roles, network = substrate.check_roles(config.roles, config.players), config.network
     agents = config.agents or len(roles) - len(config.co_players.seats)
     substrate.check_seating(roles)
     features, keys = 1, config.observation.observe or substrate.published_observations

@@ -16,7 +16,7 @@ from substrates_rl.adapters.unsafe_sizes import rescaling_warning
 from substrates_rl.algorithms.base import LearnerSpec, LearningRule
 from substrates_rl.algorithms.rules import learning_rule
 from substrates_rl.config import guard
-from substrates_rl.config.schema import Config, CoPlayerSettings
+from substrates_rl.config.schema import Config
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.envs.vector import EnvironmentSpec, TimeLimit
@@ -40,6 +40,7 @@ from substrates_rl.plugins.identity import (
 )
 from substrates_rl.plugins.trust import Trust
 from substrates_rl.runs.checkpoint import Checkpoint
+from substrates_rl.runs.naming import every_snapshot
 from substrates_rl.training.collector import CollectorSpec
 from substrates_rl.training.dimensions import Dimensions, dimensions_of
 from substrates_rl.training.reward_runner import RewardSpec
@@ -126,7 +127,7 @@ def resolve(
     Raises:
         InputError: If the config cannot be trained. The message names the fix.
     """
-    substrate = substrate or load_substrate(config.substrate)
+    substrate = substrate or load_substrate(config.substrate, config.substrate_options, config.map)
     config, adapter = _canonical(config, substrate)
     seating, rule = _seating(config), learning_rule(config.as_dict())
     heads = _head_choice(config, substrate, seating)
@@ -136,7 +137,7 @@ def resolve(
     environments = EnvironmentSpec(
         adapter,
         seating,
-        _match(config.co_players, substrate, seating, backgrounds),
+        _match(config, substrate, seating, backgrounds),
         config.seed,
         as_tiles=config.network.fast_path,
         read_events=config.count_events or bool(config.reward),
@@ -167,13 +168,13 @@ def resolve(
 
 
 def _match(
-    settings: CoPlayerSettings, substrate: Substrate, seating: Seating, backgrounds: Backgrounds
+    config: Config, substrate: Substrate, seating: Seating, backgrounds: Backgrounds
 ) -> Match:
     """Builds the match that seats and steps co-players, as a scenario's background."""
     is_own = tuple(seat in seating.own_seats for seat in range(len(seating.roles)))
-    background = dict.fromkeys(seating.roles, background_entries(settings.policies))
+    background = dict.fromkeys(seating.roles, background_entries(config.co_players.policies))
     scenario = Scenario("co_players", substrate.name, seating.roles, is_own, background)
-    return Match(scenario, None, backgrounds, seating.own_seats, substrate)
+    return Match(scenario, None, backgrounds, seating.own_seats, substrate, config.measures)
 
 
 def _sources(config: Config, substrate: Substrate, co_players: Backgrounds) -> Sources:
@@ -196,7 +197,7 @@ def _head_choice(config: Config, substrate: Substrate, seating: Seating) -> Head
 
 def _canonical(config: Config, substrate: Substrate) -> tuple[Config, Adapter]:
     """Puts every name in its canonical spelling, and fills in the context-dependent defaults."""
-    name, roles = plugins.canonical_name, substrate.check_roles(config.roles)
+    name, roles = plugins.canonical_name, substrate.check_roles(config.roles, config.players)
     encoder = config.network.encoder and name("encoder", config.network.encoder, encoders.BUILT_IN)
     observation = config.observation
     if encoder == "layers" and observation.observe is None:
@@ -210,7 +211,7 @@ def _canonical(config: Config, substrate: Substrate) -> tuple[Config, Adapter]:
     )
     policies = [
         plugins.absolute_reference(p) if plugins.is_reference(p) else p
-        for p in config.co_players.policies
+        for p in every_snapshot(config.co_players.policies)
     ]
     resolved = config.replace(
         substrate=substrate.name,
@@ -219,6 +220,9 @@ def _canonical(config: Config, substrate: Substrate) -> tuple[Config, Adapter]:
         device=_checked_device(config.device),
         reward=config.reward and name("reward", config.reward, REWARDS),
         heads=[name("head", head, HEADS) for head in config.heads],
+        measures=[
+            plugins.absolute_reference(m) if plugins.is_reference(m) else m for m in config.measures
+        ],
         observation=adapter.spec,
         network=network,
         co_players=config.co_players.replace(policies=policies),

@@ -33,6 +33,7 @@ _BUDGET = ("steps", "seconds")
 _MAY_CHANGE = {
     *(*_BUDGET, "workers", "device", "checkpoint_seconds", "keep_checkpoints"),
     *("snapshot_steps", "evaluate_steps", "count_events", "co_players.bots", "replay.save"),
+    *("measures", "wandb"),
 }
 
 
@@ -63,6 +64,8 @@ def resolve_resumed(
     changes = _in_full(changes, checkpoint.config)
     given, kept = flattened(changes), flattened(checkpoint.config)
     left_out = {*given, *(_BUDGET if given.keys() & _BUDGET else ())}
+    if "players" in given and given["players"] != kept.get("players"):
+        left_out.add("roles")  # So that the message names the setting that was changed.
     kept = {key: value for key, value in kept.items() if key not in left_out}
     config = Config(**merge(nested(trusted(kept, checkpoint.user_files, trust)), changes))
     stored = Config(**checkpoint.config)
@@ -117,6 +120,8 @@ def _check_sources(
     """Compares content hashes. An edit is a warning if trusted or given as a class, or an error."""
     before, after = texts_by_place(checkpoint.config), texts_by_place(resolved.config.as_dict())
     for place, source in resolved.sources.items():
+        if place.startswith("measures."):  # They do not affect what is learned.
+            continue
         was, now = before[place], after[place]
         if WEIGHTS in source and place not in checkpoint.sources and was != now:
             warnings.warn(

@@ -112,6 +112,7 @@ class Trainer:
                 [part.sums for part in collected], self._sizes.steps_per_update
             ),
             **self.algorithm.metrics(statistics),
+            "parameters": self.resolved.network.layout.parameters,
             "tiles": sum(map(len, self.tiles.values())),
             "memory_bytes": self._memory.read(),
             "steps_per_second": self._sizes.steps_per_update / elapsed,

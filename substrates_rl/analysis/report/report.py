@@ -11,9 +11,22 @@ import jinja2
 
 from substrates_rl._util import files
 from substrates_rl._util.text_files import as_csv
+from substrates_rl.analysis.figures import (
+    PAPER_FORMATS,
+    as_number,
+    rendered,
+    write_plot,
+    write_table,
+)
 from substrates_rl.analysis.report import plots, tables
 from substrates_rl.analysis.report.run_data import find_runs
-from substrates_rl.analysis.report.variants import FINAL_RETURN, Variant, group_runs, measures
+from substrates_rl.analysis.report.variants import (
+    FINAL_RETURN,
+    Variant,
+    group_runs,
+    measures,
+    published_lines,
+)
 from substrates_rl.config.settings import Count, Settings, setting
 from substrates_rl.errors import InputError
 
@@ -25,7 +38,11 @@ class _Options(Settings):
 
 
 def report(
-    folders: _Path | Sequence[_Path], out: _Path | None = None, *, steps: int | None = None
+    folders: _Path | Sequence[_Path],
+    out: _Path | None = None,
+    *,
+    steps: int | None = None,
+    figures: _Path | None = None,
 ) -> Path:
     """Writes a self-contained HTML page that compares runs.
 
@@ -35,6 +52,7 @@ def report(
         folders: One or more runs, sweeps, or folders that contain them.
         out: The page to write. The default is `report.html` in the first folder.
         steps: Compares the runs as they were at this agent step.
+        figures: A folder for a paper: each plot as PDF and SVG, and each table as CSV and LaTeX.
 
     Returns:
         The page's path.
@@ -51,7 +69,10 @@ def report(
         raise InputError(f"cannot write {page.name!r}: the name must end in .html.")
     extras = page.with_name(f"{page.stem}_files")
     files.make_folder(extras)
-    sections = {name: _section(own, notes) for name, own in group_runs(runs, notes).items()}
+    if paper := Path(figures).expanduser() if figures else None:
+        files.make_folder(paper)
+    groups = group_runs(runs, notes)
+    sections = {name: _section(name, own, notes, paper) for name, own in groups.items()}
     _write_extras(extras, sections)
     title = ", ".join(path.resolve().name for path in paths[:3]) + ", ..." * (len(paths) > 3)
     html = _template().render(title=title, sections=sections, notes=notes, steps=steps, plots=plots)
@@ -59,7 +80,9 @@ def report(
     return page
 
 
-def _section(variants: list[Variant], notes: list[str]) -> dict[str, Any]:
+def _section(
+    substrate: str, variants: list[Variant], notes: list[str], paper: Path | None
+) -> dict[str, Any]:
     found, runs = measures(variants, notes), tables.run_rows(variants)
     scores = tables.score_rows(found)
     finals = {row["variant"]: row["iqm"] for row in scores if row["measure"] == FINAL_RETURN}
@@ -67,30 +90,48 @@ def _section(variants: list[Variant], notes: list[str]) -> dict[str, Any]:
         : plots.MOST_VARIANTS
     ]
     shown = [variant for variant in variants if any(variant is own for own in best)]
-    pictures = {"curves": plots.learning_curves(shown), "agents": plots.agent_curves(shown)}
-    return {
-        "variants": variants,
-        "pictures": pictures | ({"scores": plots.scores(shown, scores)} if scores else {}),
-        "tables": {
-            "scores": scores,
-            "differences": tables.difference_rows(found),
-            "costs": tables.cost_rows(runs),
-            "runs": runs,
-        },
+    drawings = {
+        "curves": lambda: plots.learning_curves(shown),
+        "agents": lambda: plots.agent_curves(shown),
+        "measures": lambda: plots.measure_curves(shown),
+        "events": lambda: plots.event_curves(shown),
+        "scores": lambda: (
+            plots.scores(shown, scores, published_lines(variants)) if scores else None
+        ),
     }
+    pictures = {}
+    for name, draw in drawings.items():  # One at a time, since figures take much memory.
+        if figure := draw():
+            pictures[name] = rendered(figure)
+            if paper:
+                write_plot(paper, _file_stem(substrate, name), figure, PAPER_FORMATS)
+    rows = {
+        "scores": scores,
+        "differences": tables.difference_rows(found),
+        "costs": tables.cost_rows(runs),
+        "runs": runs,
+    }
+    for name, own in rows.items():
+        if paper and own:
+            write_table(paper, _file_stem(substrate, name), list(map(_with_seed_columns, own)))
+    return {"variants": variants, "pictures": pictures, "tables": rows}
 
 
 def _write_extras(folder: Path, sections: dict[str, dict[str, Any]]) -> None:
     joined: dict[str, list[tables.Row]] = collections.defaultdict(list)
     for substrate, section in sections.items():
         for name, picture in section["pictures"].items():
-            files.write_atomically(folder / f"{substrate.replace('/', '_')}-{name}.png", picture)
+            files.write_atomically(folder / f"{_file_stem(substrate, name)}.png", picture)
         for name, rows in section["tables"].items():
             joined[name] += [{"substrate": substrate, **_with_seed_columns(row)} for row in rows]
     for name, rows in joined.items():
         files.write_atomically(folder / f"{name}.csv", as_csv(rows))
     variants = {substrate: section["variants"] for substrate, section in sections.items()}
     files.write_atomically(folder / "curves.csv", tables.curves_csv(variants))
+
+
+def _file_stem(substrate: str, name: str) -> str:
+    return f"{substrate.replace('/', '_')}-{name}"
 
 
 def _with_seed_columns(row: tables.Row) -> tables.Row:
@@ -112,6 +153,4 @@ def _template() -> jinja2.Template:
 def _number(value: float | None) -> str:
     if value is None:
         return "–"
-    return f"{value:z,.{0 if abs(value) >= 1000 else 1 if abs(value) >= 10 else 2}f}".replace(
-        "-", "−"
-    )
+    return as_number(value).replace("-", "−")

@@ -1,7 +1,9 @@
 """Reads what a report needs from the runs under some folders."""
 
 import collections
+import contextlib
 import dataclasses
+import functools
 import json
 import os
 from collections.abc import Iterator, Sequence
@@ -10,16 +12,19 @@ from typing import Any
 
 import numpy as np
 
+from scenarios.spec import BUILT_IN_NAMES
 from substrates_rl.analysis.smoothing import thinned, trailing_mean
 from substrates_rl.config.schema import BOTS_MARK, Config
 from substrates_rl.errors import InputError
 from substrates_rl.plugins.identity import digest
+from substrates_rl.plugins.references import substrate_label
 from substrates_rl.runs import sweep_records
 from substrates_rl.runs.metrics_log import METRICS_FILE
 from substrates_rl.runs.metrics_table import MetricsTable, read_table
 from substrates_rl.runs.provenance import read_sources
 
 FINAL_SHARE = 0.1
+SOCIAL = ("efficiency", "equality", "sustainability", "peace")
 _SMOOTHED_EPISODES = 16
 
 
@@ -27,11 +32,13 @@ _SMOOTHED_EPISODES = 16
 class Score:
     scenario: str
     seed: int
-    sha256: str | None  # Of the scenario. Release 0.1.0 kept none.
+    sha256: str | None  # Of the scenario. None in release 0.1.0, and for built-in ones at home.
     episodes: int
     focal_return: float
     normalised: float | None
-    equality: float | None
+    score: float | None
+    measures: dict[str, float | None]  # The social measures over all players, and the user's.
+    published: dict[str, dict[str, float | None]]  # By agent.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,6 +64,39 @@ class RunData:
         """Returns the mean over episodes in the last tenth of training, or the last ones."""
         late = self._late(key)
         return float(np.average(late[key], weights=late["episodes"])) if len(late) else None
+
+    def final_measures(self) -> dict[str, float]:
+        """Returns the mean of each of the user's measures, over the episodes that `final` takes."""
+        known: dict[str, list[float]] = collections.defaultdict(list)
+        for line in self._late("episodes").lines():
+            for name, value in (line.get("measures") or {}).items():
+                known[name] += [] if value is None else [value] * line["episodes"]
+        return {name: float(np.mean(values)) for name, values in known.items() if values}
+
+    @functools.cached_property
+    def nested_curves(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """The curve against agent steps of each `events/NAME` and `measures/NAME`."""
+        table = self.metrics.with_episodes("episodes")
+        table = table.rows(thinned(len(table)))
+        lines, every, curves = list(table.lines()), np.arange(len(table)), {}
+        for kind, absent in (("events", 0), ("measures", None)):
+            for name in sorted({name for line in lines for name in line.get(kind) or ()}):
+                values = np.array([line.get(kind, {}).get(name, absent) for line in lines], float)
+                means = trailing_mean(values, table["episodes"], _SMOOTHED_EPISODES, every)
+                known = ~np.isnan(means)
+                curves[f"{kind}/{name}"] = table["agent_steps"][known], means[known]
+        return curves
+
+    @functools.cached_property
+    def parameters(self) -> int | None:
+        """The number in one network. Release 0.1.0 logged none, so a checkpoint is read then."""
+        if not np.isnan(logged := self.metrics["parameters"][-1]):
+            return int(logged)
+        from substrates_rl.runs.checkpoint import load_checkpoint  # It imports torch.
+
+        with contextlib.suppress(InputError):  # A report needs no checkpoints.
+            return sum(weight[0].numel() for weight in load_checkpoint(self.path).weights.values())
+        return None
 
     def final_events(self) -> dict[str, float]:
         """Returns each event's mean count, over the episodes that `final` takes."""
@@ -133,7 +173,11 @@ def _read_run(path: Path, variant: str | None, steps: int | None) -> RunData:
     for file in sorted(path.glob("evaluations/*/scores.json"), key=lambda f: f.stat().st_mtime):
         result = json.loads(file.read_bytes())
         if result["agent_steps"] == last["agent_steps"]:
-            scores += [_score(result["seed"], scenario) for scenario in result["scenarios"]]
+            scores += [
+                _score(result["seed"], scenario, config)
+                for scenario in result["scenarios"]
+                if scenario.get("runs", 1) == 1
+            ]
     with_bots = BOTS_MARK in (path / "config.toml").read_text("utf-8")
     digests = {
         place: own for place, source in read_sources(path).items() if (own := digest(source))
@@ -142,6 +186,22 @@ def _read_run(path: Path, variant: str | None, steps: int | None) -> RunData:
     return RunData(path, config, variant, metrics, finished, scores, with_bots, digests)
 
 
-def _score(seed: int, scenario: dict[str, Any]) -> Score:
-    keys = ("episodes", "focal_per_capita_return", "normalized_score", "focal_equality")
-    return Score(scenario["name"], seed, scenario.get("sha256"), *(scenario[key] for key in keys))
+def _score(seed: int, scenario: dict[str, Any], config: Config) -> Score:
+    """Reads one scenario's scores. Those in another substrate get its name."""
+    label, name = substrate_label(scenario["substrate"]), scenario["name"]
+    is_elsewhere = name in BUILT_IN_NAMES and label != substrate_label(config.substrate)
+    # Runs in different variants are compared on the built-in scenarios of each one's own game.
+    is_at_home = name in BUILT_IN_NAMES and scenario.get("in_training_game", True)
+    normalised = scenario["normalized_score"]
+    own = {name: value["mean"] for name, value in scenario.get("measures", {}).items()}
+    return Score(
+        f"{label}:{name}" if is_elsewhere else name,
+        seed,
+        None if is_at_home else scenario.get("sha256"),
+        scenario["episodes"],
+        scenario["focal_per_capita_return"],
+        normalised,
+        scenario.get("score", normalised and min(max(normalised, 0.0), 1.0)),  # 0.1.0 had none.
+        {name: scenario.get(name) for name in SOCIAL} | own,
+        scenario.get("published") or {},
+    )

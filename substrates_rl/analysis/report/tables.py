@@ -66,6 +66,7 @@ def run_rows(variants: list[Variant]) -> list[Row]:
             "agent_steps": int(run.metrics["agent_steps"][-1]),
             "seconds": float(run.metrics["seconds"][-1]),
             "final_return": run.final(),
+            "parameters": variant.runs[0].parameters,
             "steps_per_second": run.speed,
             "peak_megabytes": float(run.metrics["memory_bytes"].max()) / 1e6,
             "workers": run.config.workers,
@@ -84,6 +85,7 @@ def cost_rows(runs: list[Row]) -> list[Row]:
         rows.append(
             {
                 "variant": label,
+                "parameters": own[0]["parameters"],
                 "steps_per_second": float(np.median(list(speeds.values()))),
                 "peak_megabytes": max(row["peak_megabytes"] for row in own),
                 "workers": ", ".join(sorted({str(row["workers"]) for row in own})),

@@ -2,12 +2,13 @@
 
 import collections
 import dataclasses
+import hashlib
 import json
 from typing import Any
 
 from substrates_rl._util.nesting import flattened
-from substrates_rl.analysis.report.run_data import RunData
-from substrates_rl.config.schema import LEARNING_TABLES
+from substrates_rl.analysis.report.run_data import SOCIAL, RunData
+from substrates_rl.config.schema import INCIDENTAL, LEARNING_TABLES
 from substrates_rl.plugins.identity import texts_by_place
 from substrates_rl.plugins.references import (
     RUN_PREFIX,
@@ -17,13 +18,15 @@ from substrates_rl.plugins.references import (
     without_folder,
 )
 
-# These change how a run is carried out, and not what it learns.
-_INCIDENTAL = {"seed", "workers", "device", "checkpoint_seconds", "keep_checkpoints"}
-_INCIDENTAL |= {"snapshot_steps", "evaluate_steps", "evaluate_episodes", "count_events"}
-_INCIDENTAL |= {"replay.save"}
 Measures = dict[str, dict[str, dict[int, float]]]  # By measure, variant and seed.
 Labels = dict[tuple[str, str], str]
+_OPTIONS = "substrate_options."
 FINAL_RETURN = "Final training return"
+_PUBLISHED_KEYS = {
+    "focal return": "focal_per_capita_return",
+    "normalised score": "normalized_score",
+    "score": "score",
+}
 
 
 @dataclasses.dataclass
@@ -76,7 +79,10 @@ def measures(variants: list[Variant], notes: list[str]) -> Measures:
 
     for label, run in finished:
         add(FINAL_RETURN, label, run, run.final())
-        add("Final training equality", label, run, run.final("equality"))
+        for name in SOCIAL:
+            add(f"Final training {name}", label, run, run.final(name))
+        for name, value in run.final_measures().items() if run.config.measures else ():
+            add(f"Final {name}", label, run, value)
     events = [run.final_events() for _, run in finished]
     for name in sorted({name for own in events for name in own}):
         for (label, run), counts in zip(finished, events, strict=True):
@@ -102,12 +108,28 @@ def measures(variants: list[Variant], notes: list[str]) -> Measures:
             if score := own.get((seed, episodes)):
                 add(f"{scenario}: focal return", label, run, score.focal_return)
                 add(f"{scenario}: normalised score", label, run, score.normalised)
+                add(f"{scenario}: score", label, run, score.score)
+                for name, mean in score.measures.items():
+                    add(f"{scenario}: {name}", label, run, mean)
             elif own:
                 notes.append(
                     f"{run.path} played other episodes of {scenario} than the rest, so that score "
                     f"is left out. Evaluate it with --seed {seed} --episodes {episodes}."
                 )
     return found
+
+
+def published_lines(variants: list[Variant]) -> dict[str, dict[str, float]]:
+    """Returns the published agents' figures, by measure and agent."""
+    lines: dict[str, dict[str, float]] = collections.defaultdict(dict)
+    runs = [run for variant in variants for run in variant.runs if run.finished]
+    names = _scenario_names(runs)
+    for score in (score for run in runs for score in run.scores):
+        for agent, own in score.published.items():
+            for measure, key in _PUBLISHED_KEYS.items():
+                if (value := own.get(key, own["normalized_score"])) is not None:
+                    lines[f"{names[score.scenario, score.sha256]}: {measure}"][agent] = value
+    return lines
 
 
 def _settings(run: RunData, labels: Labels) -> dict[str, Any]:
@@ -119,7 +141,12 @@ def _settings(run: RunData, labels: Labels) -> dict[str, Any]:
         return labels.get(_identity(run, place), without_folder(value))
 
     flat = flattened(run.config.as_dict())
-    return {key: named(key, value) for key, value in flat.items() if key not in _INCIDENTAL}
+    if text := flat.get("map"):
+        rows = text.splitlines()
+        digest = hashlib.sha256(text.encode()).hexdigest()[:6]
+        flat["map"] = f"{max(map(len, rows))}x{len(rows)}-{digest}"
+    flat["players"] = len(flat.get("roles") or ())  # Whether it was given or not.
+    return {key: named(key, value) for key, value in flat.items() if key not in INCIDENTAL}
 
 
 def _identity(run: RunData, place: str) -> tuple[str, str]:
@@ -165,10 +192,23 @@ def _named(groups: list[list[RunData]], labels: Labels) -> list[Variant]:
         namesakes = [s for r, s in zip(groups, settings, strict=True) if r[0].variant == given]
         keys = _differing(namesakes) if given else differing
         keys = [key for key in keys if key in own or key.partition(".")[0] not in LEARNING_TABLES]
-        parts = [f"{key.rpartition('.')[2]}={as_text(own.get(key))}" for key in keys]
+        keys = [key for key in keys if key != "roles" or "players" not in keys]
+        parts = [f"{_short_key(key, keys)}={_shown(key, own.get(key))}" for key in keys]
         name = ", ".join([given, *parts] if given else parts) or own.get("network.encoder", "run")
         variants.append(Variant(name, {key: own.get(key) for key in differing}, runs))
     return variants
+
+
+def _short_key(key: str, keys: list[str]) -> str:
+    last = key.rpartition(".")[2]
+    is_unique = sum(own.rpartition(".")[2] == last for own in keys) == 1
+    return last if is_unique else key.removeprefix(_OPTIONS)
+
+
+def _shown(key: str, value: Any) -> str:
+    if key.startswith(_OPTIONS) or key == "map":
+        return "default" if value is None else str(value)
+    return as_text(value)
 
 
 def _differing(settings: list[dict[str, Any]]) -> list[str]:

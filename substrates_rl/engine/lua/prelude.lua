@@ -2,8 +2,8 @@
 --
 -- Settings of its own: `prelude.level` (the real level's folder), `prelude.seed`,
 -- `prelude.reference` (see shortcuts.lua), `prelude.packed` (see build_shortcuts.lua), `prelude.own`
--- for a user's config, whose objects may not suit the level's shortcuts, and `prelude.unordered`,
--- with which a benchmark finds what repeatable seeds cost.
+-- for a user's config or a variant, whose objects may not suit the level's shortcuts, and
+-- `prelude.unordered`, with which a benchmark finds what repeatable seeds cost.
 
 local here = debug.getinfo(1, 'S').source:match('^@?(.*)/[^/]*$')
 
@@ -45,6 +45,7 @@ function prelude:init(settings)
   if type(level) == 'function' then level = level() end
   local isMeltingPot = package.loaded['meltingpot.lua.modules.game_object']
   if isMeltingPot then loadfile(here .. '/repairs.lua')(reference) end
+  local presence = isMeltingPot and dofile(here .. '/presence.lua')
   if isMeltingPot and not reference then
     local componentsOf = dofile(here .. '/shortcuts.lua').componentsOf
     dofile(here .. '/build_shortcuts.lua')
@@ -62,6 +63,7 @@ function prelude:init(settings)
 
   if isMeltingPot then
     observations.addPoses(level._observations, level.simulation)
+    table.insert(level._observations, presence.observation)
     table.insert(level._observations, {
         name = 'prelude.SPRITE_ROLES',
         type = 'String',
@@ -81,6 +83,12 @@ function prelude:init(settings)
     if type(method) == 'function' and name ~= 'init' then
       self[name] = function(_, ...) return method(level, ...) end
     end
+  end
+  local advance = self.advance
+  function self:advance(steps)
+    local continues, reward = advance(self, steps)
+    if presence then presence.afterStep(level.simulation) end
+    return continues, reward
   end
   function self:start(episode, unusedSeed)
     level:start(episode, unusedSeed)

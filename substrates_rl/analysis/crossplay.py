@@ -1,0 +1,164 @@
+"""`crossplay`: the matrix of returns between populations or snapshots."""
+
+import dataclasses
+import itertools
+import os
+import textwrap
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from scenarios.scoring import Estimate, estimate
+from substrates_rl._util.wording import counted
+from substrates_rl.analysis import figures
+from substrates_rl.analysis.mixtures import Arena, Mixture, checked_folder, write_json
+from substrates_rl.config.game import game_settings
+from substrates_rl.evaluation.runner import DEFAULT_EPISODES, Limits
+from substrates_rl.players.sources import load_players, named_populations
+from substrates_rl.plugins.trust import Trust
+
+_MOST_LABELLED = 12  # With more populations, the heat map's cells are too small for numbers.
+
+
+@dataclasses.dataclass(frozen=True)
+class Crossplay:
+    """The result of `crossplay`.
+
+    Attributes:
+        populations: Their names.
+        estimates: [i][j] is the per-capita return of i's players beside j's, with its interval.
+        game: What was played, with the number of episodes and the seed.
+    """
+
+    populations: list[str]
+    estimates: list[list[Estimate]]
+    game: dict[str, Any]
+
+    @property
+    def returns(self) -> list[list[Any]]:
+        """[i][j] is the mean return of i's players beside j's."""
+        return [[own.mean for own in row] for row in self.estimates]
+
+    @property
+    def short_names(self) -> list[str]:
+        """The names without the folders that all share. Equal names are numbered."""
+        shared = os.path.commonprefix(self.populations)  # noqa: RUF071
+        start = max(shared.rfind("/") + 1, shared.rfind("@"))
+        names = [name[start:] for name in self.populations]
+        return [f"{n} ({i})" if names.count(n) > 1 else n for i, n in enumerate(names, 1)]
+
+    def rows(self) -> list[dict[str, Any]]:
+        """Lists the matrix, with a row for each population and a column for each partner."""
+        columns = [f"beside {name}" for name in self.short_names]
+        return [
+            {"population": name, **dict(zip(columns, row, strict=True))}
+            for name, row in zip(self.short_names, self.returns, strict=True)
+        ]
+
+    def as_dict(self) -> dict[str, Any]:
+        """Returns the result as plain data, as in `crossplay --json`."""
+        return {
+            **self.game,
+            "populations": self.populations,
+            "returns": self.returns,
+            "ci95": [[[own.low, own.high] for own in row] for row in self.estimates],
+        }
+
+    @matplotlib.rc_context(figures.STYLE)
+    def figure(self) -> Figure:
+        """Draws the heat map."""
+        names, returns = self.short_names, np.array(self.returns)
+        side = 3 + 0.55 * min(len(names), 2 * _MOST_LABELLED)
+        figure = Figure((side + 1, side), layout="constrained")
+        axes = figure.subplots()
+        image = axes.imshow(returns, cmap="viridis")
+        figure.colorbar(image, label="per-capita return", shrink=0.8)
+        labels = [textwrap.fill(name, 24, max_lines=3) for name in names]
+        axes.set_xticks(range(len(names)), labels, rotation=35, ha="right", rotation_mode="anchor")
+        axes.set_yticks(range(len(names)), labels)
+        axes.set(xlabel="beside the players of", ylabel="the players of")
+        for (row, column), value in np.ndenumerate(returns) if len(names) <= _MOST_LABELLED else ():
+            colour = "black" if value - returns.min() > 0.6 * np.ptp(returns) else "white"
+            axes.text(column, row, figures.as_number(value), ha="center", va="center", color=colour)
+        episodes = counted(self.game["episodes"], "episode")
+        figures.add_caption(figure, f"Means over {episodes}. Each side fills half of the seats.")
+        return figure
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Writes `crossplay.json`, the table as CSV and LaTeX, and the plot as PNG, PDF and SVG.
+
+        Args:
+            folder: Where to write them. It is created if needed.
+
+        Returns:
+            The folder.
+
+        Raises:
+            InputError: If the folder already holds such a result, or cannot be created.
+        """
+        folder = checked_folder(folder, "crossplay")
+        figures.write_table(folder, "crossplay", self.rows())
+        figures.write_plot(folder, "crossplay", self.figure(), ("png", *figures.PAPER_FORMATS))
+        write_json(folder, "crossplay", self.as_dict())
+        return folder
+
+
+def crossplay(
+    populations: Any,
+    *,
+    episodes: int = DEFAULT_EPISODES,
+    seed: int = 0,
+    out: str | os.PathLike[str] | None = None,
+    substrate: str | None = None,
+    substrate_options: Mapping[str, Any] | None = None,
+    players: int | None = None,
+    map: str | os.PathLike[str] | None = None,
+    workers: int | Literal["auto"] = "auto",
+    trust: Trust = (),
+    progress: bool = False,
+) -> Crossplay:
+    """Plays each population beside each other one, with half of the seats for each.
+
+    Args:
+        populations: A list of populations as for `evaluate`, a folder of runs, or RUN@all.
+        episodes: The number of episodes of each pair.
+        seed: Fixes the episodes, which are the same for every mixture.
+        out: A folder to save the result in. With None, nothing is written.
+        substrate: The substrate. The default is the first trained population's game.
+        substrate_options: Changes the game's parameters, as in a config.
+        players: Changes the number of seats.
+        map: Replaces the map, as in a config.
+        workers: The number of processes, as for `evaluate`.
+        trust: The user's files that a stored run may import.
+        progress: Shows a progress bar on standard error.
+
+    Returns:
+        The matrix of returns. Its diagonal is self-play.
+
+    Raises:
+        InputError: If an argument is invalid, or a population cannot fill every seat of the game.
+        RunError: If the engine or a worker fails.
+    """
+    limits = Limits(episodes=episodes, seed=seed, workers=workers)
+    sources = [load_players(own, trust) for own in named_populations(populations)]
+    arena = Arena(sources, substrate, game_settings(substrate_options, players, map), trust)
+    folder = checked_folder(out, "crossplay") if out else None
+    # The sides swap seats from one episode to the next, since seats may differ.
+    even, everyone = np.arange(arena.seats) % 2 == 0, [True] * arena.seats
+    pairs = list(itertools.combinations_with_replacement(range(len(sources)), 2))
+    halves = even.tolist(), (~even).tolist()
+    mixtures = [Mixture(i, j, (everyone, everyone) if i == j else halves) for i, j in pairs]
+    cells = {}
+    for (i, j), own in zip(pairs, arena.play(mixtures, limits, progress), strict=True):
+        cells[j, i] = estimate(own.second)
+        cells[i, j] = estimate(own.first)
+    indices = range(len(sources))
+    estimates = [[cells[i, j] for j in indices] for i in indices]
+    result = Crossplay(arena.labels, estimates, arena.describe(limits))
+    if folder:
+        result.save(folder)
+    return result

@@ -1,0 +1,232 @@
+"""`schelling`: a Schelling diagram, and the tests of a dilemma from Hughes et al. (2018)."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from scenarios.scoring import Estimate, estimate
+from substrates_rl._util.wording import counted
+from substrates_rl.analysis import figures
+from substrates_rl.analysis.mixtures import Arena, Mixture, checked_folder, write_json
+from substrates_rl.config.game import game_settings
+from substrates_rl.errors import InputError
+from substrates_rl.evaluation.runner import DEFAULT_EPISODES, Limits
+from substrates_rl.players.sources import load_players, named_populations
+from substrates_rl.plugins.trust import Trust
+
+
+@dataclasses.dataclass(frozen=True)
+class Schelling:
+    """The result of `schelling`. Lists are indexed by the number of other cooperators.
+
+    Attributes:
+        populations: The names of the cooperators and of the defectors.
+        cooperator_returns: A cooperator's return in each episode, [other cooperators][episode].
+        defector_returns: The same for a defector.
+        game: What was played, with the number of episodes and the seed.
+    """
+
+    populations: list[str]
+    cooperator_returns: list[np.ndarray]
+    defector_returns: list[np.ndarray]
+    game: dict[str, Any]
+
+    @property
+    def cooperators(self) -> list[float]:
+        """A cooperator's mean return."""
+        return [float(own.mean()) for own in self.cooperator_returns]
+
+    @property
+    def defectors(self) -> list[float]:
+        """A defector's mean return."""
+        return [float(own.mean()) for own in self.defector_returns]
+
+    @property
+    def gains(self) -> dict[str, Estimate]:
+        """The four differences that decide a dilemma, with intervals paired by episode."""
+        cooperate, defect = self.cooperator_returns, self.defector_returns
+        return {
+            "cooperation_over_defection": estimate(cooperate[-1] - defect[0]),
+            "cooperation_over_being_exploited": estimate(cooperate[-1] - cooperate[0]),
+            "fear": estimate(defect[0] - cooperate[0]),
+            "greed": estimate(defect[-1] - cooperate[-1]),
+        }
+
+    @property
+    def fear(self) -> bool:
+        """Whether defecting pays better when no other player cooperates."""
+        return self.defectors[0] > self.cooperators[0]
+
+    @property
+    def greed(self) -> bool:
+        """Whether defecting pays better when all the others cooperate."""
+        return self.defectors[-1] > self.cooperators[-1]
+
+    @property
+    def dilemma(self) -> bool:
+        """Whether mutual cooperation beats mutual defection and being exploited, with a motive."""
+        cooperation_pays = self.cooperators[-1] > max(self.defectors[0], self.cooperators[0])
+        return cooperation_pays and (self.fear or self.greed)
+
+    @property
+    def within_noise(self) -> bool:
+        """Whether the intervals of `gains` allow the opposite answer for `dilemma`."""
+        verdicts = set()
+        for end, unknown in (("low", -np.inf), ("high", np.inf)):
+            ends = [getattr(own, end) for own in self.gains.values()]
+            first, second, fear, greed = ((unknown if x is None else x) > 0 for x in ends)
+            verdicts.add(first and second and (fear or greed))
+        return len(verdicts) > 1
+
+    def verdict(self) -> str:
+        """Says in a sentence or two whether the game is a dilemma, and why."""
+        motives = " and ".join(["fear"] * self.fear + ["greed"] * self.greed)
+        if self.dilemma:
+            text = f"It is a social dilemma, by {motives}."
+        elif self.cooperators[-1] <= self.defectors[0]:
+            text = "It is no social dilemma: all cooperating does not beat all defecting."
+        elif self.cooperators[-1] <= self.cooperators[0]:
+            text = "It is no social dilemma: all cooperating does not beat being exploited."
+        else:
+            text = "It is no social dilemma: there is neither fear nor greed."
+        return text + " The intervals allow the opposite; play more episodes." * self.within_noise
+
+    def rows(self) -> list[dict[str, Any]]:
+        """Lists each number of other cooperators, with both returns and their 95% intervals."""
+        rows: list[dict[str, Any]] = [
+            {"other_cooperators": n} for n in range(len(self.cooperators))
+        ]
+        for side, returns in (
+            ("cooperator", self.cooperator_returns),
+            ("defector", self.defector_returns),
+        ):
+            for row, own in zip(rows, returns, strict=True):
+                row.update(zip((side, f"{side}_low", f"{side}_high"), estimate(own), strict=True))
+        return rows
+
+    def as_dict(self) -> dict[str, Any]:
+        """Returns the result as plain data, as in `schelling --json`."""
+        rows = self.rows()
+        return {
+            **self.game,
+            "populations": self.populations,
+            "cooperators": self.cooperators,
+            "defectors": self.defectors,
+            **{
+                f"{side}s_ci95": [[row[f"{side}_low"], row[f"{side}_high"]] for row in rows]
+                for side in ("cooperator", "defector")
+            },
+            "fear": self.fear,
+            "greed": self.greed,
+            "dilemma": self.dilemma,
+            "within_noise": self.within_noise,
+            "gains": {k: {"mean": x.mean, "ci95": [x.low, x.high]} for k, x in self.gains.items()},
+        }
+
+    @matplotlib.rc_context(figures.STYLE)
+    def figure(self) -> Figure:
+        """Draws the diagram."""
+        figure, rows = Figure((5.5, 4), layout="constrained"), self.rows()
+        axes, others = figure.subplots(), range(len(rows))
+        for side, name, marker in zip(
+            ("cooperator", "defector"), self.populations, "os", strict=True
+        ):
+            mean, low, high = (
+                np.array([row[side + end] for row in rows], float) for end in ("", "_low", "_high")
+            )
+            label = f"a {side} ({name})"
+            axes.errorbar(
+                others, mean, [mean - low, high - mean], marker=marker, capsize=3, label=label
+            )
+        axes.set(xlabel="other players who cooperate", ylabel="return")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        figure.legend(loc="outside lower center", frameon=False)
+        episodes = counted(self.game["episodes"], "episode")
+        figures.add_caption(figure, f"{self.verdict()} Bars are 95% intervals over {episodes}.")
+        return figure
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Writes `schelling.json`, the table as CSV and LaTeX, and the plot as PNG, PDF and SVG.
+
+        Args:
+            folder: Where to write them. It is created if needed.
+
+        Returns:
+            The folder.
+
+        Raises:
+            InputError: If the folder already holds such a result, or cannot be created.
+        """
+        folder = checked_folder(folder, "schelling")
+        figures.write_table(folder, "schelling", self.rows())
+        figures.write_plot(folder, "schelling", self.figure(), ("png", *figures.PAPER_FORMATS))
+        write_json(folder, "schelling", self.as_dict())
+        return folder
+
+
+def schelling(
+    cooperators: Any,
+    defectors: Any,
+    *,
+    episodes: int = DEFAULT_EPISODES,
+    seed: int = 0,
+    out: str | os.PathLike[str] | None = None,
+    substrate: str | None = None,
+    substrate_options: Mapping[str, Any] | None = None,
+    players: int | None = None,
+    map: str | os.PathLike[str] | None = None,
+    workers: int | Literal["auto"] = "auto",
+    trust: Trust = (),
+    progress: bool = False,
+) -> Schelling:
+    """Plays every mixture of two populations, from no cooperator to all.
+
+    Args:
+        cooperators: One population, as for `evaluate`.
+        defectors: Another.
+        episodes: The number of episodes of each mixture.
+        seed: Fixes the episodes, which are the same for every mixture.
+        out: A folder to save the result in. With None, nothing is written.
+        substrate: The substrate. The default is the first trained population's game.
+        substrate_options: Changes the game's parameters, as in a config.
+        players: Changes the number of seats.
+        map: Replaces the map, as in a config.
+        workers: The number of processes, as for `evaluate`.
+        trust: The user's files that a stored run may import.
+        progress: Shows a progress bar on standard error.
+
+    Returns:
+        The returns, and whether they make the game a social dilemma.
+
+    Raises:
+        InputError: If an argument is invalid, or a population cannot fill every seat of the game.
+        RunError: If the engine or a worker fails.
+    """
+    limits = Limits(episodes=episodes, seed=seed, workers=workers)
+    if len(named := named_populations([cooperators, defectors])) != 2:
+        raise InputError(
+            f"a Schelling diagram takes two populations, and these name {len(named)}. Name one "
+            "run, or RUN@STEP, for each side."
+        )
+    sources = [load_players(own, trust) for own in named]
+    arena = Arena(sources, substrate, game_settings(substrate_options, players, map), trust)
+    folder = checked_folder(out, "schelling") if out else None
+    # Cooperators take the first seats and the last in turn, since seats may differ.
+    firsts = [[seat < count for seat in range(arena.seats)] for count in range(arena.seats + 1)]
+    played = arena.play([Mixture(0, 1, (own, own[::-1])) for own in firsts], limits, progress)
+    result = Schelling(
+        arena.labels,
+        [own.first for own in played[1:]],
+        [own.second for own in played[:-1]],
+        arena.describe(limits),
+    )
+    if folder:
+        result.save(folder)
+    return result

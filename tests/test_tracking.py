@@ -1,0 +1,76 @@
+"""Weights & Biases, with the real client. conftest.py keeps it offline."""
+
+import json
+import struct
+from pathlib import Path
+
+import pytest
+from wandb.proto import wandb_internal_pb2
+
+import substrates_rl as srl
+from tests.helpers import KITCHEN, tiny_config
+
+SHORT = {"substrate_options": {"episode_length": 8}}
+
+
+@pytest.fixture(autouse=True)
+def private_folders(tmp_path, monkeypatch):
+    import wandb
+
+    for name in ("CACHE", "CONFIG", "DATA"):
+        monkeypatch.setenv(f"WANDB_{name}_DIR", str(tmp_path))
+    yield
+    wandb.teardown()
+
+
+def records(folder, kind):
+    """Reads what `wandb sync` would upload."""
+    for path in sorted(Path(folder).glob("**/offline-run-*/*.wandb")):
+        data, at, message = path.read_bytes(), 7, b""  # A LevelDB log, after a header of 7 bytes.
+        while at + 7 <= len(data):
+            size, part = struct.unpack_from("<4xHB", data, at)
+            message, at = message + data[at + 7 : at + 7 + size], at + 7 + size
+            at += -at % 32768 if -at % 32768 < 7 else 0
+            if part in (1, 4):  # A whole record, or its last part.
+                record, message = wandb_internal_pb2.Record.FromString(message), b""
+                if record.HasField(kind):
+                    yield getattr(record, kind)
+
+
+def as_dict(items):
+    return {item.key or ".".join(item.nested_key): json.loads(item.value_json) for item in items}
+
+
+def test_one_run_gets_the_config_metrics_and_video_across_a_resume():
+    srl.train(tiny_config(wandb="study", **SHORT), "run")
+    run = srl.train({"steps": 96}, "run", resume=True)
+    [(project, _)] = {(own.project, own.run_id) for own in records("run", "run")}
+    assert project == "study"
+    assert (
+        as_dict(item for own in records("run", "config") for item in own.update)["substrate"]
+        == KITCHEN
+    )
+    logged = [as_dict(own.item) for own in records("run", "history")]
+    returns = [(own["agent_steps"], own["efficiency"]) for own in logged if "efficiency" in own]
+    assert returns == [(line["agent_steps"], line["efficiency"]) for line in run.metrics]
+    assert sum("self_play.path" in own for own in logged) == 2
+    assert list(Path("run").glob("wandb/*/files/media/videos/*.mp4"))
+
+
+def test_a_sweep_is_a_group():
+    Path("rates.toml").write_text(
+        f'substrate = "{KITCHEN}"\nwandb = "study"\nsteps = 32\nworkers = 1\n'
+        "rollout = { envs = 2, steps = 8 }\nppo = { sequence_length = 4, minibatches = 2 }\n"
+        "[sweep]\nepisodes = 1\n[sweep.grid]\nsubstrate_options.episode_length = [4, 8]\n"
+    )
+    assert not srl.sweep("rates.toml").failed
+    found = {(own.run_id, own.run_group) for own in records("runs", "run")}
+    assert [group for _, group in found] == ["rates", "rates"]
+    scores = [json.loads(path.read_text()) for path in Path("runs").rglob("scores.json")]
+    assert {own["scenarios"][0]["substrate_options"]["episode_length"] for own in scores} == {4, 8}
+
+
+def test_a_wrong_project_is_refused_before_training():
+    with pytest.raises(srl.InputError, match="cannot log to Weights & Biases"):
+        srl.train(tiny_config(wandb="a/b:c"), "run")
+    assert not list(Path("run").glob("checkpoints/*"))
