@@ -114,7 +114,8 @@ class ObservationBatch:
                 own = which == number
                 frames[own] = self._cells(level).tile_ids([level], seats[own])
         else:
-            places = (which * len(levels[0].rewards) + seats).ravel()
+            count = len(levels[0].rewards)
+            places = (which * count + seats % count).ravel()  # Seat -1 is its own level's last.
             frames[...] = self._cells(levels[0]).tile_ids(levels, places).reshape(frames.shape)
 
     def _cells(self, level: Level) -> DrawnCells:

@@ -70,10 +70,8 @@ def as_latex(rows: Sequence[Mapping[str, Any]]) -> str:
     """Formats rows as a `tabular` that needs only the booktabs package."""
     columns = list(dict.fromkeys(key for row in rows for key in row))
     sides = ["l" if any(isinstance(row.get(key), str) for row in rows) else "r" for key in columns]
-    header, *body = (
-        " & ".join(map(_latex_cell, cells)) + r" \\"
-        for cells in ([*columns], *([row.get(key) for key in columns] for row in rows))
-    )
+    table: list[list[Any]] = [columns, *([row.get(key) for key in columns] for row in rows)]
+    header, *body = (" & ".join(map(_latex_cell, cells)) + r" \\" for cells in table)
     lines = [rf"\begin{{tabular}}{{{''.join(sides)}}}", r"\toprule", header, r"\midrule", *body]
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
 

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -18,6 +19,7 @@ _ENVIRONMENT = {
     "MKL_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
 }
+_SECONDS_TO_SETTLE = 0.5
 
 
 class Process(Protocol):
@@ -60,11 +62,23 @@ def _torch_uses_a_device() -> bool:
     """
     if not (torch := sys.modules.get("torch")):
         return False
-    for name in Path("/proc/self/task").glob("*/comm"):
-        with contextlib.suppress(OSError):  # The thread has ended.
-            if name.read_bytes().startswith(b"pt_autograd"):
-                return True
-    return torch.cuda.is_initialized()
+    names = _other_threads()
+    return torch.cuda.is_initialized() or any(name.startswith(b"pt_autograd") for name in names)
+
+
+def _other_threads() -> list[bytes]:
+    """Lists the other threads' names once they all sleep: a new one must run to name itself."""
+    deadline = time.monotonic() + _SECONDS_TO_SETTLE
+    while True:
+        threads = []
+        for task in Path("/proc/self/task").iterdir():
+            with contextlib.suppress(OSError):  # The thread has ended.
+                name, _, rest = (task / "stat").read_bytes().partition(b"(")[2].rpartition(b") ")
+                if int(task.name) != threading.get_native_id():
+                    threads.append((name, rest[:1]))
+        if all(state == b"S" for _, state in threads) or time.monotonic() > deadline:
+            return [name for name, _ in threads]
+        time.sleep(0.002)
 
 
 class Fork:

@@ -31,6 +31,7 @@ def probe_run(name, seed, level, updates=20, evaluation_seed=0, **changes):
     (folder / "metrics.jsonl").write_text("".join(f"{json.dumps(line)}\n" for line in lines))
     score = {
         "name": "self_play",
+        "substrate": config.substrate,
         "episodes": 4,
         "focal_per_capita_return": 10 + (-1) ** seed * level / 100,
     }
@@ -71,7 +72,8 @@ def test_runs_are_grouped_by_config_and_compared_by_seed(cli):
     assert all(
         link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="(.*?)"', page)
     )
-    assert len(list(Path("runs/report_files").glob("*.png"))) == 3
+    plots = {path.stem.rpartition("-")[2] for path in Path("runs/report_files").glob("*.png")}
+    assert plots == {"agents", "curves", "events", "measures", "scores"}
 
 
 def test_curves_are_trailing_means_and_can_be_cut_off():

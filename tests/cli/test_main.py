@@ -160,6 +160,7 @@ def test_counts_of_one_are_singular(cli, short_episodes):
 def test_a_video_that_cannot_be_written_whole_is_an_error_and_leaves_no_file(name):
     done = python(
         "import resource, sys; from substrates_rl.cli.main import main\n"
+        "sys.dont_write_bytecode = True\n"  # Python would keep a file that the limit cut short.
         "resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))\n"
         "sys.exit(main('watch random --substrate coins --max-steps 20 "
         f"--allow-privileged --out {name}'.split()))"

@@ -110,7 +110,8 @@ def test_resuming_past_damage_says_so_and_redoes_the_lost_updates(damage, cli):
 )
 def test_a_full_disk_is_named_and_spoils_nothing(room, file):
     result = python(
-        "import resource, substrates_rl as srl\n"
+        "import resource, sys, substrates_rl as srl\n"
+        "sys.dont_write_bytecode = True\n"  # Python would keep a file that the limit cut short.
         "from pathlib import Path\n"
         "from tests.helpers import tiny_config\n"
         "class Fill:\n"
