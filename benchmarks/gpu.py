@@ -1,26 +1,18 @@
 """Learning on a GPU against the CPU, in turns. Environments and acting stay on the CPU."""
 
 import argparse
-import contextlib
 
 import substrates_rl as srl
 from benchmarks import measure
 from benchmarks.launches import VARIANTS, standard_job
-from substrates_rl.training.resolve import resolve
-from substrates_rl.training.trainer import Trainer
+from benchmarks.turns import update_speeds
 
 
 def _compare(config: srl.Config, device: str, updates: int) -> list[str]:
-    with contextlib.ExitStack() as stack:
-        trainers = [
-            stack.enter_context(Trainer(resolve(config.replace(device=name))))
-            for name in ("cpu", device)
-        ]
-        rounds = [
-            [own.update()["steps_per_second"] for own in trainers] for _ in range(2 + updates)
-        ]
+    configs = [config.replace(device=name) for name in ("cpu", device)]
     cpu, gpu = (
-        [measure.Sample(speed, 0) for speed in own] for own in zip(*rounds[2:], strict=True)
+        [measure.Sample(speed, 0) for speed in own]
+        for own in update_speeds(configs, updates, warm_up=2)
     )
     speeds = (f"{measure.median_speed(own):,.0f}" for own in (cpu, gpu))
     return [*speeds, measure.ratio(gpu, cpu)]

@@ -1,19 +1,13 @@
-"""What event counts, rewards and heads cost the standard job.
-
-All variants live at once and take one update each in turn, so that drift hits them alike.
-"""
+"""What event counts, rewards and heads cost the standard job."""
 
 import argparse
-import contextlib
 import statistics
-import time
 from typing import Any
 
 import substrates_rl as srl
 from benchmarks import measure
 from benchmarks.training import STANDARD_JOB
-from substrates_rl.training.resolve import resolve
-from substrates_rl.training.trainer import Trainer
+from benchmarks.turns import update_speeds
 
 VARIANTS: dict[str, dict[str, Any]] = {
     "no hook": {"count_events": False},
@@ -30,22 +24,11 @@ def main() -> None:
     parser.add_argument("--updates", type=int, default=20)
     arguments = parser.parse_args()
     standard = srl.Config.load(STANDARD_JOB)
-    seconds: dict[str, list[float]] = {name: [] for name in VARIANTS}
-    with contextlib.ExitStack() as stack:
-        trainers = {
-            n: stack.enter_context(Trainer(resolve(standard.replace(**c))))
-            for n, c in VARIANTS.items()
-        }
-        for _ in range(1 + arguments.updates):
-            for name, trainer in trainers.items():
-                start = time.perf_counter()
-                trainer.update()
-                seconds[name].append(time.perf_counter() - start)
+    configs = [standard.replace(**changes) for changes in VARIANTS.values()]
+    plain, *others = update_speeds(configs, arguments.updates)
     rows = []
-    for name, own in list(seconds.items())[1:]:
-        costs = [1 - plain / taken for plain, taken in zip(seconds["no hook"], own, strict=True)][
-            1:
-        ]
+    for name, own in zip(list(VARIANTS)[1:], others, strict=True):
+        costs = [1 - speed / full for speed, full in zip(own, plain, strict=True)]
         low, median, high = statistics.quantiles(costs)
         rows.append([name, f"{median:.1%}", f"{low:.1%} to {high:.1%}"])
     measure.print_table(["With", "Speed lost", "Quartiles"], rows)

@@ -1,13 +1,13 @@
 """The memory of a full replay, and what n = 5 costs against n = 1."""
 
 import argparse
-import contextlib
 import statistics
 
 import psutil
 
 import substrates_rl as srl
 from benchmarks import measure
+from benchmarks.turns import update_speeds
 from substrates_rl.buffers.replay import Replay
 from substrates_rl.training.resolve import resolve
 from substrates_rl.training.trainer import Trainer
@@ -32,12 +32,7 @@ def speed_ratios(algorithm: str, updates: int) -> list[float]:
     configs = [
         srl.Config(algorithm=algorithm, replay={"n_steps": n, "warmup_steps": 0}) for n in (5, 1)
     ]
-    with contextlib.ExitStack() as stack:
-        trainers = [stack.enter_context(Trainer(resolve(config))) for config in configs]
-        seconds = [
-            [measure.timed(trainer.update) for trainer in trainers] for _ in range(updates + 1)
-        ]
-    return [one / five for five, one in seconds[1:]]
+    return [five / one for five, one in zip(*update_speeds(configs, updates), strict=True)]
 
 
 def main() -> None:

@@ -6,15 +6,13 @@ core, which gives the seconds for a step free of the machine's drift.
 
 import argparse
 import collections
-import contextlib
 import statistics
 
 import numpy as np
 
 import substrates_rl as srl
 from benchmarks import measure
-from substrates_rl.training.resolve import resolve
-from substrates_rl.training.trainer import Trainer
+from benchmarks.turns import update_speeds
 
 _SHARE = 0.9  # Of the paper network's final reward: the level to reach.
 _WINDOW = 80_000  # Agent steps in a trailing mean.
@@ -28,19 +26,17 @@ def _curve(run: srl.Run) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _speeds(runs: list[srl.Run], updates: int) -> list[float]:
-    with contextlib.ExitStack() as stack:
-        configs = [run.config.replace(init_from=str(run.path), workers=1) for run in runs]
-        trainers = [stack.enter_context(Trainer(resolve(config))) for config in configs]
-        rounds = [[t.update()["steps_per_second"] for t in trainers] for _ in range(1 + updates)]
-    return [statistics.harmonic_mean(own) for own in zip(*rounds[1:], strict=True)]
+    configs = [run.config.replace(init_from=str(run.path), workers=1) for run in runs]
+    return [statistics.harmonic_mean(own) for own in update_speeds(configs, updates)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sweep", default=measure.REPOSITORY / "examples/small_networks.toml")
     parser.add_argument("--out", default="runs/small_networks", help="the sweep's folder")
     parser.add_argument("--updates", type=int, default=32)
     arguments = parser.parse_args()
-    sweep = srl.sweep(measure.REPOSITORY / "examples/small_networks.toml", arguments.out)
+    sweep = srl.sweep(arguments.sweep, arguments.out)
     groups: dict[str, dict[str, list[srl.Run]]] = collections.defaultdict(dict)
     for trial in sweep.trials:
         run = srl.Run(
