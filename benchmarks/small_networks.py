@@ -55,7 +55,7 @@ def main() -> None:
             medians.append(statistics.median(seconds))
             finals = ", ".join(f"{rewards[-1]:.1f}" for _, rewards in own)
             times = ", ".join(f"{x:.0f}".replace("inf", "never") for x in seconds)
-            share = f"{medians[-1] / medians[0]:.2f}".replace("inf", "")
+            share = f"{medians[-1] / medians[0]:.2f}" if medians[0] + medians[-1] < np.inf else ""
             rows.append([substrate, label, finals, f"{speed / speeds[0]:.2f}×", times, share])
     header = ["Substrate", "Network", "Final reward", "Speed", "Seconds", "Share of the paper's"]
     measure.print_table(header, rows)
