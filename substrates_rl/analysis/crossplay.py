@@ -15,7 +15,8 @@ from matplotlib.figure import Figure
 from scenarios.scoring import Estimate, estimate
 from substrates_rl._util.wording import counted
 from substrates_rl.analysis import figures
-from substrates_rl.analysis.mixtures import Arena, Mixture, checked_folder, write_json
+from substrates_rl.analysis.mixtures import Arena, Mixture
+from substrates_rl.analysis.saving import checked_folder, save_result
 from substrates_rl.config.game import game_settings
 from substrates_rl.evaluation.runner import DEFAULT_EPISODES, Limits
 from substrates_rl.players.sources import load_players, named_populations
@@ -100,11 +101,7 @@ class Crossplay:
         Raises:
             InputError: If the folder already holds such a result, or cannot be created.
         """
-        folder = checked_folder(folder, "crossplay")
-        figures.write_table(folder, "crossplay", self.rows())
-        figures.write_plot(folder, "crossplay", self.figure(), ("png", *figures.PAPER_FORMATS))
-        write_json(folder, "crossplay", self.as_dict())
-        return folder
+        return save_result(self, folder, "crossplay")
 
 
 def crossplay(

@@ -1,16 +1,12 @@
 """Plays two populations in one game, for Schelling diagrams and cross-play."""
 
 import dataclasses
-import json
-import os
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from scenarios.spec import Scenario
-from substrates_rl._util import files
 from substrates_rl._util.terminal import progress_bar
 from substrates_rl.config.game import GameSettings
 from substrates_rl.errors import InputError
@@ -125,15 +121,3 @@ class Arena:
 def _host(mixture: Mixture) -> int:
     """Returns the population that plays as the focal one."""
     return mixture.first if any(mixture.seatings[0]) else mixture.second
-
-
-def checked_folder(out: str | os.PathLike[str], name: str) -> Path:
-    folder = Path(out).expanduser()
-    if (folder / f"{name}.json").exists():
-        raise InputError(f"{folder} already holds {name}.json; choose another --out.")
-    files.make_folder(folder)
-    return folder
-
-
-def write_json(folder: Path, name: str, values: dict[str, Any]) -> None:
-    files.write_atomically(folder / f"{name}.json", json.dumps(values, indent=2).encode())

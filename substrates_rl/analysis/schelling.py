@@ -14,7 +14,8 @@ from matplotlib.ticker import MaxNLocator
 from scenarios.scoring import Estimate, estimate
 from substrates_rl._util.wording import counted
 from substrates_rl.analysis import figures
-from substrates_rl.analysis.mixtures import Arena, Mixture, checked_folder, write_json
+from substrates_rl.analysis.mixtures import Arena, Mixture
+from substrates_rl.analysis.saving import checked_folder, save_result
 from substrates_rl.config.game import game_settings
 from substrates_rl.errors import InputError
 from substrates_rl.evaluation.runner import DEFAULT_EPISODES, Limits
@@ -164,11 +165,7 @@ class Schelling:
         Raises:
             InputError: If the folder already holds such a result, or cannot be created.
         """
-        folder = checked_folder(folder, "schelling")
-        figures.write_table(folder, "schelling", self.rows())
-        figures.write_plot(folder, "schelling", self.figure(), ("png", *figures.PAPER_FORMATS))
-        write_json(folder, "schelling", self.as_dict())
-        return folder
+        return save_result(self, folder, "schelling")
 
 
 def schelling(
