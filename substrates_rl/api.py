@@ -1,12 +1,17 @@
 """`train`, which joins the training loop to the periodic evaluation and to Weights & Biases."""
 
+import dataclasses
 import os
+import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from substrates_rl._util.seeds import derive_seed
+from substrates_rl.config.game import GameSettings
 from substrates_rl.config.schema import Config
 from substrates_rl.evaluation.evaluate import evaluate
+from substrates_rl.players.selection import ScenarioFinder
+from substrates_rl.players.strangers import STRANGERS_SCENARIOS
 from substrates_rl.plugins.trust import Trust
 from substrates_rl.runs.folder import Run
 from substrates_rl.runs.population import Population
@@ -51,19 +56,24 @@ def train(
         trust=trust,
         progress=progress,
         callbacks=callbacks,
-        score=_self_play_return,
+        score=_validation_return,
         track=tracked,
     )
 
 
-def _self_play_return(population: Population, config: Config) -> float:
+def _validation_return(
+    population: Population, config: Config, strangers: Sequence[Population]
+) -> float:
     """Plays the same episodes each time, and other ones than `evaluate` plays by default."""
-    [result] = evaluate(
+    finder = dataclasses.replace(
+        ScenarioFinder.of(population, None, GameSettings()), strangers=strangers
+    )
+    results = evaluate(
         population,
-        "self_play",
+        list(map(finder.find, STRANGERS_SCENARIOS)) if strangers else "self_play",
         episodes=config.evaluate_episodes,
         seed=derive_seed(config.seed, "validation"),
         workers=config.workers,
         allow_privileged=True,
     ).scenarios
-    return result["focal_per_capita_return"]
+    return statistics.fmean(own["focal_per_capita_return"] for own in results)

@@ -23,7 +23,7 @@ def tiny_config(substrate=KITCHEN, **changes):
         "rollout": {"envs": 2, "steps": 8},
         "ppo": {"sequence_length": 4, "minibatches": 2},
     }
-    if changes.get("algorithm", "ppo") != "ppo":
+    if changes.get("algorithm") in ("dqn", "sac", "td3"):
         del values["ppo"]
         values["replay"] = {"capacity": 2000, "warmup_steps": 0, "learn_every": 8, "burn_in": 2}
         values["replay"] |= {"batch_sequences": 3, "sequence_length": 4, "n_steps": 3}

@@ -87,6 +87,25 @@ class DelayedRecall(ProbeLevel):
         return (self.time == 4) * (actions == self.cues) - 2.0 * (self.time == 3) * actions
 
 
+class PrisonersDilemma(ProbeLevel):
+    """Sixteen rounds, in which action 1 defects. It shows the start, and the last moves."""
+
+    length = 16
+    ending = Outcome.TRUNCATED
+    PAYOFFS = np.array([[1.0, -1.0], [2.0, 0.0]])  # [own, other's]
+
+    def reset(self, seed):
+        super().reset(seed)
+        self.signs = np.zeros(2)
+
+    def show(self, seat):
+        return self.time == 0, self.signs[seat], self.signs[1 - seat]
+
+    def reward(self, actions):
+        self.signs = 1 - 2 * actions
+        return self.PAYOFFS[actions, actions[::-1]]
+
+
 class Probe(Substrate):
     name = "probe"
     action_set = ({"press": 0}, {"press": 1})

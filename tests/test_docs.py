@@ -35,7 +35,7 @@ def in_miniature(monkeypatch, short_episodes):
 
     def small(config, substrate):
         changes = {"rollout": {"envs": 1, "steps": 8}, "workers": 1}
-        if config.algorithm == "ppo":
+        if config.uses_ppo:
             changes["ppo"] = config.ppo.replace(sequence_length=4, minibatches=2)
         else:
             changes["replay"] = config.replay.replace(learn_every=8, capacity=5000)

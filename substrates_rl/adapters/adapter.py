@@ -17,6 +17,7 @@ from substrates_rl.specs import ArraySpec
 
 LAYER = "LAYER"
 PIXEL_KEYS = ("RGB", "WORLD.RGB")
+_REWARD_SPEC = ArraySpec((), np.dtype(np.float64))
 
 
 def permitted_keys(substrate: Substrate) -> tuple[str, ...]:
@@ -87,6 +88,7 @@ class Adapter:
         for key in sorted(set(self.keys) - set(permitted_keys(substrate))):
             offered = [
                 *permitted_keys(substrate),
+                *guard.DERIVED,
                 *guard.privileged_keys(substrate.observation_specs),
                 *substrate.own_observations(),
             ]
@@ -138,6 +140,8 @@ class Adapter:
         Raises:
             InputError: If WORLD.RGB has changed its size, or LAYER has a sprite with no id.
         """
+        if key == guard.REWARD:
+            return np.asarray(level.rewards[seat])
         value = level.observe(key, seat)
         if key == "WORLD.RGB" and value.size != self._pooling**2 * math.prod(self.specs[key].shape):
             raise InputError(
@@ -151,6 +155,18 @@ class Adapter:
         if self.layers and key == LAYER:
             return self.layers.translate(level, value)
         return value
+
+    def read_all(self, level: Level, key: str) -> np.ndarray:
+        """Reads one observation of every seat.
+
+        Args:
+            level: A running level.
+            key: One of `vector_keys`.
+
+        Returns:
+            An array of shape [seat, *specs[key].shape].
+        """
+        return level.rewards.copy() if key == guard.REWARD else level.observe_all(key)
 
     def observe(self, level: Level, seat: int) -> dict[str, np.ndarray]:
         """Reads all observations of one seat.
@@ -178,7 +194,7 @@ class Adapter:
             The result of `observe` for each seat.
         """
         counts = {
-            k: np.asarray(level.observe_all(k), self.specs[k].dtype) for k in self.vector_keys
+            k: np.asarray(self.read_all(level, k), self.specs[k].dtype) for k in self.vector_keys
         }
         return [
             {
@@ -204,7 +220,7 @@ class Adapter:
         level.reset(0)
         if self.layers:
             self.read(level, LAYER, 0)
-        found = level.observation_specs()
+        found = level.observation_specs() | {guard.REWARD: _REWARD_SPEC}
         for key in self.vector_keys:
             if key not in found or found[key].shape != self.specs[key].shape:
                 raise InputError(
@@ -214,6 +230,8 @@ class Adapter:
         self._good_roles.add(tuple(roles))
 
     def _array_spec(self, key: str) -> ArraySpec:
+        if key == guard.REWARD:
+            return _REWARD_SPEC
         shape, dtype = self.substrate.observation_spec(key, self._roles)
         if key in PIXEL_KEYS:
             shrink = FULL_SPRITE_SIZE // self.spec.sprite_size

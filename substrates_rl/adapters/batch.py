@@ -81,7 +81,8 @@ class ObservationBatch:
             if key == COLLECTIVE_REWARD:  # The same for all seats, so it needs no array.
                 part[...] = np.array([sum(level.rewards.tolist()) for level in levels])[which]
             else:
-                part[...] = np.array([level.observe_all(key) for level in levels])[which, seats]
+                values = [self._adapter.read_all(level, key) for level in levels]
+                part[...] = np.array(values)[which, seats]
 
     def keep_looks(self, levels: Sequence[Level]) -> None:
         """Drops what is cached for any but these levels. Call this when episodes have changed."""

@@ -25,14 +25,26 @@ Statistics = dict[str, np.ndarray]  # Each [row].
 
 
 class LossContext(NamedTuple):
-    """Training progress, for a loss that follows a schedule."""
+    """Training progress, for a loss that follows a schedule.
 
-    agent_steps: int  # Before the newest rollout.
-    gradient_step: int  # Counted from 1, over the whole run.
+    Attributes:
+        agent_steps: The agent steps before the newest rollout.
+        gradient_step: Counted from 1, over the whole run.
+        seconds: The seconds of training before the newest rollout.
+    """
+
+    agent_steps: int
+    gradient_step: int
+    seconds: float = 0.0
 
 
 class Loss(NamedTuple):
-    """A loss and its statistics for each step, all [agent, time, sequence]."""
+    """The result of an algorithm's `loss`.
+
+    Attributes:
+        total: The loss of each step, [agent, time, sequence].
+        statistics: Tensors of that shape, whose means go into the metrics under their names.
+    """
 
     total: Tensor
     statistics: dict[str, Tensor]
@@ -45,6 +57,7 @@ class UpdateSpec(NamedTuple):
     agent_steps: int  # Before the newest rollout.
     gradient_steps: range  # Counted from 1, over the whole run.
     reward_spreads: np.ndarray | None = None  # [agent]: divisors for rewards drawn from a replay.
+    seconds: float = 0.0  # Of training, before the newest rollout.
 
 
 class LearnerSpec(NamedTuple):
@@ -57,6 +70,8 @@ class LearnerSpec(NamedTuple):
     steps_per_update: int  # In agent steps.
     gradient_steps_per_update: int
     replay: ReplayShape | None = None
+    has_league: bool = False
+    prediction_cost: float = 0.0  # Of the loss for predicting the other seats' preferences.
 
 
 class Learner(Protocol):

@@ -16,8 +16,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         action="extend",
         metavar="NAME|FILE",
-        help="names, TOML files, or the groups built_in, official, published and contest "
-        "(default: built_in official)",
+        help="names, TOML files, or the groups built_in, official, published, contest and "
+        "strangers (default: built_in official)",
+    )
+    parser.add_argument(
+        "--strangers",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="RUN",
+        help="for that group (default: the other populations, or the runs beside this one)",
     )
     parser.add_argument(
         "--episodes", default=20, metavar="N", help="of each (default: 20; Melting Pot plays 100)"

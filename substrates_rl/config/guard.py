@@ -17,6 +17,9 @@ PERMITTED = (
     "STAMINA",
     "VOTING",
 )
+REWARD = "REWARD"  # The timestep's own reward, which every focal policy gets.
+# These are computed from what focal agents get, and are observed only when they are named.
+DERIVED = (REWARD,)
 _REASONS = {
     "LAYER": "it names every object, invisible ones too",
     "WORLD.RGB": "it shows the whole map",
@@ -26,13 +29,14 @@ _REASONS = {
 
 
 def privileged_keys(keys: Iterable[str]) -> list[str]:
-    return [key for key in keys if key not in PERMITTED]
+    return [key for key in keys if key not in PERMITTED and key not in DERIVED]
 
 
 def refuse_privileged(keys: Iterable[str]) -> None:
+    allowed = PERMITTED + DERIVED
     for key in privileged_keys(keys):
-        reason = _REASONS.get(key, f"it is not one of {', '.join(PERMITTED)}")
-        close = difflib.get_close_matches(key, PERMITTED, n=1) if key not in _REASONS else []
+        reason = _REASONS.get(key, f"it is not one of {', '.join(allowed)}")
+        close = difflib.get_close_matches(key, allowed, n=1) if key not in _REASONS else []
         raise PrivilegedObservationError(
             f"{key} is a privileged observation: {reason}, and official scenarios hide it from "
             "focal agents. To use it anyway, and give up official scores, pass --allow-privileged "

@@ -57,10 +57,12 @@ def over_recipe(values: dict[str, Any], default_substrate: str) -> dict[str, Any
         for key, value in values.items()
     }
     base = dict(find_recipe(given.pop("recipe"), given.get("substrate", default_substrate)).values)
-    if _plain(given.get("algorithm", "ppo")) != "ppo":
-        base.pop("ppo", None)
-    if "reward" in given and _plain(given["reward"]) != base.get("reward"):
-        base.pop("reward_options", None)
+    if _plain(given.get("algorithm")) in ("dqn", "sac", "td3"):
+        for key in ("ppo", "advantage", "advantage_options"):
+            base.pop(key, None)
+    for key in ("reward", "league", "advantage"):
+        if key in given and _plain(given[key]) != base.get(key):
+            base.pop(f"{key}_options", None)
     if given.get("steps") or given.get("seconds"):
         base.pop("steps", None)
     return merge(base, given)

@@ -16,7 +16,7 @@ def with_files_beside(value: Any, folder: Path, key: str = "") -> Any:
     if isinstance(value, str) and key == "map":
         is_beside = "\n" not in value and (folder / value).is_file()
         return str(folder / value) if is_beside else value
-    if isinstance(value, str) and key == "init_from":
+    if isinstance(value, str) and key in ("init_from", "strangers"):
         return _run_beside(value, folder)
     if isinstance(value, str) and value.startswith(RUN_PREFIX):
         return RUN_PREFIX + _run_beside(value.removeprefix(RUN_PREFIX).strip(), folder)

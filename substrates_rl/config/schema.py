@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import pydantic
 import tomli_w
@@ -47,11 +47,32 @@ LEARNING_TABLES = ("ppo", "replay", "dqn", "sac", "td3")
 INCIDENTAL = {
     *("seed", "workers", "device", "checkpoint_seconds", "keep_checkpoints", "snapshot_steps"),
     *("evaluate_steps", "evaluate_episodes", "count_events", "replay.save", "measures", "wandb"),
+    "strangers",
 }
 
 
 def _as_text(path: Any) -> Any:
     return os.fspath(path) if isinstance(path, os.PathLike) else path
+
+
+def _as_texts(paths: Any) -> Any:
+    return list(map(_as_text, paths if isinstance(paths, list | tuple) else [paths]))
+
+
+def _algorithm_name(name: str) -> str:
+    return (
+        name
+        if plugins.is_reference(name)
+        else plugins.canonical_name("algorithm", name, ALGORITHM_TABLES)
+    )
+
+
+def algorithm_tables(algorithm: Any) -> tuple[str, ...]:
+    """Returns the learning tables of an algorithm, as it is given. A user's own has PPO's."""
+    name = str(plugins.as_reference(algorithm))
+    return (
+        ("ppo",) if plugins.is_reference(name) else ALGORITHM_TABLES.get(name.strip().lower(), ())
+    )
 
 
 class RolloutSettings(Settings):
@@ -72,6 +93,9 @@ class CoPlayerSettings(Settings):
         ("random",), "their policies: random, noop, run:FOLDER, a bot, or FILE.py:factory"
     )
     bots: str | None = setting(None, "the official bots' folder, if not the fetched ones")
+    weights: tuple[pydantic.NonNegativeFloat, ...] = setting(
+        (), "how often each of the policies is drawn; left out, each agent equally often"
+    )
 
     @pydantic.model_validator(mode="after")
     def _check_use(self) -> Self:
@@ -79,6 +103,11 @@ class CoPlayerSettings(Settings):
             raise InputError("co_players.policies needs co_players.seats, such as [6, 7].")
         if self.seats and not self.policies:
             raise InputError("co_players.policies is empty; name a policy, or leave it out.")
+        if self.weights and (len(self.weights) != len(self.policies) or not any(self.weights)):
+            raise InputError(
+                f"co_players.weights needs one number for each of the {len(self.policies)} "
+                f"policies, and not all 0, unlike {list(self.weights)}."
+            )
         return self
 
 
@@ -97,7 +126,16 @@ class Config(Settings):
     substrate_options: game.SubstrateOptions = game.OPTIONS
     players: Count | None = game.PLAYERS
     map: game.MapText | None = game.MAP
-    algorithm: Literal["ppo", "dqn", "sac", "td3"] = setting("ppo", "the learning rule")
+    algorithm: Annotated[Plugin, pydantic.AfterValidator(_algorithm_name)] = setting(
+        "ppo", "the learning rule: ppo, dqn, sac, td3 or FILE.py:Class"
+    )
+    algorithm_options: Options = setting({}, "keyword arguments for your own algorithm")
+    advantage: Plugin = setting("gae", "PPO's estimator: gae, alignment or FILE.py:Class")
+    advantage_options: Options = setting({}, "keyword arguments for the estimator")
+    league: Plugin | None = setting(
+        None, "past, diverse, hardest or FILE.py:Class; left out, self-play"
+    )
+    league_options: Options = setting({}, "keyword arguments for the league")
     seed: Whole = setting(0, "the random seed of the whole run", ge=0, lt=2**63)
     steps: Count | None = setting(
         None, "total agent steps; 1M if seconds is left out too", le=10**11
@@ -108,8 +146,13 @@ class Config(Settings):
     checkpoint_seconds: float = setting(60.0, "seconds between checkpoints", ge=0)
     keep_checkpoints: Count = setting(2, "how many of the newest checkpoints to keep")
     snapshot_steps: Count | None = setting(None, "agent steps between checkpoints that are kept")
-    evaluate_steps: Count | None = setting(None, "agent steps between self-play evaluations")
-    evaluate_episodes: Count = setting(4, "episodes in each self-play evaluation", le=10_000)
+    evaluate_steps: Count | None = setting(None, "agent steps between evaluations")
+    evaluate_episodes: Count = setting(
+        4, "episodes of each scenario in those evaluations", le=10_000
+    )
+    strangers: Annotated[tuple[str, ...], pydantic.BeforeValidator(_as_texts)] = setting(
+        (), "other runs beside which those evaluations are played; left out, self-play"
+    )
     init_from: Annotated[str, pydantic.BeforeValidator(_as_text)] | None = setting(
         None, "a run, or RUN@STEP, whose weights to start from"
     )
@@ -205,12 +248,17 @@ class Config(Settings):
     @property
     def learning(self) -> PPOSettings | OffPolicySettings:
         """The selected algorithm's table, such as `ppo`."""
-        return getattr(self, self.algorithm)
+        return getattr(self, algorithm_tables(self.algorithm)[0])
+
+    @property
+    def uses_ppo(self) -> bool:
+        """Whether the algorithm is PPO, or a user's subclass of it."""
+        return algorithm_tables(self.algorithm) == ("ppo",)
 
     @property
     def foreign_tables(self) -> list[str]:
         """The names of the learning tables that the selected algorithm does not use."""
-        return [name for name in LEARNING_TABLES if name not in ALGORITHM_TABLES[self.algorithm]]
+        return [name for name in LEARNING_TABLES if name not in algorithm_tables(self.algorithm)]
 
     @property
     def step_budget(self) -> int | None:
@@ -242,6 +290,13 @@ class Config(Settings):
     def _check_options(self) -> Self:
         if self.reward_options and not self.reward:
             raise InputError("reward_options needs a reward, such as --reward prosocial.")
+        if self.league_options and not self.league:
+            raise InputError("league_options needs a league, such as --league past.")
+        if self.algorithm_options and not plugins.is_reference(self.algorithm):
+            raise InputError(
+                f"algorithm_options is for your own algorithm; {self.algorithm} has the table "
+                f"[{self.algorithm}]."
+            )
         heads = [plugins.short_name(name) if ":" in name else name.lower() for name in self.heads]
         for name in set(self.head_options) - set(heads):
             raise unknown_name("head in head_options:", name, heads, "Name it in `heads` too.")
@@ -258,14 +313,16 @@ class Config(Settings):
                     f"{table}.{key} belongs to {owners}, and the algorithm is {self.algorithm}. "
                     f"{fix}, or use --algorithm {owners}."
                 )
-        if self.heads and self.algorithm != "ppo":
+        if self.heads and not self.uses_ppo:
             raise InputError(f"heads belong to ppo; leave them out for {self.algorithm}.")
+        if (self.advantage.lower() != "gae" or self.advantage_options) and not self.uses_ppo:
+            raise InputError(f"advantage belongs to ppo; leave it out for {self.algorithm}.")
         return self
 
     @pydantic.model_validator(mode="after")
     def _check_replay(self) -> Self:
         replay, steps = self.replay, self.rollout.envs * self.rollout.steps
-        if self.algorithm != "ppo" and steps % replay.learn_every:
+        if not self.uses_ppo and steps % replay.learn_every:
             raise InputError(
                 f"replay.learn_every = {replay.learn_every} must divide each agent's {steps} steps "
                 "in an update (rollout.envs × rollout.steps); the nearest that work: "
@@ -281,7 +338,7 @@ class Config(Settings):
 
     @pydantic.model_validator(mode="after")
     def _check_division(self) -> Self:
-        if self.algorithm != "ppo":
+        if not self.uses_ppo:
             return self
         steps, length = self.rollout.steps, self.ppo.sequence_length
         if steps % length:
@@ -310,7 +367,7 @@ def tables_with(key: str) -> list[str]:
 
 def own_path(key: str, algorithm: Any) -> str:
     """Expands a short key: `learning_rate` is `dqn.learning_rate` under DQN. Keeps other keys."""
-    own, tables = ALGORITHM_TABLES.get(str(algorithm).strip().lower(), ()), tables_with(key)
+    own, tables = algorithm_tables(algorithm), tables_with(key)
     return next((f"{name}.{key}" for name in (*own, *tables) if name in tables), key)
 
 

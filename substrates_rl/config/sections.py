@@ -65,10 +65,14 @@ class PPOSettings(Settings):
     final_entropy_cost: float | None = setting(
         None, "the entropy cost after annealing; left out, it is constant", ge=0
     )
+    anneal_seconds: float | None = setting(
+        None, "as anneal_steps, in seconds of training; such a run does not repeat exactly", gt=0
+    )
 
-    def after(self, agent_steps: int) -> Self:
-        """Returns a copy with the learning rate and the entropy cost annealed to `agent_steps`."""
-        progress, now = agent_steps / (self.anneal_steps or 1), {}
+    def after(self, agent_steps: int, seconds: float = 0.0) -> Self:
+        """Returns a copy with the learning rate and the entropy cost annealed to this point."""
+        spans = (agent_steps, self.anneal_steps), (seconds, self.anneal_seconds)
+        progress, now = max((done / span for done, span in spans if span), default=0), {}
         for name in ("learning_rate", "entropy_cost"):
             if (final := getattr(self, f"final_{name}")) is not None:
                 now[name] = linear_schedule(getattr(self, name), final, progress)
@@ -77,10 +81,10 @@ class PPOSettings(Settings):
     @pydantic.model_validator(mode="after")
     def _check_schedule(self) -> Self:
         has_final = (self.final_learning_rate, self.final_entropy_cost) != (None, None)
-        if has_final != bool(self.anneal_steps):
+        if has_final != bool(self.anneal_steps or self.anneal_seconds):
             raise InputError(
-                "ppo.anneal_steps goes with ppo.final_learning_rate or ppo.final_entropy_cost: "
-                "give the steps and a final value, or neither."
+                "ppo.anneal_steps (or anneal_seconds) goes with ppo.final_learning_rate or "
+                "ppo.final_entropy_cost: give a span and a final value, or neither."
             )
         return self
 

@@ -21,8 +21,8 @@ from substrates_rl.runtime.heartbeat import beat
 class FinishedEpisode(NamedTuple):
     env: int
     steps: int
-    returns: np.ndarray  # [agent], in the substrate's rewards; NaN for an agent that sat out.
-    events: dict[str, float]  # Means over the population's seats; totals for `world.*`.
+    returns: np.ndarray  # [agent], in the substrate's rewards; NaN for an agent that did not play.
+    events: dict[str, float]  # Means over the seats that learn; totals for `world.*`.
     training_returns: np.ndarray  # As `returns`, in the rewards that were learned from.
     social: Values
     measures: Values  # The user's.
@@ -58,6 +58,8 @@ class Environments:
 
     Attributes:
         seats: [agent, env]. Each agent's seat, or NO_SEAT.
+        playing: [agent, env]. Whether it has a seat, and learns. A league clears it where a partner
+            takes the agent's place.
         actions: [env, seat], of the last step, with the co-players' too.
         observations: [agent, env], filled by `observe`.
     """
@@ -75,6 +77,7 @@ class Environments:
         self.observations = ObservationBatch(spec.adapter, self.seats.shape, spec.as_tiles)
         self._matches = [spec.match.with_own_policies() if env else spec.match for env in envs]
         self._co_players: dict[int, Players] = {}
+        self._batches = spec.match.seat_batches()  # Runs' agents, in all these environments.
         self.episodes: list[Episode] = []
         self.levels: list[Level] = []  # At the sprite size that the agents see.
         self.playing = np.zeros(self.seats.shape, bool)
@@ -83,18 +86,20 @@ class Environments:
             self._begin(column, spec.limit.first(env) if spec.limit else math.inf)
 
     def agents_by_seat(self, column: int) -> np.ndarray:
-        """Returns the agent in each seat of one environment, or NO_AGENT for a co-player."""
-        agents = np.full(self._actions.shape[1], NO_AGENT)
-        agents[self.seats[:, column]] = np.arange(len(self.seats))
-        return agents[:-1]
+        """Returns the agent in each seat of one environment, or NO_AGENT if it does not learn."""
+        agents, playing = np.full(self.actions.shape[1], NO_AGENT), self.playing[:, column]
+        agents[self.seats[playing, column]] = np.flatnonzero(playing)
+        return agents
 
     def by_agent(self, by_seat: Sequence[np.ndarray]) -> np.ndarray:
         """Maps [env, seat] to [agent, env], with 0 for agents that sit out."""
-        return np.array(by_seat)[self._columns, self.seats] * self.playing
+        return np.array(by_seat)[self._columns, self.seats] * (self.seats != NO_SEAT)
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Takes actions [agent, env], and returns rewards [agent, env] and each `Outcome` [env]."""
         self._actions[self._columns, self.seats] = actions
+        for batch in self._batches.values():
+            batch()
         for column, episode in enumerate(self.episodes):
             self._co_players[column]()
             episode.step()
@@ -108,6 +113,8 @@ class Environments:
     def restart(self, outcomes: np.ndarray) -> list[FinishedEpisode]:
         """Replaces the episodes whose outcome is not RUNNING, and returns their results."""
         finished, limit = [], self._spec.limit
+        for batch in self._batches.values():
+            batch.drop_ended()
         for column in np.flatnonzero(outcomes != Outcome.RUNNING).tolist():
             finished.append(self._result(column))
             # The old level is freed before the new one is built, to keep the peak memory down.
@@ -117,7 +124,7 @@ class Environments:
         return finished
 
     def _result(self, column: int) -> FinishedEpisode:
-        episode, own = self.episodes[column], self._spec.seating.own_seats
+        episode, own = self.episodes[column], self.seats[self.playing[:, column], column].tolist()
         returns = np.where(self.playing[:, column], episode.returns[self.seats[:, column]], np.nan)
         events: dict[str, float] = collections.defaultdict(float)
         for (name, seat), count in episode.event_counts.items():
@@ -133,11 +140,11 @@ class Environments:
         beat()
         sizes = [spec.adapter.engine_sprite_size]
         [episode], _, self._co_players[column] = self._matches[column].start(
-            [seed], sizes, spec.read_events
+            [seed], sizes, spec.read_events, self._batches
         )
         self.actions[column] = 0
         episode.actions, episode.max_steps = self.actions[column], max_steps
         self.episodes.insert(column, episode)
         self.levels.insert(column, episode.levels[sizes[0]])
         self.seats[:, column] = spec.seating.draw(seed)
-        self.playing = self.seats != NO_SEAT
+        self.playing[:, column] = self.seats[:, column] != NO_SEAT

@@ -1,5 +1,6 @@
 """`evaluate`: plays a population in scenarios, on every core, and scores it."""
 
+import dataclasses
 import os
 import warnings
 from collections.abc import Collection, Mapping, Sequence
@@ -43,6 +44,7 @@ from substrates_rl.players.sources import (
     load_players,
     named_populations,
 )
+from substrates_rl.players.strangers import load_strangers, strangers_of
 from substrates_rl.plugins.identity import digest, source_of
 from substrates_rl.plugins.trust import Trust
 
@@ -69,6 +71,7 @@ def evaluate(
     measures: Any = (),
     out: str | os.PathLike[str] | None = None,
     resume: bool = False,
+    strangers: Any = (),
 ) -> Evaluation:
     """Plays one population or many in scenarios, and scores them.
 
@@ -77,8 +80,8 @@ def evaluate(
             Policy, a dict of policies by name, or a `PolicyPopulation`. Or many: a list of these, a
             folder of runs, or RUN@all. Those of one substrate are pooled as its seeds.
         scenarios: One or a list of: names, TOML files, `CustomScenario`s, and the groups
-            "built_in", "official", "published" and "contest". The default is the first two. A
-            group's member that cannot run is listed in the result's `skipped`.
+            "built_in", "official", "published", "contest" and "strangers". The default is the
+            first two. A group's member that cannot run is listed in the result's `skipped`.
         substrate: The substrate of the groups, and of scenarios that name none. The default is
             the population's, with the options and the map that it was trained with.
         roles: For Policy objects, the roles that each can fill, by name. The default is all.
@@ -100,6 +103,8 @@ def evaluate(
         measures: Your own measures of an episode: "FILE.py:name", functions or classes.
         out: A folder for the episodes, which are saved as they finish, and then the scores.
         resume: Plays only the episodes that `out` does not hold yet.
+        strangers: The runs that the `strangers` scenarios are played beside. The default is the
+            other populations of the same substrate, or else the runs beside the run's folder.
 
     Returns:
         The scores and episodes. Without `out`, nothing is written until `Evaluation.save`.
@@ -123,6 +128,14 @@ def evaluate(
         for own in named_populations(population)
     ]
     finders = [selection.ScenarioFinder.of(source, substrate, given) for source in sources]
+    if any(selection.needs_strangers(choice) for choice in choices):
+        named = load_strangers(strangers, trust)
+        finders = [
+            dataclasses.replace(finder, strangers=strangers_of(source, named, sources, trust))
+            for finder, source in zip(finders, sources, strict=True)
+        ]
+    elif strangers:
+        raise InputError("--strangers goes with --scenario strangers.")
     selected = _shared_out(finders, choices, published)
     _warn_of_unlike_runs(sources)
     job = _Job(limits, bot_files.bots_folder(bots), trust, published, scheduler, progress)

@@ -20,6 +20,7 @@ from substrates_rl.evaluation.journal import SCORES_FILE
 from substrates_rl.evaluation.scores import Pooled, ScenarioResult, Scorer
 from substrates_rl.players.background import Backgrounds
 from substrates_rl.players.sources import PlayerSource
+from substrates_rl.players.strangers import STRANGERS_SCENARIOS
 
 FORMAT_VERSION = 1
 EPISODES_FILE = "episodes.csv"
@@ -199,7 +200,13 @@ class Evaluation:
         groups: dict[tuple[Any, ...], dict[int, ScenarioResult]] = {}
         for run, part in enumerate(parts):
             for result in part.results:
-                key = result.scenario.substrate, result.scenario.name, result.sha256
+                # Runs that are each other's strangers meet different ones, and are still pooled.
+                is_own = (name := result.scenario.name) in STRANGERS_SCENARIOS
+                key = (
+                    result.scenario.substrate,
+                    name,
+                    str(result.scenario.game) if is_own else result.sha256,
+                )
                 groups.setdefault(key, {})[run] = result
         pooled = [
             Pooled(

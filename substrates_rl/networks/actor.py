@@ -8,8 +8,9 @@ import torch
 from substrates_rl.adapters.batch import ObservationBatch
 from substrates_rl.networks.behaviour import SAMPLING, Behaviour
 from substrates_rl.networks.kernels.acting import log_softmax, sample
-from substrates_rl.networks.network import VECTOR, Network
-from substrates_rl.networks.step import bind_step
+from substrates_rl.networks.network import PREFERENCES, VECTOR, Network
+from substrates_rl.networks.routing import RoutedStep
+from substrates_rl.networks.step import Step, bind_step
 
 
 class Memory(NamedTuple):
@@ -51,15 +52,24 @@ class Actor:
         """With `all_equal`, only the first row of `weights` is read, and all seats form a batch."""
         self._behaviour = behaviour or network.behaviour
         self._stack = 1 if all_equal else len(weights)
-        self._step = bind_step(network, weights[: self._stack])
+        self._step: Step = bind_step(network, weights[: self._stack])
 
-    def act(self, observations: ObservationBatch, memory: Memory, draws: np.ndarray) -> Decision:
+    def act(
+        self,
+        observations: ObservationBatch,
+        memory: Memory,
+        draws: np.ndarray,
+        preferences: np.ndarray | None = None,
+    ) -> Decision:
         """Chooses each seat's action for one step.
 
         `draws` [agent, batch] are uniform in 0..1, so each seat can have its own random stream.
+        `preferences` [agent, batch, preference] are for a network that is told them.
         """
         seats, stacked = draws.shape, (self._stack, draws.size // self._stack)
         arrays = {**observations.frames, VECTOR: observations.vector}
+        if preferences is not None:
+            arrays[PREFERENCES] = preferences
         logits, value, state, features = self._step(
             {key: _regrouped(array, stacked) for key, array in arrays.items()},
             observations.tiles(),
@@ -82,6 +92,20 @@ class Actor:
             log_probs.reshape(*seats, -1),
             _regrouped(features, seats),
         )
+
+
+class RoutedActor(Actor):
+    """An actor whose seats each use any row of `weights`. Call `route` before `act`."""
+
+    def __init__(
+        self, network: Network, weights: torch.Tensor, behaviour: Behaviour | None = None
+    ) -> None:
+        self._behaviour, self._stack = behaviour or network.behaviour, 1
+        self._step = self._routed = RoutedStep(network, weights)
+
+    def route(self, rows: np.ndarray) -> None:
+        """Sets each seat's row, [agent, batch]. A seat with a negative one gets logits of 0."""
+        self._routed.route(rows.ravel())
 
 
 def _regrouped(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

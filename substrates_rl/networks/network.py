@@ -34,8 +34,9 @@ from substrates_rl.networks.layout import Layout
 from substrates_rl.runtime.threads import one_thread
 from substrates_rl.specs import ArraySpec
 
-VECTOR = "vector"
-TRAINING_ONLY = ("heads.", "critics.")  # How the names of weights begin that playing does not need.
+VECTOR, PREFERENCES, OTHERS_PREFERENCES = "vector", "preferences", "others_preferences"
+# How the names of weights begin that playing does not need.
+TRAINING_ONLY = ("heads.", "critics.", "league.")
 # Views are mostly dark. With ReLU's usual gain, the view would reach the core a tenth as strongly
 # as the previous action does, and the policy would take far longer to start using it.
 _LAST_MLP_GAIN = 7.0
@@ -44,7 +45,9 @@ _LAST_MLP_GAIN = 7.0
 class Inputs(NamedTuple):
     """Steps of sequences. Every tensor but a dictionary's tiles is [agent, time, batch, ...]."""
 
-    observations: Mapping[str, torch.Tensor]  # Each grid observation's frames, and VECTOR.
+    observations: Mapping[
+        str, torch.Tensor
+    ]  # Each grid observation's frames, VECTOR, and any PREFERENCES.
     tiles: Mapping[str, torch.Tensor]  # The dictionaries, where frames are tile ids.
     previous_action: torch.Tensor
     first: torch.Tensor
@@ -57,13 +60,35 @@ class Inputs(NamedTuple):
 
 
 class Outputs(NamedTuple):
-    logits: torch.Tensor  # [agent, time, batch, action]
-    value: torch.Tensor  # [agent, time, batch]
+    """What a stack of networks computes for sequences of steps.
+
+    Attributes:
+        logits: The policy's, [agent, time, batch, action].
+        value: The critic's, [agent, time, batch].
+        state: The core's state after the last step.
+        features: The core's outputs, [agent, time, batch, feature].
+    """
+
+    logits: torch.Tensor
+    value: torch.Tensor
     state: State
-    features: torch.Tensor  # The core's outputs, [agent, time, batch, feature]
+    features: torch.Tensor
 
 
 Forward = Callable[[Inputs, State], Outputs]
+
+
+class LeagueLayers(nn.Module):
+    """The weights with which one network plays partners of many preferences, and predicts others'.
+
+    `preferences` shifts the MLP's first layer, and has no bias. So an agent whose preferences are 0
+    is the plain network, and plays without these weights.
+    """
+
+    def __init__(self, count: int, width: int, features: int) -> None:
+        super().__init__()
+        self.preferences = nn.Parameter(torch.zeros(count, width))
+        self.prediction = Dense(features, count, gain=0.01)
 
 
 class AgentModules(nn.Module):
@@ -88,6 +113,8 @@ class AgentModules(nn.Module):
         self.value = Dense(core_outputs, 1)
         self.heads = HeadStack(network.head_choice, core_outputs, actions)
         self.critics = Critics(core_outputs, actions) if network.has_critics else None
+        count = network.preferences
+        self.league = LeagueLayers(count, settings.mlp[0], core_outputs) if count else None
 
 
 class Network:
@@ -98,9 +125,11 @@ class Network:
         heads: HeadChoice | None = None,
         has_critics: bool = False,
         behaviour: Behaviour = SAMPLING,
+        preferences: int = 0,
     ) -> None:
-        """Heads and critics serve training only. `behaviour` is how the agent plays outside it."""
-        self._arguments = adapter, settings, heads, has_critics, behaviour
+        """Heads, critics and preferences serve training only. `behaviour` applies outside it."""
+        self._arguments = adapter, settings, heads, has_critics, behaviour, preferences
+        self.preferences = preferences
         self.head_choice, self.has_critics, self.behaviour = heads, has_critics, behaviour
         self.adapter = adapter
         self.views = encoder_choice.views_of(adapter)
@@ -176,6 +205,7 @@ class StackedPass:
         self.mlp = [
             (weights[f"mlp.{i}.weight"], weights[f"mlp.{i}.bias"]) for i in range(len(modules.mlp))
         ]
+        self._preferences = weights.get("league.preferences")
         self._projected = None  # The one encoder and the first layer after it, as one function.
         if kernels and not frozen and len(network.views) == 1 and self.mlp:
             [encoder], width = modules.encoders, network.settings.mlp[0]
@@ -195,15 +225,16 @@ class StackedPass:
         observations = {key: value.flatten(1, 2) for key, value in inputs.observations.items()}
         vector = symlog(observations[VECTOR])
         if self._projected and inputs.tiles:
-            [(key, tiles)], (layer, *layers) = inputs.tiles.items(), self.mlp
-            x = self._projected(TileFrames(observations[key], tiles), *layer).relu_()
+            [(key, tiles)] = inputs.tiles.items()
+            x = self._projected(TileFrames(observations[key], tiles), *self.mlp[0])
         else:
-            x, layers = (
-                self.encode(observations, inputs.tiles) if self.encoders else vector,
-                self.mlp,
-            )
-        for layer in layers:
-            x = self._linear(x, *layer).relu_()
+            x = self.encode(observations, inputs.tiles) if self.encoders else vector
+            x = self._linear(x, *self.mlp[0]) if self.mlp else x
+        if (told := self._preferences) is not None:
+            x = x + self._linear(observations[PREFERENCES], told, torch.zeros_like(told[:, 0]))
+        for layer in self.mlp[1:]:
+            x = self._linear(x.relu_(), *layer)
+        x = x.relu_() if self.mlp else x
         previous_action = self._one_hot[inputs.previous_action] * ~inputs.first[..., None]
         x = torch.cat([x, vector, previous_action.flatten(1, 2)], -1).view(*steps, -1)
         sequences = self.core_weights, x, inputs.first, state

@@ -9,13 +9,21 @@ import torch
 from encoders.lookup import FrozenLookup
 from substrates_rl.networks.cores import LSTM, MinGRU
 from substrates_rl.networks.kernels import acting
-from substrates_rl.networks.network import VECTOR, Forward, Inputs, Network, StackedPass
+from substrates_rl.networks.network import (
+    PREFERENCES,
+    VECTOR,
+    Forward,
+    Inputs,
+    Network,
+    StackedPass,
+)
 
-_Arrays = Mapping[str, np.ndarray]
+_NO_PREFERENCES = np.empty((0, 0), np.float32)
+Arrays = Mapping[str, np.ndarray]
 # Logits, values, the new state and the core's outputs.
-_Result = tuple[np.ndarray, np.ndarray, list[np.ndarray], np.ndarray]
+StepResult = tuple[np.ndarray, np.ndarray, list[np.ndarray], np.ndarray]
 # Its arguments are observations, tile dictionaries, previous actions, `first` and the state.
-Step = Callable[[_Arrays, _Arrays, np.ndarray, np.ndarray, list[np.ndarray]], _Result]
+Step = Callable[[Arrays, Arrays, np.ndarray, np.ndarray, list[np.ndarray]], StepResult]
 
 
 @torch.no_grad()
@@ -24,19 +32,19 @@ def bind_step(network: Network, weights: torch.Tensor) -> Step:
     forward = network.bind(network.layout.views(weights), frozen=True)
     is_usual = type(network.modules.core) in (LSTM, MinGRU) and network.views
     if isinstance(forward, StackedPass) and is_usual:
-        return _FusedStep(network, forward, weights)
+        return FusedStep(network, forward, weights)
     return functools.partial(general_step, forward)
 
 
 @torch.inference_mode()
 def general_step(
     forward: Forward,
-    observations: _Arrays,
-    tiles: _Arrays,
+    observations: Arrays,
+    tiles: Arrays,
     previous_action: np.ndarray,
     first: np.ndarray,
     state: list[np.ndarray],
-) -> _Result:
+) -> StepResult:
     inputs = Inputs(
         {key: torch.from_numpy(array[:, None]) for key, array in observations.items()},
         _tensors(tiles),
@@ -53,7 +61,7 @@ def general_step(
     )
 
 
-class _FusedStep:
+class FusedStep:
     def __init__(self, network: Network, forward: StackedPass, weights: torch.Tensor) -> None:
         starts = dict(zip(network.layout.shapes, network.layout.bounds, strict=False))
 
@@ -68,6 +76,7 @@ class _FusedStep:
             "value",
         ]
         layers = [layer(f"{name}.weight", f"{name}.bias") for name in dense]
+        layers.insert(-3, layer("league.preferences", ""))
         layers.insert(-2, layer("core.recurrent", ""))
         stride, length = (
             weights.stride(0),
@@ -83,32 +92,56 @@ class _FusedStep:
         if isinstance(lookup, FrozenLookup) and not encoder.radius and not others:
             self._lookup, self._corners = lookup, np.array(encoder.corners)
 
+    @property
+    def takes_groups(self) -> bool:
+        """Whether rows of the weights may have unequal numbers of seats."""
+        return self._lookup is not None
+
     def __call__(
         self,
-        observations: _Arrays,
-        tiles: _Arrays,
+        observations: Arrays,
+        tiles: Arrays,
         previous_action: np.ndarray,
         first: np.ndarray,
         state: list[np.ndarray],
-    ) -> _Result:
-        features = self._features(observations, tiles)
-        hidden, cell = state[0], state[-1]
+        groups: np.ndarray | None = None,
+    ) -> StepResult:
+        """`groups` lists (row, first seat, end) for the flat seats. The default is by agent."""
+        shape, seats = first.shape, first.size
+        groups = _equal_groups(*shape) if groups is None else groups
+        told = observations.get(PREFERENCES)
         logits, values, hidden, cell = acting.step(
-            features, observations[VECTOR], previous_action, first, hidden, cell, *self._weights
+            self._features(observations, tiles, groups),
+            observations[VECTOR].reshape(seats, observations[VECTOR].shape[2]),
+            _NO_PREFERENCES if told is None else told.reshape(seats, -1),
+            previous_action.ravel(),
+            first.ravel(),
+            state[0].reshape(seats, -1),
+            state[-1].reshape(seats, -1),
+            groups,
+            *self._weights,
         )
-        return logits, values, [hidden, cell][: len(state)], hidden
+        state = [leaf.reshape(*shape, -1) for leaf in (hidden, cell)[: len(state)]]
+        return logits.reshape(*shape, -1), values.reshape(shape), state, state[0]
 
-    def _features(self, observations: _Arrays, tiles: _Arrays) -> np.ndarray:
+    def _features(self, observations: Arrays, tiles: Arrays, groups: np.ndarray) -> np.ndarray:
         if self._lookup is None:
-            return self._encode(_tensors(observations), _tensors(tiles)).contiguous().numpy()
+            features = self._encode(_tensors(observations), _tensors(tiles))
+            return features.flatten(0, 1).contiguous().numpy()
         if len(own := tiles[self._key]) > self._known:
             with torch.inference_mode():
                 self._table, self._known = (
                     self._lookup.table(torch.from_numpy(own)).numpy(),
                     len(own),
                 )
-        return acting.look_up(self._table, observations[self._key], self._corners)
+        ids = observations[self._key]
+        return acting.look_up(self._table, ids.reshape(-1, *ids.shape[2:]), self._corners, groups)
 
 
-def _tensors(arrays: _Arrays) -> dict[str, torch.Tensor]:
+@functools.lru_cache(maxsize=64)
+def _equal_groups(agents: int, batch: int) -> np.ndarray:
+    return np.array([(row, row * batch, (row + 1) * batch) for row in range(agents)])
+
+
+def _tensors(arrays: Arrays) -> dict[str, torch.Tensor]:
     return {key: torch.from_numpy(array) for key, array in arrays.items()}

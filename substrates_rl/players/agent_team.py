@@ -6,75 +6,81 @@ from collections.abc import Sequence
 import numpy as np
 
 from substrates_rl.adapters.batch import ObservationBatch
-from substrates_rl.networks.actor import Actor, Memory, fresh_memory
+from substrates_rl.engine.level import Level
+from substrates_rl.networks.actor import Memory, RoutedActor, fresh_memory
 from substrates_rl.players.episode import Players, Seat, levels_of
 from substrates_rl.runs.population import Population
+
+_Places = tuple[list[Level], np.ndarray, np.ndarray]  # The arguments of `write_levels`.
 
 
 class AgentTeam:
     def __init__(self, population: Population, names: Sequence[str]) -> None:
         """Wraps a population, whose agents are called `names` in this scenario."""
         self._population = population
-        self._names = list(names)
+        self._rows = dict(zip(names, population.networks, strict=True))
         self.sprite_size = population.network.adapter.engine_sprite_size
 
     def players(self, seats: Sequence[Seat]) -> Players:
-        agents = [self._names.index(seat.policy) for seat in seats]
-        return _AgentPlayers(self._population, seats, agents)
+        batch = self.batch()
+        batch.add(seats)
+        return batch
+
+    def batch(self) -> "AgentBatch":
+        return AgentBatch(self._population, self._rows)
 
 
-class _AgentPlayers:
-    """Batches seats in a grid with a row for each agent. The grid shrinks as episodes end."""
+class AgentBatch:
+    """Seats of any episodes, which join as their episodes start and leave as they end."""
 
-    def __init__(self, population: Population, seats: Sequence[Seat], agents: list[int]) -> None:
-        self._population = population
-        self._network = population.network
-        self._seats = seats
-        self._agents = agents
-        self._streams = [random.Random(seat.seed) for seat in seats]
-        self._cells: dict[int, tuple[int, int]] = {}
-        self._memory = fresh_memory(self._network, 0, 0)
+    def __init__(self, population: Population, rows: dict[str, int]) -> None:
+        self._network, self._rows = population.network, rows
+        leaders = np.unique(population.networks, return_index=True)[1]
+        self._weights = population.weights[leaders]
+        self._actor = RoutedActor(self._network, self._weights)
+        as_tiles = self._network.settings.fast_path
+        self._observations = ObservationBatch(self._network.adapter, (1, 0), as_tiles)
+        self._seats: list[tuple[Seat, random.Random]] = []
+        self._memory = fresh_memory(self._network, 1, 0)
+        self._places: _Places | None = None  # None after a change.
+
+    def add(self, seats: Sequence[Seat]) -> None:
+        self._seats += [(seat, random.Random(seat.seed)) for seat in seats]
+        new = fresh_memory(self._network, 1, len(seats))
+        pairs = zip(_parts(self._memory), _parts(new), strict=True)
+        self._set_memory([np.concatenate(pair, 1) for pair in pairs])
+
+    def drop_ended(self) -> None:
+        running = [seat.episode.running for seat, _ in self._seats]
+        if not all(running):
+            self._seats = [own for own, stays in zip(self._seats, running, strict=True) if stays]
+            self._set_memory([part[:, running] for part in _parts(self._memory)])
 
     def __call__(self) -> None:
-        running = [index for index, seat in enumerate(self._seats) if seat.episode.running]
-        if not running:
+        self.drop_ended()
+        if not self._seats:
             return
-        if len(running) != len(self._cells):
-            self._arrange(running)
-        draws = np.zeros(self._memory.first.shape)
-        for index, cell in self._cells.items():
-            draws[cell] = self._streams[index].random()
+        if self._observations.trim_dictionaries():
+            self._actor, self._places = RoutedActor(self._network, self._weights), None
+        self._places = self._places or self._arrange()
         self._observations.write_levels(*self._places)
+        draws = np.array([[stream.random() for _, stream in self._seats]])
         decision = self._actor.act(self._observations, self._memory, draws)
         self._memory = decision.memory
-        for index, cell in self._cells.items():
-            seat = self._seats[index]
-            seat.episode.actions[seat.number] = decision.action[cell]
+        for (seat, _), action in zip(self._seats, decision.action[0].tolist(), strict=True):
+            seat.episode.actions[seat.number] = action
 
-    def _arrange(self, running: list[int]) -> None:
-        rows = sorted({self._agents[index] for index in running})
-        filled = [0] * len(rows)
-        cells = {}
-        for index in running:
-            row = rows.index(self._agents[index])
-            cells[index] = (row, filled[row])
-            filled[row] += 1
-        shape = (len(rows), max(filled))
-        memory = fresh_memory(self._network, *shape)
-        if self._cells:
-            for index, cell in cells.items():
-                for new, old in zip(_parts(memory), _parts(self._memory), strict=True):
-                    new[cell] = old[self._cells[index]]
-        self._cells, self._memory = cells, memory
-        shown = np.full(shape, running[0])  # A cell with no seat repeats another's view.
-        for index, cell in cells.items():
-            shown[cell] = index
-        seats = [self._seats[index] for index in shown.flat]
+    def _arrange(self) -> _Places:
+        seats = [seat for seat, _ in self._seats]
         levels, which, numbers = levels_of(seats, self._network.adapter.engine_sprite_size)
-        self._places = levels, which.reshape(shape), numbers.reshape(shape)
-        as_tiles = self._network.settings.fast_path
-        self._observations = ObservationBatch(self._network.adapter, shape, as_tiles)
-        self._actor = Actor(self._network, self._population.weights[rows])
+        self._observations.resize((1, len(seats)))
+        self._observations.keep_looks(levels)
+        self._actor.route(np.array([self._rows[seat.policy] for seat in seats]))
+        return levels, which[None], numbers[None]
+
+    def _set_memory(self, parts: list[np.ndarray]) -> None:
+        *state, previous_action, first = parts
+        self._memory, self._places = Memory(state, previous_action, first), None
 
 
 def _parts(memory: Memory) -> list[np.ndarray]:

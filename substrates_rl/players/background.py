@@ -42,9 +42,9 @@ class Backgrounds:
 
     def resolve(
         self, scenario: Scenario, substrate: Substrate
-    ) -> tuple[dict[str, list[str]], dict[str, Team]]:
-        """Returns the background policies' names by role, and the team for each name."""
-        names: dict[str, list[str]] = {}
+    ) -> tuple[dict[str, list[list[str]]], dict[str, Team]]:
+        """Returns the background policies' names by role and entry, and the team for each name."""
+        names: dict[str, list[list[str]]] = {}
         teams: dict[str, Team] = {}
         sources: dict[int | str, PlayerSource] = {}
         for role in scenario.background_roles:
@@ -59,7 +59,7 @@ class Backgrounds:
                         f"{scenario.name} seats {source.label} in the role {role!r}, but it has "
                         f"no agent for that role (only for {', '.join(source.names_by_role)})."
                     )
-                names[role] += source.names_by_role[role]
+                names[role].append(source.names_by_role[role])
                 teams |= dict.fromkeys(source.names_by_role[role], source.team)
         return names, teams
 

@@ -29,6 +29,7 @@ class Episode:
         rewards: [seat], of the last step.
         returns: [seat], the sum of the rewards so far.
         last_events: The events of the last step.
+        raw_events: The same, as the engine gives them.
         event_counts: How often each event has happened so far.
         history: Each step's actions and events are added here, unless it is None.
     """
@@ -52,6 +53,7 @@ class Episode:
         self.rewards = np.zeros(len(roles))
         self.returns = np.zeros(len(roles))
         self.last_events: list[Event] = []
+        self.raw_events: list[tuple[str, list[Any]]] = []
         self.event_counts: collections.Counter[Event] = collections.Counter()
         self.history: list[tuple[np.ndarray, list[Event]]] | None = None
         self._rewards = np.empty((_FIRST_STEPS, len(roles)))
@@ -90,7 +92,7 @@ class Episode:
         self.outcome = Outcome.TRUNCATED if is_cut else outcome
         self.rewards = main.rewards
         self.returns += self.rewards
-        raw = self._read_events and main.events()
+        self.raw_events = raw = main.events() if self._read_events else []
         self.last_events = list(seat_events(raw)) if raw else []
         if raw:
             self.event_counts.update(self.last_events)
@@ -131,6 +133,17 @@ class Team(Protocol):
         """The sprite size of the level that it observes, or None if it observes nothing."""
 
     def players(self, seats: Sequence[Seat]) -> Players: ...
+
+
+class SeatBatch(Protocol):
+    """A team's players in episodes that start and end at different times."""
+
+    def add(self, seats: Sequence[Seat]) -> None: ...
+
+    def drop_ended(self) -> None:
+        """Releases the seats whose episodes have ended."""
+
+    def __call__(self) -> None: ...
 
 
 def all_of(players: Sequence[Players]) -> Players:

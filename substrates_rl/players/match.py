@@ -1,7 +1,7 @@
 """A scenario with its players loaded, ready to play episodes."""
 
 import dataclasses
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from scenarios.seating import draw_policies
@@ -13,7 +13,7 @@ from substrates_rl.engine.level import FULL_SPRITE_SIZE
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError
 from substrates_rl.players.background import Backgrounds
-from substrates_rl.players.episode import Episode, Players, Seat, Team, all_of
+from substrates_rl.players.episode import Episode, Players, Seat, SeatBatch, Team, all_of
 from substrates_rl.players.measures import Values, load_measure, own_measures, social_measures
 from substrates_rl.players.policy_team import PolicyTeam
 from substrates_rl.players.sources import PlayerSource
@@ -41,6 +41,10 @@ def episode_seed(seed: int, scenario: Scenario, index: int) -> int:
     return derive_seed(seed, "evaluate", substrate_label(scenario.substrate), scenario.name, index)
 
 
+def _joined(names: Mapping[str, list[list[str]]]) -> dict[str, list[str]]:
+    return {role: [name for own in entries for name in own] for role, entries in names.items()}
+
+
 class Match:
     def __init__(
         self,
@@ -50,6 +54,7 @@ class Match:
         open_seats: Collection[int] = (),
         substrate: Substrate | None = None,
         measures: Sequence[str] = (),
+        weights: Sequence[float] = (),
     ) -> None:
         """Finds the players for every seat.
 
@@ -60,12 +65,22 @@ class Match:
             open_seats: The focal seats whose actions the caller gives.
             substrate: Used in place of the one that the scenario names.
             measures: References to the user's measures.
+            weights: How often each entry of the background is drawn. The default is equally often
+                for each policy.
 
         Raises:
             InputError: If some seat has no player with its role.
         """
         self.substrate = substrate or load_substrate(*scenario.game)
-        self._arguments = scenario, focal, backgrounds, open_seats, self.substrate, measures
+        self._arguments = (
+            scenario,
+            focal,
+            backgrounds,
+            open_seats,
+            self.substrate,
+            measures,
+            weights,
+        )
         self._measures = measures
         for reference in measures:
             load_measure(reference)
@@ -84,7 +99,12 @@ class Match:
         if focal and focal.adapter:
             focal.adapter.check_roles(scenario.roles)
         names, self._teams = backgrounds.resolve(scenario, self.substrate)
-        self.scenario = dataclasses.replace(scenario, background=names)
+        self.scenario = dataclasses.replace(scenario, background=_joined(names))
+        self._weights = {
+            role: [w / len(own) for own, w in zip(entries, weights, strict=True) for _ in own]
+            for role, entries in names.items()
+            if weights
+        }
 
     def __reduce__(self) -> tuple[Any, ...]:
         named = self._arguments[0].background, self._measures
@@ -106,10 +126,22 @@ class Match:
         vars(match).update(vars(self), _teams=teams)
         return match
 
+    def seat_batches(self) -> dict[Team, SeatBatch]:
+        """Returns an empty batch for each background team that can span calls to `start`."""
+        teams = dict.fromkeys(self._teams.values())
+        return {team: team.batch() for team in teams if hasattr(team, "batch")}
+
     def start(
-        self, seeds: Sequence[int], also_sizes: Collection[int] = (), read_events: bool = True
+        self,
+        seeds: Sequence[int],
+        also_sizes: Collection[int] = (),
+        read_events: bool = True,
+        batches: Mapping[Team, SeatBatch] | None = None,
     ) -> EpisodeBatch:
-        """Begins one episode for each seed. `also_sizes` are sprite sizes that the caller reads."""
+        """Begins one episode for each seed. `also_sizes` are sprite sizes that the caller reads.
+
+        The seats of the teams in `batches` are added to those, which the caller then steps.
+        """
         scenario = self.scenario
         teams = [*self._teams.values(), *([self._focal.team] if self._focal else [])]
         sizes = {*also_sizes, *(team.sprite_size for team in teams if team.sprite_size)}
@@ -120,7 +152,9 @@ class Match:
         ]
         for episode in episodes if self._measures else ():
             episode.history = []
-        policies = [draw_policies(scenario, self._focal_names, seed) for seed in seeds]
+        policies = [
+            draw_policies(scenario, self._focal_names, seed, self._weights) for seed in seeds
+        ]
         seats: dict[Team, list[Seat]] = {}
         for episode, names in zip(episodes, policies, strict=True):
             for number, name in enumerate(names):
@@ -128,6 +162,8 @@ class Match:
                     seats.setdefault(self._teams[name], []).append(Seat(episode, number, name))
                 elif self._focal and number not in self._open_seats:
                     seats.setdefault(self._focal.team, []).append(Seat(episode, number, name))
+        for team, batch in (batches or {}).items():
+            batch.add(seats.pop(team, []))
         players = [team.players(own) for team, own in seats.items()]
         return EpisodeBatch(episodes, policies, all_of(players))
 

@@ -22,9 +22,11 @@ from substrates_rl.engine.upstream import import_upstream
 from substrates_rl.errors import InputError, unknown_name
 from substrates_rl.players.custom_scenario import CustomScenario, played_in
 from substrates_rl.players.sources import is_trained
+from substrates_rl.players.strangers import STRANGERS_SCENARIOS, beside_strangers
 
 Choice = str | os.PathLike[str] | CustomScenario | Scenario
-GROUPS = BUILT_IN, OFFICIAL, PUBLISHED, CONTEST = "built_in", "official", "published", "contest"
+GROUPS = ("built_in", "official", "published", "contest", "strangers")
+BUILT_IN, OFFICIAL, PUBLISHED, CONTEST, STRANGERS = GROUPS
 
 
 def all_official() -> dict[str, Scenario]:
@@ -46,12 +48,14 @@ class ScenarioFinder:
         roles: The seats' roles in the built-in scenarios of `substrate`.
         trained: The population's own variant, in which scenarios that name no substrate are played.
         given: The user's changes, which apply to every scenario.
+        strangers: The background of the `strangers` scenarios.
     """
 
     substrate: str | None = None
     roles: Sequence[str] | None = None
     trained: GameSettings = dataclasses.field(default_factory=GameSettings)
     given: GameSettings = dataclasses.field(default_factory=GameSettings)
+    strangers: Sequence[Any] = ()
 
     @classmethod
     def of(cls, source: Any, substrate: str | None, given: GameSettings) -> Self:
@@ -81,10 +85,18 @@ class ScenarioFinder:
             keeps_roles = loaded.name == self.substrate and not self.given.players
             roles = loaded.check_roles(self.roles if keeps_roles else None, self.given.players)
             return played_in(loaded, built_in_scenarios(loaded.name, roles)[name])
+        if name in STRANGERS_SCENARIOS:
+            built_in = self.find(f"{owner}:" * bool(owner) + STRANGERS_SCENARIOS[name][0])
+            return beside_strangers(name, built_in, self.strangers)
         official = {} if self.substrate in LAB2D_PLAYERS else all_official()
         if name not in official:
             hint = "`substrates-rl list scenarios` shows them all."
-            raise unknown_name("scenario", choice, [*official, *BUILT_IN_NAMES, *GROUPS], hint)
+            raise unknown_name(
+                "scenario",
+                choice,
+                [*official, *BUILT_IN_NAMES, *STRANGERS_SCENARIOS, *GROUPS],
+                hint,
+            )
         return self._with_fixed_seats(official[name])
 
     def select(
@@ -106,6 +118,8 @@ class ScenarioFinder:
         if (name := choice.strip().lower()) == BUILT_IN:
             _required(self.substrate, "the built-in scenarios")
             return list(map(self.find, BUILT_IN_NAMES))
+        if name == STRANGERS:
+            return list(map(self.find, STRANGERS_SCENARIOS))
         found = official_for(self.substrate) if self.substrate else list(all_official().values())
         if name == CONTEST:
             found = [own for own in found if own.substrate in CONTEST_SUBSTRATES]
@@ -139,6 +153,11 @@ class ScenarioFinder:
 
 def is_group(choice: Choice) -> bool:
     return isinstance(choice, str) and choice.strip().lower() in GROUPS
+
+
+def needs_strangers(choice: Choice) -> bool:
+    name = choice.strip().lower().rpartition(":")[2] if isinstance(choice, str) else None
+    return name in (STRANGERS, *STRANGERS_SCENARIOS)
 
 
 def find_scenario(choice: Choice, substrate: str | None) -> Scenario:

@@ -25,6 +25,12 @@ BUILT_IN_CLASSES = {
     "Prosocial": "prosocial",
     "EventBonus": "event_bonus",
     "InequityAversion": "inequity_aversion",
+    "League": "past",
+    "DiverseLeague": "diverse",
+    "Hardest": "hardest",
+    "Advantage": "gae",
+    "Alignment": "alignment",
+    "PPO": "ppo",
 }
 _RELEASED_PATHS = (
     "/encoders/convolutions.py",

@@ -33,7 +33,8 @@ class Checkpoint:
     agent_roles: list[str]
     trained_with_bots: bool
     privileged_in_training: list[str]  # Seen by a reward or a head, and not by the policy.
-    self_play_return: float | None = None  # Only the best checkpoint has it.
+    self_play_return: float | None = None  # Only the best checkpoint has this or the next.
+    strangers_return: float | None = None
     sources: Sources = dataclasses.field(default_factory=dict)  # See `plugins.identity`.
     path: Path = dataclasses.field(default=Path(), compare=False)  # Where it was read; not stored.
 

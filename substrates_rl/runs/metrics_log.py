@@ -51,7 +51,7 @@ def lines_from_end(run: Path) -> Iterator[tuple[int, dict[str, Any]]]:
 def scalars(line: Mapping[str, Any]) -> dict[str, float]:
     """Returns a line's numbers, with names such as `events/zap.source` for the nested ones."""
     values = dict(line)
-    for table in ("events", "measures"):
+    for table in ("events", "measures", "partner_returns"):
         values |= {f"{table}/{name}": value for name, value in line.get(table, {}).items()}
     values |= {f"agent_returns/{i}": x for i, x in enumerate(line["agent_returns"] or ())}
     return {name: value for name, value in values.items() if isinstance(value, int | float)}

@@ -13,7 +13,8 @@ import torch
 
 from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.adapters.batch import ObservationBatch
-from substrates_rl.algorithms.rules import learning_rule
+from substrates_rl.algorithms.rules import play_behaviour
+from substrates_rl.config.guard import REWARD
 from substrates_rl.config.observation import AdapterSpec
 from substrates_rl.config.sections import NetworkSettings
 from substrates_rl.engine.catalogue import load_substrate
@@ -49,6 +50,7 @@ class Population:
         trained_with_bots: Whether official bots were co-players.
         network: The agents' architecture.
         weights: Each agent's flat weights, [agent, size].
+        networks: Each agent's network, counted from 0. Agents that share one have equal weights.
     """
 
     def __init__(self, path: Path, trust: Trust = (), checkpoint: Checkpoint | None = None) -> None:
@@ -71,11 +73,12 @@ class Population:
         settings = NetworkSettings(**trusted(config["network"], checkpoint.user_files, trust))
         substrate = load_substrate(self.substrate, self.substrate_options, self.map)
         adapter = Adapter(substrate, self.observation, self.seat_roles)
-        self.network = Network(adapter, settings, behaviour=learning_rule(config).play)
+        self.network = Network(adapter, settings, behaviour=play_behaviour(config))
         playing = {
             name: w for name, w in checkpoint.weights.items() if not name.startswith(TRAINING_ONLY)
         }
         self.weights = agent_rows(self.network, playing, checkpoint.groups)
+        self.networks = tuple(network_of(checkpoint.groups))
 
     @property
     def policies(self) -> dict[str, "AgentPolicy"]:
@@ -179,7 +182,8 @@ class AgentPolicy:
     ) -> tuple[int, tuple[Memory, int]]:
         if self._observations.trim_dictionaries():
             self._actor = Actor(self._network, self._weights)
-        self._observations.write((0, 0), lambda key: self._checked(timestep.observation, key))
+        seen = {REWARD: timestep.reward or 0.0, **timestep.observation}
+        self._observations.write((0, 0), lambda key: self._checked(seen, key))
         memory, seed = prev_state
         stream = random.Random(seed)
         decision = self._actor.act(self._observations, memory, np.array([[stream.random()]]))

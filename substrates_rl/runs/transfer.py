@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Mapping
 
 from substrates_rl.adapters.adapter import Adapter
+from substrates_rl.config.guard import DERIVED
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError
 
@@ -21,7 +22,7 @@ def fitting_adapter(trained: Adapter, substrate: Substrate, label: str) -> Adapt
             f"{_name(substrate)}: {reason}."
         )
 
-    for key in trained.keys:
+    for key in (own for own in trained.keys if own not in DERIVED):
         if key not in substrate.published_observations and key not in substrate.observation_specs:
             raise misfit(f"its agents observe {key}, which that game does not have")
     try:

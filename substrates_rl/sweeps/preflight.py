@@ -16,6 +16,7 @@ from substrates_rl.players.background import Backgrounds
 from substrates_rl.players.match import Match
 from substrates_rl.players.policy_team import BlindTeam
 from substrates_rl.players.sources import PlayerSource
+from substrates_rl.players.strangers import as_entries
 from substrates_rl.plugins.identity import Sources
 from substrates_rl.plugins.trust import Trust, checked_trust
 from substrates_rl.runs.transfer import fitting_adapter
@@ -54,6 +55,8 @@ def refuse_unused_scenarios(settings: SweepSettings, substrates: set[str]) -> No
     """Raises if no trial trains on a scenario's substrate, since it would never be played."""
     substrates = {load_substrate(name).name for name in substrates}
     for name in itertools.filterfalse(selection.is_group, settings.scenarios):
+        if selection.needs_strangers(name):
+            continue
         scenario = selection.find_scenario(name, min(substrates))
         if scenario.substrate not in substrates:
             raise InputError(
@@ -85,7 +88,11 @@ class _Planner:
             resolved = resolve(config, trust=self._trust)
             origin = resolved.origin()
             self.files |= dict.fromkeys(
-                [*resolved.co_players.files_read(), *([origin.path] if origin else [])]
+                [
+                    *resolved.co_players.files_read(),
+                    *([origin.path] if origin else []),
+                    *(own.checkpoint_path for own in resolved.strangers),
+                ]
             )
             self.notes |= dict.fromkeys(resolved.warnings())
             playable = self._playable(resolved)
@@ -106,7 +113,8 @@ class _Planner:
         playable = []
         choices, substrate = self._settings.scenarios, resolved.config.substrate
         trained = game_settings(resolved.config.substrate_options, map=resolved.config.map)
-        finder = selection.ScenarioFinder(substrate, resolved.seating.roles, trained)
+        roles, strangers = resolved.seating.roles, as_entries(resolved.strangers)
+        finder = selection.ScenarioFinder(substrate, roles, trained, strangers=strangers)
         for scenario, named in finder.select(choices, self._published):
             if scenario.substrate != substrate:
                 continue

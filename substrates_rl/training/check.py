@@ -9,26 +9,28 @@ import tree
 
 from substrates_rl import plugins
 from substrates_rl._util.seeding import seeded
-from substrates_rl.algorithms.ppo import minibatch_inputs
+from substrates_rl.algorithms.base import LossContext
+from substrates_rl.algorithms.ppo import PPOBatch
+from substrates_rl.algorithms.ppo_update import minibatch_inputs
 from substrates_rl.config.schema import LEARNING_TABLES, Config
 from substrates_rl.errors import InputError
 from substrates_rl.networks.custom_core import initial_leaves
 from substrates_rl.networks.functional import taken
-from substrates_rl.networks.network import Network
+from substrates_rl.networks.network import Network, Outputs
 from substrates_rl.plugins.trust import Trust
 from substrates_rl.training.oversize import refuse_oversized
-from substrates_rl.training.resolve import resolve
+from substrates_rl.training.resolve import ResolvedConfig, resolve
 from substrates_rl.training.trainer import Trainer
 
 _TOLERANCE = 1e-4
-_BATCH, _STEPS, _SEQUENCE = 3, 16, 8
+_BATCH, _STEPS, _SEQUENCE, _DRAWS = 3, 16, 8, 50
 
 
 def check(config: Config, trust: Trust = ()) -> list[str]:
-    """Tests a config's encoder, core, reward and heads, with one short PPO update on the CPU.
+    """Tests a config's plug-ins, with one short PPO update on the CPU.
 
     Args:
-        config: The settings to test. PPO is used whatever algorithm they name.
+        config: The settings to test. PPO is used in place of an off-policy algorithm.
         trust: The user's files that stored co-players may import.
 
     Returns:
@@ -44,7 +46,8 @@ def check(config: Config, trust: Trust = ()) -> list[str]:
         workers=1,
         device="cpu",
         rollout={"envs": 2, "steps": _STEPS},
-        algorithm="ppo",  # All algorithms share the contracts, and PPO's rollout tests the most.
+        # All algorithms share the contracts, and PPO's rollout tests the most.
+        algorithm=config.algorithm if config.uses_ppo else "ppo",
         **{table: {} for table in LEARNING_TABLES if table != "ppo"},
         ppo=config.ppo.replace(sequence_length=_SEQUENCE, minibatches=2),
     )
@@ -63,6 +66,7 @@ def check(config: Config, trust: Trust = ()) -> list[str]:
         before = weights[:: resolved.dimensions.rows.shards].clone()
         trainer.update()
         gap = _log_probability_gap(trainer, before)
+        others = [*_check_algorithm(resolved), *_check_league(trainer)]
     if not gap <= _TOLERANCE:
         raise InputError(
             f"with {settings.encoder} and {settings.core}, recomputed log-probabilities differ "
@@ -74,7 +78,49 @@ def check(config: Config, trust: Trust = ()) -> list[str]:
         "The core's state is reset at the start of each episode.",
         f"Recomputed log-probabilities equal the collected ones, within {gap:.0e}.",
         "An update runs, with finite losses.",
+        *others,
     ]
+
+
+@seeded(0)
+def _check_algorithm(resolved: ResolvedConfig) -> list[str]:
+    if not plugins.is_reference(name := resolved.config.algorithm):
+        return []
+    rule, network, shape = resolved.rule.ppo(), resolved.network, (_BATCH, _SEQUENCE, 2)
+    features, actions = network.layout.shapes["policy.weight"]
+
+    def loss(logits: torch.Tensor, value: torch.Tensor, x: torch.Tensor, *fields: Any) -> Any:
+        outputs = Outputs(logits, value, [], x)
+        return rule.loss(outputs, PPOBatch(*fields), LossContext(0, 1)).total.detach()
+
+    outputs = [torch.randn(*shape, *size) for size in ([actions], [], [features])]
+    batch = PPOBatch(
+        torch.randint(actions, shape),
+        -torch.rand(shape) - 1,
+        torch.randn(shape),
+        torch.randn(shape),
+        torch.ones(shape),
+        torch.randn(shape),
+    )
+    _check_function(name, loss, [*outputs, *batch], "agent")
+    return ["The algorithm's loss is pure, and each agent's depends on its own steps alone."]
+
+
+def _check_league(trainer: Trainer) -> list[str]:
+    if not ((spec := trainer.resolved.league) and (pool := trainer.partners)):
+        return []
+    pool.grow(10**15, 1.0, ())  # As late in a run, so that the pool has every kind of partner.
+    league, partners = spec.build(), pool.view().partners
+    first, again = (
+        [spec.draw(league, partners, np.random.default_rng(seed)) for seed in seeds]
+        for seeds in (range(_DRAWS), reversed(range(_DRAWS)))
+    )
+    if first != again[::-1]:
+        raise InputError(
+            f"{spec.name} must draw the same partners for the same arguments. It must use only "
+            "`generator` for random numbers, and keep nothing in itself from one draw to the next."
+        )
+    return ["The league's draws are valid, and depend on their arguments alone."]
 
 
 def _check_core(name: str, network: Network) -> None:
@@ -93,7 +139,9 @@ def _check_core(name: str, network: Network) -> None:
         )
 
 
-def _check_function(name: str, function: Callable[..., Any], inputs: list[torch.Tensor]) -> None:
+def _check_function(
+    name: str, function: Callable[..., Any], inputs: list[torch.Tensor], row: str = "row"
+) -> None:
     def run(rows: slice = slice(None)) -> list[torch.Tensor]:
         with plugins.plugin_errors(name, f"run on a batch of {len(inputs[0][rows])}"):
             return tree.flatten(function(*(x[rows].clone() for x in inputs)))
@@ -107,7 +155,7 @@ def _check_function(name: str, function: Callable[..., Any], inputs: list[torch.
             "and keep nothing in itself from one call to the next."
         )
     if not _same([leaf[:1] for leaf in whole], run(slice(1))):
-        raise InputError(f"{name} must treat each row of a batch by itself, but it mixes rows.")
+        raise InputError(f"{name} must treat each {row} of a batch by itself, but it mixes {row}s.")
 
 
 def _same(first: list[torch.Tensor], second: list[torch.Tensor]) -> bool:
@@ -133,4 +181,4 @@ def _log_probability_gap(trainer: Trainer, weights: torch.Tensor) -> float:
         minibatch_inputs(network, batch, tiles), state
     ).logits
     recomputed = taken(logits.log_softmax(-1), batch.fields["action"])
-    return float((recomputed - batch.fields["log_prob"]).abs().max())
+    return float((recomputed - batch.fields["log_prob"])[batch.fields["playing"]].abs().max())

@@ -11,11 +11,14 @@ from substrates_rl.buffers.replay import FINAL
 from substrates_rl.buffers.rollout import RolloutBuffer
 from substrates_rl.engine.level import Outcome
 from substrates_rl.envs.vector import Environments, EnvironmentSpec, FinishedEpisode
-from substrates_rl.networks.actor import Actor, fresh_memory
+from substrates_rl.leagues.pool import PoolView
+from substrates_rl.leagues.spec import LeagueSpec
+from substrates_rl.networks.actor import Actor, RoutedActor, fresh_memory
 from substrates_rl.networks.behaviour import Behaviour
 from substrates_rl.networks.network import VECTOR, Network
 from substrates_rl.runtime.stopwatch import Stopwatch
 from substrates_rl.training.head_runner import HeadRunner
+from substrates_rl.training.league_runner import LeagueReport, LeagueRunner
 from substrates_rl.training.reward_runner import RewardRunner, RewardSpec
 
 
@@ -25,6 +28,7 @@ class CollectorSpec(NamedTuple):
     reward: RewardSpec | None
     is_shared: bool  # All agents have the same weights.
     keeps_endings: bool  # A replay needs the last observation of each truncated episode.
+    league: LeagueSpec | None = None
 
 
 class Collected(NamedTuple):
@@ -32,24 +36,44 @@ class Collected(NamedTuple):
     episodes: list[FinishedEpisode]
     sums: dict[str, np.ndarray]  # The sum of each kind of reward, [env].
     seconds: dict[str, float]
+    league: LeagueReport | None
 
 
 class Collector:
-    def __init__(self, spec: CollectorSpec, envs: range, episodes_started: Sequence[int]) -> None:
+    def __init__(
+        self,
+        spec: CollectorSpec,
+        envs: range,
+        episodes_started: Sequence[int],
+        pool: PoolView | None,
+    ) -> None:
         self._spec, self._envs = spec, envs
         started = [episodes_started[env] for env in envs]
         self._environments = Environments(spec.environments, envs, started)
+        self._league = None
+        if spec.league and pool:
+            self._league = LeagueRunner(spec.league, self._environments, pool)
         self._reward_runner = RewardRunner(spec.reward, self._environments) if spec.reward else None
         self._memory = fresh_memory(spec.network, *self._environments.seats.shape)
 
     def collect(
-        self, buffer: RolloutBuffer, weights: torch.Tensor, update: int, behaviour: Behaviour
+        self,
+        buffer: RolloutBuffer,
+        weights: torch.Tensor,
+        update: int,
+        behaviour: Behaviour,
+        pool: tuple[PoolView, torch.Tensor] | None,
     ) -> Collected:
+        """`weights` has a row for each agent. `pool` is a league's partners and their matrix."""
         stopwatch = Stopwatch()
         environments, observations = self._environments, self._environments.observations
         columns = slice(self._envs.start, self._envs.stop)
-        network = self._spec.network
-        actor = Actor(network, weights, self._spec.is_shared, behaviour)
+        network, league, told = self._spec.network, self._league, None
+        if league and pool:
+            league.start_rollout(pool[0])
+            routed, told = RoutedActor(network, pool[1], behaviour), league.preferences
+            routed.route(league.rows)
+        actor = routed if league else Actor(network, weights, self._spec.is_shared, behaviour)
         draws = np.stack([self._draws(env, update, buffer.steps) for env in self._envs], -1)
         head_runner = HeadRunner(network, weights, environments) if network.head_choice else None
         finished, earned = [], np.zeros(environments.seats.shape)
@@ -60,20 +84,24 @@ class Collector:
 
         for time in range(buffer.steps):
             memory = self._memory
-            decision = actor.act(observations, memory, draws[time])
+            decision = actor.act(observations, memory, draws[time], told)
             self._memory = decision.memory
             buffer.write_state(time, columns, memory.state)
             seen = {"first": memory.first, "previous_action": memory.previous_action}
             seen |= {**observations.frames, VECTOR: observations.vector}
             chosen = {name: getattr(decision, name) for name in ("action", "log_prob", "value")}
             seen |= head_runner.situation(decision) if head_runner else {}
+            seen |= league.fields() if league else {}
             buffer.write(time, columns, seen | chosen | {"playing": environments.playing})
             stopwatch.lap("acting")
 
-            rewards, outcomes = environments.step(decision.action)
-            earned += rewards
+            actions = league.actions(decision.action) if league else decision.action
+            rewards, outcomes = environments.step(actions)
+            earned += rewards * environments.playing
             if self._reward_runner:
                 rewards = self._reward_runner()
+            if league:
+                rewards = league.after_step(rewards)
             stopwatch.lap("engine")
             environments.observe()
             stopwatch.lap("adapters")
@@ -82,7 +110,7 @@ class Collector:
             needs_value = (ended | (time == buffer.steps - 1)) & (outcomes != Outcome.TERMINATED)
             bootstrap = np.zeros_like(rewards)
             if needs_value.any():
-                following = actor.act(observations, self._memory, draws[time])
+                following = actor.act(observations, self._memory, draws[time], told)
                 bootstrap = (
                     head_runner.value(following) if head_runner else following.value
                 ) * needs_value
@@ -93,6 +121,9 @@ class Collector:
 
             if ended.any():
                 episodes = environments.restart(outcomes)
+                if league:
+                    league.restart(ended, episodes)
+                    routed.route(league.rows)
                 finished += (
                     self._reward_runner.restart(ended, episodes)
                     if self._reward_runner
@@ -107,7 +138,8 @@ class Collector:
             **(head_runner.finish(buffer, columns) if head_runner else {}),
         }
         stopwatch.lap("acting")
-        return Collected(observations.tiles(), finished, sums, dict(stopwatch.seconds))
+        report = league.report() if league else None
+        return Collected(observations.tiles(), finished, sums, dict(stopwatch.seconds), report)
 
     def _ending(self, outcomes: np.ndarray) -> dict[str, np.ndarray]:
         """Returns the fields that a replay needs: `terminal`, and truncated episodes' last frames.

@@ -11,7 +11,7 @@ from substrates_rl.buffers.replay import ReplayShape, ending_specs
 from substrates_rl.config.schema import Config
 from substrates_rl.config.sections import ReplaySettings
 from substrates_rl.errors import InputError
-from substrates_rl.networks.network import VECTOR, Network
+from substrates_rl.networks.network import OTHERS_PREFERENCES, PREFERENCES, VECTOR, Network
 from substrates_rl.networks.rows import Rows, shard_count, sharing_groups
 from substrates_rl.players.seating import Seating
 from substrates_rl.runtime.resources import usable_cores
@@ -52,18 +52,24 @@ def dimensions_of(config: Config, seating: Seating, network: Network) -> Dimensi
     fields = frame_specs(network.adapter, as_tiles=config.network.fast_path)
     fields[VECTOR] = ArraySpec((network.adapter.vector_size,), np.dtype(np.float32))
     state, on_cpu = network.state_specs(), config.device == "cpu"
-    if config.algorithm == "ppo":
+    of_league = {"has_critic": ArraySpec((), np.dtype(bool))} if config.league else {}
+    if network.preferences:
+        told = ArraySpec((network.preferences,), np.dtype(np.float32))
+        of_league |= dict.fromkeys((PREFERENCES, OTHERS_PREFERENCES), told)
+    if config.uses_ppo:
         length, replay = config.ppo.sequence_length, None
         minibatch = envs * steps // length // config.ppo.minibatches, length
         gradient_steps = config.ppo.epochs * config.ppo.minibatches
         rollout = RolloutShape(
-            agents, steps, envs, length, fields | network.modules.heads.specs, state
+            agents, steps, envs, length, fields | network.modules.heads.specs | of_league, state
         )
     else:
         minibatch = config.replay.batch_sequences, config.replay.sequence_length
         gradient_steps = envs * steps // config.replay.learn_every
         # A replay's sequence may start at any step, so the rollout keeps every state.
-        rollout = RolloutShape(agents, steps, envs, 1, fields | ending_specs(fields), state)
+        rollout = RolloutShape(
+            agents, steps, envs, 1, fields | ending_specs(fields) | of_league, state
+        )
         ring = _ring_rows(config.replay, agents * envs)
         replay = ReplayShape(agents, ring, envs, minibatch[1], config.replay.burn_in, fields, state)
     # A GPU is fastest with every agent in one stack, and a replay's priorities need one writer.

@@ -8,7 +8,7 @@ import psutil
 import torch
 
 from substrates_rl.adapters.batch import ObservationBatch
-from substrates_rl.networks.network import VECTOR, Inputs, Network
+from substrates_rl.networks.network import PREFERENCES, VECTOR, Inputs, Network
 from substrates_rl.runtime import allocator, processes
 from substrates_rl.training.resolve import ResolvedConfig
 
@@ -78,6 +78,7 @@ def _saved_bytes(network: Network, seen: ObservationBatch, batch: int) -> int:
         for key, x in arrays.items()
     }
     observations |= {key: observations[key].int() for key in seen.dictionaries}
+    observations[PREFERENCES] = torch.zeros(*steps, network.preferences)
     tiles = {key: torch.from_numpy(own) for key, own in seen.tiles().items()}
     first = torch.zeros(steps, dtype=torch.bool)
     weights = network.layout.views(network.layout.flatten(network.modules.state_dict())[None])

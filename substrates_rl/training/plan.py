@@ -155,6 +155,7 @@ def _buffers(resolved: ResolvedConfig) -> list[Buffer]:
         rollout
         | {f"replay.{name}": s for name, s in replay.items()}
         | resolved.dimensions.parameters
+        | {f"league.{n}": s for n, s in (resolved.league.arrays if resolved.league else {}).items()}
     )
     buffers = [
         Buffer(name, s.shape, s.dtype.name, array_bytes(s), CPU) for name, s in specs.items()
@@ -236,7 +237,7 @@ def _divides(config: Config, key: str, value: int) -> bool:
     """Whether an update still splits into gradient steps. Building a `Config` would be slow."""
     envs = value if key == "rollout.envs" else config.rollout.envs
     steps = value if key == "rollout.steps" else config.rollout.steps
-    if config.algorithm != "ppo":
+    if not config.uses_ppo:
         return envs * steps % config.replay.learn_every == 0
     sequences, rest = divmod(steps, config.ppo.sequence_length)
     return rest == 0 and sequences * envs % config.ppo.minibatches == 0

@@ -24,7 +24,7 @@ def describe(plan: Plan) -> str:
         f"{counted(config.ppo.epochs, 'epoch')} × {counted(config.ppo.minibatches, 'minibatch')}"
     )
     replay = {}
-    if config.algorithm != "ppo":
+    if not config.uses_ppo:
         own = config.replay
         gradient_steps = (
             f"an agent's {rollout.envs * rollout.steps:,} new steps / {own.learn_every}"
@@ -35,8 +35,8 @@ def describe(plan: Plan) -> str:
             f"{own.warmup_steps:,} of random play"
         )
     facts = {
-        "Job": f"{config.algorithm} on {shown(config.substrate)}: {counted(plan.agents, 'agent')}, "
-        f"{counted(plan.workers, 'worker')}",
+        "Job": f"{shown(config.algorithm)} on {shown(config.substrate)}: "
+        f"{counted(plan.agents, 'agent')}, {counted(plan.workers, 'worker')}",
         "A step": f"an agent step is one action of one player; an environment step has {seats}",
         "Steps per update": f"{plan.agent_steps_per_update:,} agent steps = "
         f"{counted(rollout.envs, 'environment')} × {counted(rollout.steps, 'step')} × "

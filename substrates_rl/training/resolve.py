@@ -13,24 +13,30 @@ from substrates_rl import plugins
 from substrates_rl._util.wording import counted
 from substrates_rl.adapters.adapter import LAYER, Adapter, permitted_keys
 from substrates_rl.adapters.unsafe_sizes import rescaling_warning
-from substrates_rl.algorithms.base import LearnerSpec, LearningRule
-from substrates_rl.algorithms.rules import learning_rule
+from substrates_rl.algorithms.advantages import ADVANTAGES
+from substrates_rl.algorithms.base import LearnerSpec
+from substrates_rl.algorithms.rules import RuleChoice
 from substrates_rl.config import guard
+from substrates_rl.config.league import DiverseOptions
 from substrates_rl.config.schema import Config
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.envs.vector import EnvironmentSpec, TimeLimit
 from substrates_rl.errors import InputError
+from substrates_rl.leagues.matchmakers import LEAGUES
+from substrates_rl.leagues.spec import LeagueChoice, LeagueSpec
 from substrates_rl.networks import encoder_choice
 from substrates_rl.networks.cores import CORES
 from substrates_rl.networks.head_stack import HeadChoice
 from substrates_rl.networks.heads import HEADS
 from substrates_rl.networks.network import Network
+from substrates_rl.networks.rows import network_of
 from substrates_rl.players import bot_files
 from substrates_rl.players.background import Backgrounds
 from substrates_rl.players.custom_scenario import background_entries
 from substrates_rl.players.match import Match
 from substrates_rl.players.seating import Seating
+from substrates_rl.players.strangers import load_strangers
 from substrates_rl.plugins.identity import (
     WEIGHTS,
     Sources,
@@ -38,9 +44,11 @@ from substrates_rl.plugins.identity import (
     sources_of,
     texts_by_place,
 )
+from substrates_rl.plugins.references import RUN_PREFIX
 from substrates_rl.plugins.trust import Trust
 from substrates_rl.runs.checkpoint import Checkpoint
 from substrates_rl.runs.naming import every_snapshot
+from substrates_rl.runs.population import Population
 from substrates_rl.training.collector import CollectorSpec
 from substrates_rl.training.dimensions import Dimensions, dimensions_of
 from substrates_rl.training.reward_runner import RewardSpec
@@ -59,7 +67,9 @@ class ResolvedConfig:
     dimensions: Dimensions
     environments: EnvironmentSpec
     network: Network
-    rule: LearningRule
+    rule: RuleChoice
+    league: LeagueSpec | None
+    strangers: list[Population]
     reward: RewardSpec | None
     user_files: dict[str, str]  # The sha256 of each, by path.
     sources: Sources
@@ -77,11 +87,13 @@ class ResolvedConfig:
     def collector(self) -> CollectorSpec:
         is_shared = len(self.dimensions.rows.agent_groups) == 1
         has_replay = bool(self.dimensions.replay)
-        return CollectorSpec(self.environments, self.network, self.reward, is_shared, has_replay)
+        return CollectorSpec(
+            self.environments, self.network, self.reward, is_shared, has_replay, self.league
+        )
 
     @property
     def learner(self) -> LearnerSpec:
-        sizes = self.dimensions
+        sizes, options = self.dimensions, self.league and self.league.options
         return LearnerSpec(
             self.network,
             sizes.rows,
@@ -90,6 +102,8 @@ class ResolvedConfig:
             sizes.steps_per_update,
             sizes.gradient_steps_per_update,
             sizes.replay,
+            has_league=bool(self.league),
+            prediction_cost=options.prediction_cost if isinstance(options, DiverseOptions) else 0,
         )
 
     @property
@@ -129,9 +143,16 @@ def resolve(
     """
     substrate = substrate or load_substrate(config.substrate, config.substrate_options, config.map)
     config, adapter = _canonical(config, substrate)
-    seating, rule = _seating(config), learning_rule(config.as_dict())
-    heads = _head_choice(config, substrate, seating)
-    network = Network(adapter, config.network, heads, rule.has_critics)
+    seating, rule = _seating(config), RuleChoice.of(config)
+    heads, choice = _head_choice(config, substrate, seating), _league_choice(config, seating)
+    preferences = choice.preferences if choice else 0
+    network = Network(adapter, config.network, heads, rule.check(), preferences=preferences)
+    dimensions = dimensions_of(config, seating, network)
+    league = None
+    if choice:
+        networks = tuple(network_of(dimensions.rows.agent_groups))
+        named = choice.name, choice.arguments, choice.roles
+        league = LeagueSpec(*named, seating.agent_roles, networks, network.layout.size)
     bots = bot_files.bots_folder(config.co_players.bots) if config.co_players.seats else None
     rollout, backgrounds = config.rollout, Backgrounds(bots, trust, pins)
     environments = EnvironmentSpec(
@@ -140,7 +161,7 @@ def resolve(
         _match(config, substrate, seating, backgrounds),
         config.seed,
         as_tiles=config.network.fast_path,
-        read_events=config.count_events or bool(config.reward),
+        read_events=config.count_events or bool(config.reward or preferences),
         limit=TimeLimit(rollout.episode_steps, rollout.envs) if rollout.episode_steps else None,
     )
     reward = RewardSpec(config.reward, config.reward_options) if config.reward else None
@@ -154,12 +175,15 @@ def resolve(
         raise InputError(
             f"evaluate_steps needs self-play, but no agent has the role {min(unfilled)!r}."
         )
+    strangers = [own.playing(substrate) for own in load_strangers(config.strangers, trust)]
     return ResolvedConfig(
         config=config,
-        dimensions=dimensions_of(config, seating, network),
+        dimensions=dimensions,
         environments=environments,
         network=network,
         rule=rule,
+        league=league,
+        strangers=strangers,
         reward=reward,
         user_files=fingerprints(config.as_dict()),
         sources=_sources(config, substrate, backgrounds),
@@ -174,7 +198,27 @@ def _match(
     is_own = tuple(seat in seating.own_seats for seat in range(len(seating.roles)))
     background = dict.fromkeys(seating.roles, background_entries(config.co_players.policies))
     scenario = Scenario("co_players", substrate.name, seating.roles, is_own, background)
-    return Match(scenario, None, backgrounds, seating.own_seats, substrate, config.measures)
+    weights = config.co_players.weights
+    return Match(
+        scenario, None, backgrounds, seating.own_seats, substrate, config.measures, weights
+    )
+
+
+def _league_choice(config: Config, seating: Seating) -> LeagueChoice | None:
+    if not config.league:
+        return None
+    if len(roles := tuple(seating.roles[seat] for seat in seating.own_seats)) < 2:
+        raise InputError(
+            "a league needs two or more of the population's seats, one to learn and one for a "
+            "partner. Seat more players or fewer co-players, or leave the league out."
+        )
+    choice = LeagueChoice(config.league, config.league_options, roles)
+    if choice.preferences and not (config.uses_ppo and config.network.mlp):
+        raise InputError(
+            f"the league {config.league} trains its partners by PPO, and needs a network.mlp of "
+            "one or more layers. Use those, or --league past."
+        )
+    return choice
 
 
 def _sources(config: Config, substrate: Substrate, co_players: Backgrounds) -> Sources:
@@ -209,25 +253,33 @@ def _canonical(config: Config, substrate: Substrate) -> tuple[Config, Adapter]:
         encoder=encoder_choice.chosen_name(encoder, adapter),
         core=name("core", config.network.core, CORES),
     )
-    policies = [
-        plugins.absolute_reference(p) if plugins.is_reference(p) else p
-        for p in every_snapshot(config.co_players.policies)
-    ]
+    entries = [every_snapshot([entry]) for entry in config.co_players.policies]
+    policies = [_absolute(policy) for own in entries for policy in own]
+    pairs = zip(entries, config.co_players.weights, strict=False)
+    weights = [weight / len(own) for own, weight in pairs for _ in own]
     resolved = config.replace(
         substrate=substrate.name,
         roles=roles,
         steps=config.step_budget,
         device=_checked_device(config.device),
         reward=config.reward and name("reward", config.reward, REWARDS),
-        heads=[name("head", head, HEADS) for head in config.heads],
-        measures=[
-            plugins.absolute_reference(m) if plugins.is_reference(m) else m for m in config.measures
+        strangers=[
+            Path(own.removeprefix(RUN_PREFIX)).expanduser().absolute() for own in config.strangers
         ],
+        algorithm=_absolute(config.algorithm),
+        advantage=name("advantage", config.advantage, ADVANTAGES),
+        league=config.league and name("league", config.league, LEAGUES),
+        heads=[name("head", head, HEADS) for head in config.heads],
+        measures=list(map(_absolute, config.measures)),
         observation=adapter.spec,
         network=network,
-        co_players=config.co_players.replace(policies=policies),
+        co_players=config.co_players.replace(policies=policies, weights=weights),
     )
     return resolved, adapter
+
+
+def _absolute(name: str) -> str:
+    return plugins.absolute_reference(name) if plugins.is_reference(name) else name
 
 
 def _seating(config: Config) -> Seating:

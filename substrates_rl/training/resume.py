@@ -33,7 +33,7 @@ _BUDGET = ("steps", "seconds")
 _MAY_CHANGE = {
     *(*_BUDGET, "workers", "device", "checkpoint_seconds", "keep_checkpoints"),
     *("snapshot_steps", "evaluate_steps", "count_events", "co_players.bots", "replay.save"),
-    *("measures", "wandb"),
+    *("measures", "wandb", "strangers"),
 }
 
 

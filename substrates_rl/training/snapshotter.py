@@ -1,8 +1,8 @@
-"""Writes the checkpoints that are never pruned: snapshots, and the best by self-play return."""
+"""Writes the checkpoints that are never pruned: snapshots, and the best by evaluation."""
 
 import dataclasses
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +12,21 @@ from substrates_rl.runs import checkpoint
 from substrates_rl.runs.population import Population
 from substrates_rl.training.trainer import Trainer
 
-Scorer = Callable[[Population, Config], float]  # Evaluates the agents of a run with that config.
+# Evaluates the agents of a run with that config, beside those strangers or in self-play.
+Scorer = Callable[[Population, Config, Sequence[Population]], float]
 
 
 class Snapshotter:
     def __init__(self, trainer: Trainer, folder: Path, score: Scorer) -> None:
         self._trainer, self._folder, self._score = trainer, folder, score
         self._best: float | None = None
+        strangers = list(trainer.resolved.config.strangers)
+        self._metric = "strangers_return" if strangers else "self_play_return"
         try:
             if (best := folder / checkpoint.BEST).exists():
-                self._best = checkpoint.load_checkpoint(best).self_play_return
+                stored = checkpoint.load_checkpoint(best)
+                if stored.config.get("strangers", []) == strangers:  # Or scores do not compare.
+                    self._best = getattr(stored, self._metric)
         except InputError:
             warnings.warn(f"{best} is damaged; the next evaluation replaces it.", stacklevel=2)
 
@@ -38,12 +43,14 @@ class Snapshotter:
             checkpoint.write_checkpoint(path, now)
         if not evaluates:
             return {}
-        score = self._score(Population(self._folder, now.user_files, now), config)
+        population = Population(self._folder, now.user_files, now)
+        score = self._score(population, config, self._trainer.resolved.strangers)
+        metrics: dict[str, Any] = {self._metric: score}
         if self._best is None or score > self._best:
             self._best = score
-            best = dataclasses.replace(now, self_play_return=score)
+            best = dataclasses.replace(now, **metrics)
             checkpoint.write_checkpoint(self._folder / checkpoint.BEST, best)
-        return {"self_play_return": score}
+        return metrics
 
     def _is_due(self, every: int | None) -> bool:
         trainer = self._trainer

@@ -16,6 +16,7 @@ from substrates_rl.algorithms.rules import algorithm_for
 from substrates_rl.buffers.rollout import RolloutBuffer
 from substrates_rl.buffers.shared import SharedArrays
 from substrates_rl.errors import RunError
+from substrates_rl.leagues.pool import PartnerPool
 from substrates_rl.networks.rows import network_of
 from substrates_rl.runs.checkpoint import Checkpoint
 from substrates_rl.runs.population import agent_rows
@@ -23,6 +24,7 @@ from substrates_rl.runs.replay_file import load_replay, save_replay
 from substrates_rl.runtime.memory import MemoryGauge
 from substrates_rl.runtime.pool import Pool
 from substrates_rl.training import metrics
+from substrates_rl.training.collector import Collected
 from substrates_rl.training.resolve import ResolvedConfig
 from substrates_rl.training.shared_tiles import SharedTiles
 from substrates_rl.training.starting_point import initial_weights
@@ -44,6 +46,8 @@ class Trainer:
         self.updates, self.agent_steps, self.seconds = 0, 0, 0.0
         self._episodes_started = [0] * config.rollout.envs
         self.algorithm = algorithm = algorithm_for(resolved.rule, resolved.learner, self.buffer)
+        partners = PartnerPool(resolved.league, config.seed) if resolved.league else None
+        self.partners = partners
         dictionaries = tile_dictionaries(network.adapter) if config.network.fast_path else {}
         self._shared_tiles = SharedTiles(dictionaries, self.buffer, algorithm.replay, sizes.workers)
         self._learners_arrays = [n for n in ("moments", "target_weights") if n in sizes.parameters]
@@ -62,6 +66,7 @@ class Trainer:
             for name in {"weights", "target_weights"} & set(sizes.parameters):
                 for group, own in zip(sizes.rows.groups, weights, strict=True):
                     self.parameters[name][group] = own
+        self._leaders = [group[0] for group in sizes.rows.groups]
         build = functools.partial(
             TrainingWorker,
             resolved.collector,
@@ -69,9 +74,11 @@ class Trainer:
             self.parameters,
             sizes.learners,
             self._episodes_started,
+            (partners.view(), partners.memory) if partners else None,
         )
         shared = [self.buffer.memory, self.parameters]
         shared += [algorithm.replay.memory] if algorithm.replay else []
+        shared += [partners.memory] if partners else []
         descriptors = [memory.descriptor for memory in shared]
         self._pool = Pool(sizes.workers, build, descriptors, may_fork=resolved.may_fork)
         self._episodes_started = [count + 1 for count in self._episodes_started]
@@ -82,11 +89,14 @@ class Trainer:
         """Collects one rollout, learns from it, and returns the line for `metrics.jsonl`."""
         start = self._clock or time.perf_counter()  # Logging and saving in between count too.
         self._delegated = 0.0
-        collected = self._delegate(
-            "collect", self.updates, self.algorithm.behaviour(self.agent_steps)
-        )
+        behaviour = self.algorithm.behaviour(self.agent_steps)
+        if partners := self.partners:
+            partners.publish(self.parameters["weights"][self._leaders])
+        collected = self._delegate("collect", self.updates, behaviour, partners and partners.view())
+        league_metrics = self._update_pool(partners, collected) if partners else {}
         renumbering = self._shared_tiles.merge([part.tiles for part in collected])
         update = self.algorithm.prepare(self.updates, self.agent_steps)
+        update = update and update._replace(seconds=self.seconds)
         learned = self._delegate("learn", self.tiles, update, renumbering) if update else []
         statistics = {
             name: np.concatenate([part.statistics[name] for part in learned])
@@ -109,8 +119,9 @@ class Trainer:
             "seconds": self.seconds,
             **metrics.episode_metrics(episodes),
             **metrics.reward_metrics(
-                [part.sums for part in collected], self._sizes.steps_per_update
+                [part.sums for part in collected], int(self.buffer["playing"].sum())
             ),
+            **league_metrics,
             **self.algorithm.metrics(statistics),
             "parameters": self.resolved.network.layout.parameters,
             "tiles": sum(map(len, self.tiles.values())),
@@ -132,7 +143,7 @@ class Trainer:
         if not np.isfinite(self.parameters["weights"]).all():
             raise _not_finite("a weight", self.updates)
 
-        leaders = [group[0] for group in self._sizes.rows.groups]
+        leaders = self._leaders
         steps = map(torch.tensor, self.parameters["steps"][leaders].T)
 
         def named(array: str) -> dict[str, torch.Tensor]:
@@ -143,6 +154,7 @@ class Trainer:
 
         learner: dict[str, Any] = {name: named(name) for name in self._learners_arrays}
         learner["steps"] = dict(zip(resolved.network.layout.shapes, steps, strict=True))
+        learner |= {"league": self.partners.state()} if self.partners else {}
         return Checkpoint(
             config=resolved.config.as_dict(),
             privileged=resolved.config.observation.privileged,
@@ -183,6 +195,21 @@ class Trainer:
         self._delegated += time.perf_counter() - start
         return [result for result in results if result]
 
+    def _update_pool(self, partners: PartnerPool, collected: list[Collected]) -> dict[str, Any]:
+        """Gives the pool a rollout's results, and returns the league's metrics."""
+        reports = [part.league for part in collected if part.league]
+        by_env = sorted((own for part in reports for own in part.meetings), key=lambda own: own[0])
+        meetings = [meeting for _, meeting in by_env]
+        partners.record(meetings, [tally for part in reports for tally in part.tallies])
+        line = partners.metrics(meetings) | {
+            "learning_share": float(self.buffer["playing"].sum()) / self._sizes.steps_per_update
+        }
+        done = self.resolved.config.share_done(
+            {"agent_steps": self.agent_steps, "seconds": self.seconds}
+        )
+        partners.grow(self.agent_steps, done, {slot for part in reports for slot in part.in_play})
+        return line
+
     def _restore(self, checkpoint: Checkpoint) -> None:
         saved = {name: checkpoint.learner[name] for name in self._learners_arrays}
         for name, named in (saved | {"weights": checkpoint.weights}).items():
@@ -191,6 +218,8 @@ class Trainer:
         steps = [checkpoint.learner["steps"][name] for name in self.resolved.network.layout.shapes]
         self.parameters["steps"][:] = np.stack(steps, 1)[network_of(self._sizes.rows.groups)]
         self.algorithm.restore(checkpoint.learner)
+        if self.partners:
+            self.partners.restore(checkpoint.learner["league"])
         self.updates, self.agent_steps = checkpoint.updates, checkpoint.agent_steps
         self.seconds = checkpoint.seconds
         self._episodes_started = list(checkpoint.episodes_started)

@@ -13,6 +13,8 @@ from substrates_rl._util.seeds import derive_seed
 from substrates_rl.algorithms.base import Algorithm, Tiles, UpdateSpec
 from substrates_rl.algorithms.optim.stacked import StackedOptimiser
 from substrates_rl.buffers.shared import SharedArrays
+from substrates_rl.leagues.pool import PoolView
+from substrates_rl.leagues.spec import WEIGHTS
 from substrates_rl.networks.behaviour import SAMPLING, Behaviour
 from substrates_rl.runtime.allocator import keep_freed_memory
 from substrates_rl.runtime.heartbeat import expecting_beats, paused
@@ -37,6 +39,7 @@ class TrainingWorker:
         parameters: SharedArrays,
         learners: int,
         episodes_started: Sequence[int],
+        pool: tuple[PoolView, SharedArrays] | None,
         context: WorkerContext,
     ) -> None:
         """Of all the workers, only the first `learners` train rows."""
@@ -49,8 +52,10 @@ class TrainingWorker:
         self._waited = 0.0
         self._envs = envs = share(self._buffer.envs, workers, worker)
         self._allowance = _SECONDS_FOR_AN_AGENT_STEP * spec.steps_per_update / workers
+        view = pool[0] if pool else None
+        self._pool = torch.from_numpy(pool[1][WEIGHTS]) if pool else None
         with self._seeded("build collector"):
-            self._collector = Collector(collector, envs, episodes_started) if envs else None
+            self._collector = Collector(collector, envs, episodes_started, view) if envs else None
         self._learner = None
         if worker < learners:
             rows = share(len(spec.rows), min(workers, learners), worker)
@@ -66,11 +71,14 @@ class TrainingWorker:
             with self._seeded("build learner"):
                 self._learner = algorithm.learner(optimiser, rows)
 
-    def collect(self, update: int, behaviour: Behaviour = SAMPLING) -> Collected | None:
+    def collect(
+        self, update: int, behaviour: Behaviour = SAMPLING, view: PoolView | None = None
+    ) -> Collected | None:
         if self._collector is None:
             return None
+        pool = (view, self._pool) if view and self._pool is not None else None
         with self._seeded("collect", update), expecting_beats(self._allowance):
-            return self._collector.collect(self._buffer, self._weights, update, behaviour)
+            return self._collector.collect(self._buffer, self._weights, update, behaviour, pool)
 
     def learn(self, tiles: Tiles, update: UpdateSpec, renumbering: Renumbering) -> Learned | None:
         start, self._waited = time.perf_counter(), 0.0

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 
@@ -61,3 +62,23 @@ def test_a_privileged_run_is_marked_for_good(privileged_run):
 
 def test_an_opt_in_that_goes_unused_marks_nothing():
     assert not srl.train(tiny_config(observation={"allow_privileged": True})).privileged
+
+
+def test_ones_own_reward_is_permitted_and_is_the_timesteps():
+    env, seen = srl.make("coins", observe=["RGB", "REWARD"], seed=0), []
+    assert [own["REWARD"] for own in env.reset().observation] == [0, 0]
+    for actions in np.random.default_rng(0).integers(7, size=(290, 2)):
+        timestep = env.step(actions)
+        seen.append([own["REWARD"] for own in timestep.observation])
+        assert seen[-1] == list(timestep.reward)
+    assert np.any(seen)
+    assert "REWARD" not in srl.make("coins").adapter.keys
+    run = srl.train(tiny_config("coins", observation={"observe": ["RGB", "REWARD"]}))
+    assert srl.evaluate(run, "self_play", episodes=1, workers=1).official
+    policy = run.population.policies["agent_0"]
+    stock = timestep._replace(observation={"RGB": timestep.observation[0]["RGB"]})
+    states = [
+        policy.step(stock._replace(reward=r), policy.initial_state())[1][0].state[0]
+        for r in (0.0, 1.0)
+    ]
+    assert not np.array_equal(*states)

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from substrates_rl.algorithms.base import LossContext
 from substrates_rl.algorithms.optim.adam import EPSILON, adam_step, adam_step_reference
-from substrates_rl.algorithms.ppo import PPO, PPOBatch, _standardised
+from substrates_rl.algorithms.ppo import PPO, PPOBatch
+from substrates_rl.algorithms.ppo_update import _standardised
 from substrates_rl.algorithms.returns import generalised_advantage, running_returns
 from substrates_rl.config.sections import PPOSettings
 from substrates_rl.errors import InputError
@@ -49,6 +50,7 @@ def test_the_loss_and_its_gradient_match_a_derivation_by_hand():
         advantage=torch.tensor([[[1.0, -1.0]]]),
         target=torch.tensor([[[3.0, 1.0]]]),
         weight=torch.ones(1, 1, 2),
+        value=torch.ones(1, 1, 2),
     )
     settings = PPOSettings(clip=0.2, value_cost=0.5, entropy_cost=0.1)
     outputs = Outputs(logits, torch.ones(1, 1, 2), [], None)

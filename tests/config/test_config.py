@@ -118,7 +118,11 @@ def test_an_encoder_without_weights_trains():
 def test_the_docs_and_the_standard_job_name_every_field():
     docs = "".join(path.read_text() for path in (REPOSITORY / "docs").glob("*.md"))
     stored = tomllib.loads((REPOSITORY / "benchmarks/standard_job.toml").read_text())
-    unknown_to_the_release = {"measures": [], "substrate_options": {}}  # It runs the job too.
+    unknown_to_the_release = {  # It runs the job too.
+        **{"measures": [], "strangers": [], "advantage": "gae"},
+        **{f"{key}_options": {} for key in ("substrate", "algorithm", "advantage", "league")},
+        "co_players": stored["co_players"] | {"weights": []},
+    }
     assert resolve(srl.Config(**stored)).config.as_dict() == stored | unknown_to_the_release
     for key in set(srl.Config.key_paths()) - set(srl.Config.tables()):
         short = re.sub(r"^(observation|dqn|sac|td3)\.", "", key)  # Their rows may leave it out.

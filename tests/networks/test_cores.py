@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 import torch
+import tree
 from torch import nn
 
 from substrates_rl.networks import custom_core
@@ -10,6 +11,7 @@ from substrates_rl.networks.cores import CORES
 from substrates_rl.networks.kernels.acting import sample, sample_reference
 from substrates_rl.networks.kernels.lstm import lstm_sequence_reference
 from substrates_rl.networks.kernels.mingru import mingru_sequence, mingru_sequence_reference
+from substrates_rl.networks.routing import RoutedStep
 from substrates_rl.networks.scans import lstm_scan, mingru_scan
 from substrates_rl.networks.step import bind_step, general_step
 from substrates_rl.training.resolve import resolve
@@ -141,3 +143,41 @@ def test_a_gpus_scan_equals_the_reference_in_outputs_and_gradients(name):
     outputs = [own[0] for own in results] if name == "lstm" else results
     direction = torch.randn_like(outputs[0])
     torch.testing.assert_close(*(torch.autograd.grad(own, leaves, direction) for own in outputs))
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"core": "mingru"}, {"core": "gru"}, {"fast_path": False}], ids=str
+)
+def test_each_routed_seat_gets_what_its_own_row_would_give_it(settings):
+    network = resolve(tiny_config(ARENA, network=settings, league="diverse")).network
+    weights = torch.stack([network.initial_weights(seed) for seed in range(4)])
+    weights += 0.03 * torch.randn(weights.shape, generator=torch.Generator().manual_seed(0))
+    random, rows = np.random.default_rng(0), np.array([3, 0, -1, 3, 3, 1, 3, 3, 0])
+    tiles = {"RGB": random.integers(30, size=(9, 8, 8, 3), dtype=np.uint8)}
+    frames = random.integers(9, size=(1, 9, 11, 11), dtype=np.uint16)
+    if not network.settings.fast_path:
+        frames, tiles = random.integers(30, size=(1, 9, 88, 88, 3), dtype=np.uint8), {}
+    observations = {"RGB": frames} | {
+        key: random.normal(size=(1, 9, size)).astype("f")
+        for key, size in {"vector": 4, "preferences": network.preferences}.items()
+    }
+    state = list(random.normal(size=(len(network.state_specs()), 1, 9, 128)).astype("f"))
+    arguments = (
+        observations,
+        tiles,
+        random.integers(8, size=(1, 9)),
+        np.eye(1, 9, dtype=bool),
+        state,
+    )
+    step = RoutedStep(network, weights)
+    step.route(rows)
+    routed = tree.flatten(step(*arguments))
+    for row in (0, 1, 3):
+        forward = network.bind(network.layout.views(weights[[row]]), kernels=False)
+        for own, expected in zip(
+            routed, tree.flatten(general_step(forward, *arguments)), strict=True
+        ):
+            np.testing.assert_allclose(
+                own[0, rows == row], expected[0, rows == row], atol=1e-3, rtol=1e-3
+            )
+    assert not any(own[0, 2].any() for own in routed)

@@ -7,7 +7,10 @@ import pytest
 import torch
 
 import substrates_rl as srl
+from scenarios.seating import draw_policies
 from substrates_rl.analysis.learning_curve import draw_learning_curve
+from substrates_rl.envs.vector import Environments
+from substrates_rl.networks.actor import RoutedActor
 from substrates_rl.players.seating import Seating
 from substrates_rl.runs.checkpoint import load_checkpoint
 from substrates_rl.training.resolve import resolve
@@ -214,3 +217,41 @@ def test_a_co_players_global_draws_follow_the_runs_seed_and_leave_the_callers_al
 class PartnersAction(srl.Reward):
     def __call__(self, step):
         return step.actions[::-1]
+
+
+def test_weights_say_how_often_each_entry_is_drawn(arena_run):
+    co_players = {"seats": [7], "policies": [f"run:{arena_run.path}", "noop", "random"]}
+    config = tiny_config(arena_run.config.substrate, co_players=co_players | {"weights": [1, 3, 0]})
+    match = resolve(config).environments.match
+    drawn = [
+        draw_policies(match.scenario, match._focal_names, seed, match._weights)[7]
+        for seed in range(2000)
+    ]
+    assert (drawn.count("noop") / 2000, drawn.count("random")) == (pytest.approx(0.75, abs=0.03), 0)
+    assert len(set(drawn)) == 1 + 8
+    with pytest.raises(srl.InputError, match="one number for each of the 3 policies"):
+        tiny_config(co_players=co_players | {"weights": [1]})
+
+
+def test_a_runs_agents_act_once_for_all_environments_and_as_they_would_alone(
+    arena_run, monkeypatch
+):
+    co_players = {"seats": [6, 7], "policies": [f"run:{arena_run.path}"]}
+    rollout = {"envs": 3, "episode_steps": 7}
+    spec = resolve(
+        tiny_config(arena_run.config.substrate, co_players=co_players, rollout=rollout)
+    ).environments
+
+    def play(envs):
+        environments, actions = Environments(spec, envs, [0] * len(envs)), []
+        for _ in range(16):
+            _, outcomes = environments.step(np.zeros((6, len(envs)), int))
+            actions.append(environments.actions.copy())
+            environments.restart(outcomes)
+        return np.array(actions)
+
+    alone = np.concatenate([play([env]) for env in range(3)], 1)
+    calls, act = [], RoutedActor.act
+    monkeypatch.setattr(RoutedActor, "act", lambda *args: calls.append(args[3].size) or act(*args))
+    np.testing.assert_array_equal(play(range(3)), alone)
+    assert (calls, len(np.unique(alone[..., 6:]))) == ([6] * 16, 8)

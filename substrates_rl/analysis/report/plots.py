@@ -141,6 +141,12 @@ def event_curves(variants: Sequence[Variant]) -> Figure | None:
     return _panels(variants, {name: curves[name] for name in shown}) if shown else None
 
 
+def partner_curves(variants: Sequence[Variant]) -> Figure | None:
+    """Draws the learners' return beside each kind of a league's partners."""
+    curves = _nested(variants, "partners/")
+    return _panels(variants, curves) if curves else None
+
+
 def _nested(variants: Sequence[Variant], prefix: str) -> dict[str, list[list[Curve]]]:
     def of(run: RunData, key: str) -> list[Curve]:
         if key in run.nested_curves:

@@ -95,6 +95,7 @@ def _section(
         "agents": lambda: plots.agent_curves(shown),
         "measures": lambda: plots.measure_curves(shown),
         "events": lambda: plots.event_curves(shown),
+        "partners": lambda: plots.partner_curves(shown),
         "scores": lambda: (
             plots.scores(shown, scores, published_lines(variants)) if scores else None
         ),
@@ -108,6 +109,7 @@ def _section(
     rows = {
         "scores": scores,
         "differences": tables.difference_rows(found),
+        "partners": tables.partner_rows(variants),
         "costs": tables.cost_rows(runs),
         "runs": runs,
     }
@@ -124,6 +126,8 @@ def _write_extras(folder: Path, sections: dict[str, dict[str, Any]]) -> None:
             files.write_atomically(folder / f"{_file_stem(substrate, name)}.png", picture)
         for name, rows in section["tables"].items():
             joined[name] += [{"substrate": substrate, **_with_seed_columns(row)} for row in rows]
+    if not joined["partners"]:
+        del joined["partners"]
     for name, rows in joined.items():
         files.write_atomically(folder / f"{name}.csv", as_csv(rows))
     variants = {substrate: section["variants"] for substrate, section in sections.items()}

@@ -24,6 +24,7 @@ from substrates_rl.runs.metrics_table import MetricsTable, read_table
 from substrates_rl.runs.provenance import read_sources
 
 FINAL_SHARE = 0.1
+PARTNERS_SHARE = 0.25  # Larger, since each partner has only a few of the episodes.
 SOCIAL = ("efficiency", "equality", "sustainability", "peace")
 _SMOOTHED_EPISODES = 16
 
@@ -75,7 +76,7 @@ class RunData:
 
     @functools.cached_property
     def nested_curves(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """The curve against agent steps of each `events/NAME` and `measures/NAME`."""
+        """The curve against agent steps of each `events/`, `measures/` and `partners/` name."""
         table = self.metrics.with_episodes("episodes")
         table = table.rows(thinned(len(table)))
         lines, every, curves = list(table.lines()), np.arange(len(table)), {}
@@ -85,6 +86,14 @@ class RunData:
                 means = trailing_mean(values, table["episodes"], _SMOOTHED_EPISODES, every)
                 known = ~np.isnan(means)
                 curves[f"{kind}/{name}"] = table["agent_steps"][known], means[known]
+        kinds = [_by_kind(line.get("partner_returns") or {}) for line in lines]
+        for kind in sorted({kind for own in kinds for kind in own}):
+            known = np.array([kind in own for own in kinds])
+            values = np.array([own[kind] for own in kinds if kind in own])
+            means = trailing_mean(
+                values, np.ones(len(values)), _SMOOTHED_EPISODES, every[: len(values)]
+            )
+            curves[f"partners/beside {kind}"] = table["agent_steps"][known], means
         return curves
 
     @functools.cached_property
@@ -107,6 +116,15 @@ class RunData:
                 means[name] += count * line["episodes"] / total
         return dict(means)
 
+    def final_partner_returns(self) -> dict[str, float]:
+        """Returns the mean return beside each of a league's partners, in the last quarter."""
+        table, known = self.metrics.with_episodes("episodes"), collections.defaultdict(list)
+        is_late = table["agent_steps"] > (1 - PARTNERS_SHARE) * self.metrics["agent_steps"][-1]
+        for line in table.rows(is_late).lines() if self.config.league else ():
+            for name, value in line["partner_returns"].items():
+                known[name].append(value)
+        return {name: float(np.mean(values)) for name, values in known.items()}
+
     def _late(self, key: str) -> MetricsTable:
         table = self.metrics.with_episodes(key)
         is_late = table["agent_steps"] > (1 - FINAL_SHARE) * self.metrics["agent_steps"][-1]
@@ -119,6 +137,14 @@ class RunData:
         if len(steps) == 1:
             return float(self.metrics["steps_per_second"][0])
         return float((steps[-1] - steps[0]) / (seconds[-1] - seconds[0]))
+
+
+def _by_kind(returns: dict[str, float]) -> dict[str, float]:
+    """Averages over the partners of each kind, which is the first word of their names."""
+    kinds = collections.defaultdict(list)
+    for name, value in returns.items():
+        kinds[name.split()[0]].append(value)
+    return {kind: float(np.mean(values)) for kind, values in kinds.items()}
 
 
 def find_runs(folders: Sequence[Path], steps: int | None) -> tuple[list[RunData], list[str]]:

@@ -77,6 +77,15 @@ def run_rows(variants: list[Variant]) -> list[Row]:
     ]
 
 
+def partner_rows(variants: list[Variant]) -> list[Row]:
+    return [
+        {"variant": variant.label, "seed": run.config.seed, "partner": name, "return": value}
+        for variant in variants
+        for run in variant.runs
+        for name, value in sorted(run.final_partner_returns().items(), key=lambda item: item[1])
+    ]
+
+
 def cost_rows(runs: list[Row]) -> list[Row]:
     rows = []
     for label, group in itertools.groupby(runs, key=lambda row: row["variant"]):

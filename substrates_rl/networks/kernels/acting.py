@@ -26,84 +26,96 @@ def _dense(x: np.ndarray, row: np.ndarray, layer: np.ndarray) -> np.ndarray:
     return out
 
 
-@kernel("f4[:, :, ::1](f4[:, :, ::1], u2[:, :, :, ::1], i8[:, ::1])")
-def look_up(table: np.ndarray, ids: np.ndarray, corners: np.ndarray) -> np.ndarray:
-    """As `window_sum`, for the windows at `corners`, from tile ids as they are stored."""
-    agents, batch, rows, columns = ids.shape
-    out = aligned_empty(agents, batch, len(corners) * OUTPUT_CHANNELS)
-    for frame in range(agents * batch):
-        base = frame // batch * table.shape[1] * ROW
-        for position in range(len(corners)):
-            corner = (frame * rows + corners[position, 0]) * columns + corners[position, 1]
-            total = load(table, base + item(ids, corner) * ROW, OUTPUT_CHANNELS)
-            for offset in range(1, WINDOW * WINDOW):
-                tile = item(ids, corner + offset // WINDOW * columns + offset % WINDOW)
-                total = total + load(
-                    table, base + tile * ROW + offset * OUTPUT_CHANNELS, OUTPUT_CHANNELS
-                )
-            at = (frame * len(corners) + position) * OUTPUT_CHANNELS
-            store(out, at, where_less(total, 0.0, 0.0, total))
+@kernel("f4[:, ::1](f4[:, :, ::1], u2[:, :, ::1], i8[:, ::1], i8[:, ::1])")
+def look_up(
+    table: np.ndarray, ids: np.ndarray, corners: np.ndarray, groups: np.ndarray
+) -> np.ndarray:
+    """As `window_sum`, for the windows at `corners`, from tile ids [seat, row, column]."""
+    seats, rows, columns = ids.shape
+    out = aligned_empty(1, seats, len(corners) * OUTPUT_CHANNELS)[0]
+    for group in groups:
+        base = group[0] * table.shape[1] * ROW
+        for frame in range(group[1], group[2]):
+            for position in range(len(corners)):
+                corner = (frame * rows + corners[position, 0]) * columns + corners[position, 1]
+                total = load(table, base + item(ids, corner) * ROW, OUTPUT_CHANNELS)
+                for offset in range(1, WINDOW * WINDOW):
+                    tile = item(ids, corner + offset // WINDOW * columns + offset % WINDOW)
+                    total = total + load(
+                        table, base + tile * ROW + offset * OUTPUT_CHANNELS, OUTPUT_CHANNELS
+                    )
+                at = (frame * len(corners) + position) * OUTPUT_CHANNELS
+                store(out, at, where_less(total, 0.0, 0.0, total))
     return out
 
 
-_SEATS = "f4[:, :, ::1]"
+_SEATS = "f4[:, ::1]"
 
 
 @kernel(
-    f"Tuple(({_SEATS}, f4[:, ::1], {_SEATS}, {_SEATS}))"
-    f"({_SEATS}, {_SEATS}, i8[:, :], b1[:, :], {_SEATS}, {_SEATS}, f4[::1], i8, i8[:, ::1])"
+    f"Tuple(({_SEATS}, f4[::1], {_SEATS}, {_SEATS}))"
+    f"({_SEATS}, {_SEATS}, {_SEATS}, i8[:], b1[:], {_SEATS}, {_SEATS}, i8[:, ::1], "
+    "f4[::1], i8, i8[:, ::1])"
 )
 def step(
     features: np.ndarray,
     vector: np.ndarray,
+    preferences: np.ndarray,
     previous_action: np.ndarray,
     first: np.ndarray,
     hidden: np.ndarray,
     cell: np.ndarray,
+    groups: np.ndarray,
     weights: np.ndarray,
     stride: int,
     layers: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Returns the logits, the values, and the new hidden and cell states.
 
-    Arrays are [agent, batch, ...]. An agent's weights start at `agent * stride`. Each of `layers`
-    is (weight's offset, bias's offset, inputs, outputs): the MLP's, and then the core's input, the
-    LSTM's recurrent matrix (with no outputs for a MinGRU), the policy and the value.
+    Arrays are [seat, ...]. Each of `groups` is (row, first seat, end): those seats use the weights
+    that start at `row * stride`. Each of `layers` is (weight's offset, bias's offset, inputs,
+    outputs): the MLP's, and then the preferences' (with no outputs if there are none), the core's
+    input, the LSTM's recurrent matrix (with no outputs for a MinGRU), the policy and the value.
     """
-    agents, batch, size = hidden.shape
-    core, recurrent, policy, value = layers[-4], layers[-3], layers[-2], layers[-1]
-    logits = np.empty((agents, batch, policy[3]), np.float32)
-    values = np.empty((agents, batch), np.float32)
-    new_hidden, new_cell = aligned_empty(agents, batch, size), aligned_empty(agents, batch, size)
-    old, joined = aligned_empty(1, batch, size)[0], np.empty((batch, core[2]), np.float32)
-    for a in range(agents):
-        x, row = features[a], weights[a * stride :]
-        for layer in range(len(layers) - 4):
+    seats, size = hidden.shape
+    told, core, recurrent, policy, value = (
+        layers[-5],
+        layers[-4],
+        layers[-3],
+        layers[-2],
+        layers[-1],
+    )
+    logits, values = np.empty((seats, policy[3]), np.float32), np.empty(seats, np.float32)
+    new_hidden, new_cell = aligned_empty(1, seats, size)[0], aligned_empty(1, seats, size)[0]
+    olds, inputs = aligned_empty(1, seats, size)[0], np.zeros((seats, core[2]), np.float32)
+    for group in groups:
+        start, stop = group[1], group[2]
+        x, row, joined = features[start:stop], weights[group[0] * stride :], inputs[start:stop]
+        for layer in range(len(layers) - 5):
             x = _dense(x, row, layers[layer])
+            if layer == 0 and told[3]:
+                multiply(preferences[start:stop], _matrix(row, told), x, x)
             np.maximum(x, np.float32(0), x)
-        width, counts = x.shape[1], vector.shape[2]
-        joined.fill(0)
-        for b in range(batch):
+        width, counts = x.shape[1], vector.shape[1]
+        for b in range(stop - start):
+            seat = start + b
             for i in range(width):
                 joined[b, i] = x[b, i]
             for i in range(counts):
-                joined[b, width + i] = np.copysign(np.log1p(abs(vector[a, b, i])), vector[a, b, i])
-            joined[b, width + counts + previous_action[a, b]] = not first[a, b]
-        gates = _dense(joined, row, core)
+                joined[b, width + i] = np.copysign(np.log1p(abs(vector[seat, i])), vector[seat, i])
+            joined[b, width + counts + previous_action[seat]] = not first[seat]
+        gates, resets, out = _dense(joined, row, core), first[start:stop], new_hidden[start:stop]
         if recurrent[3]:
-            reset_rows(hidden[a], first[a], old)
-            multiply(old, _matrix(row, recurrent), gates, gates)
-            lstm_cell(gates, cell[a], first[a], new_hidden[a], new_cell[a])
+            reset_rows(hidden[start:stop], resets, olds[start:stop])
+            multiply(olds[start:stop], _matrix(row, recurrent), gates, gates)
+            lstm_cell(gates, cell[start:stop], resets, out, new_cell[start:stop])
         else:
-            mingru_cell(gates, hidden[a], first[a], new_hidden[a])
-        own_logits, own_values = (
-            _dense(new_hidden[a], row, policy),
-            _dense(new_hidden[a], row, value),
-        )
-        for b in range(batch):
-            values[a, b] = own_values[b, 0]
+            mingru_cell(gates, hidden[start:stop], resets, out)
+        own_logits, own_values = _dense(out, row, policy), _dense(out, row, value)
+        for b in range(stop - start):
+            values[start + b] = own_values[b, 0]
             for action in range(policy[3]):
-                logits[a, b, action] = own_logits[b, action]
+                logits[start + b, action] = own_logits[b, action]
     return logits, values, new_hidden, new_cell
 
 

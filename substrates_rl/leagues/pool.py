@@ -1,0 +1,153 @@
+"""A run's pool of partners: their frozen weights, their records, and when they join and leave."""
+
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from substrates_rl._util.seeds import derive_seed
+from substrates_rl.buffers.shared import SharedArrays
+from substrates_rl.config.league import DiverseOptions
+from substrates_rl.leagues.partners import DIVERSE, IDLE, PAST, RANDOM, Partner, side
+from substrates_rl.leagues.preferences import Bonus, EventRates, Tally, describe, draw_conduct
+from substrates_rl.leagues.spec import WEIGHTS, LeagueSpec
+
+
+class PoolView(NamedTuple):
+    """What the workers know of the pool during one rollout."""
+
+    partners: tuple[Partner, ...]
+    trains_partners: bool  # Every seat learns, with preferences of its own.
+    kinds: tuple[str, ...]
+    bonuses: dict[str, Bonus]
+
+
+class Meeting(NamedTuple):
+    """One finished episode of a league."""
+
+    partners: tuple[str, ...]  # Their distinct names. Self-play has none.
+    learners: int
+    steps: int
+    per_capita_return: float  # The learners'.
+
+
+class PartnerPool:
+    """Lives in the main process, and changes only between rollouts.
+
+    Attributes:
+        memory: The matrix that the workers act with: the learners' networks, and then the slots.
+    """
+
+    def __init__(self, spec: LeagueSpec, seed: int) -> None:
+        self._spec, self._options, self._seed = spec, spec.options, seed
+        self.memory = SharedArrays(spec.arrays)
+        self._partners = {IDLE: Partner(IDLE, "idle"), RANDOM: Partner(RANDOM, "random")}
+        self._rates = EventRates()
+        self._trains_partners = isinstance(self._options, DiverseOptions)
+        self._snapshots, self._snapshot_at = 0, 0
+
+    def view(self) -> PoolView:
+        options = self._options
+        bonuses = self._rates.bonuses(options) if isinstance(options, DiverseOptions) else {}
+        partners, kinds = tuple(self._partners.values()), tuple(self._rates.kinds)
+        return PoolView(partners, self._trains_partners, kinds, bonuses)
+
+    def publish(self, networks: np.ndarray) -> None:
+        """Copies in the learners' weights, [network, size]."""
+        self.memory[WEIGHTS][: len(networks)] = networks
+
+    def record(self, meetings: Sequence[Meeting], tallies: Sequence[Tally]) -> None:
+        if self._trains_partners:
+            self._rates.add(tallies)
+        for meeting in meetings:
+            key = side(meeting.learners, len(self._spec.roles))
+            for partner in filter(None, map(self._partners.get, meeting.partners)):
+                after = getattr(partner, key).after(
+                    1000 * meeting.per_capita_return / meeting.steps
+                )
+                self._partners[partner.name] = dataclasses.replace(partner, **{key: after})
+
+    def grow(self, agent_steps: int, share_done: float, in_play: Collection[int]) -> None:
+        """Freezes the published weights if that is due.
+
+        A slot in `in_play` is never overwritten, so a partner stays the same for a whole episode.
+        """
+        options = self._options
+        gap = max(options.snapshot_steps, self._snapshot_at // options.pool_size)
+        ends_training = self._trains_partners and self._has_trained(agent_steps, share_done)
+        taken = {*in_play, *(partner.slot for partner in self._partners.values())}
+        free = [slot for slot in range(self._spec.slots) if slot not in taken]
+        if not free or not (ends_training or agent_steps - self._snapshot_at >= gap):
+            return
+        self._freeze(slot := free[0])
+        self._snapshot_at = agent_steps
+        if ends_training:
+            self._add_diverse(slot, agent_steps)
+        else:
+            name = f"past {agent_steps:,}"
+            self._partners[name] = Partner(name, "past", agent_steps, slot)
+        if len(self._slots()) > options.pool_size:
+            del self._partners[self._least_distinct().name]
+
+    def metrics(self, meetings: Sequence[Meeting]) -> dict[str, Any]:
+        returns: dict[str, list[float]] = {}
+        for meeting in meetings:
+            for name in meeting.partners or ("self",):
+                returns.setdefault(name, []).append(meeting.per_capita_return)
+        return {
+            "partner_returns": {name: float(np.mean(own)) for name, own in sorted(returns.items())},
+            "trains_partners": self._trains_partners,
+        }
+
+    def state(self) -> dict[str, Any]:
+        """Returns what a checkpoint must keep, as tensors and plain data."""
+        weights = self.memory[WEIGHTS]
+        return {
+            "partners": list(map(dataclasses.asdict, self._partners.values())),
+            "weights": {s: torch.tensor(weights[self._spec.rows(s)]) for s in self._slots()},
+            "rates": dataclasses.asdict(self._rates),
+            "trains_partners": self._trains_partners,
+            "snapshots": self._snapshots,
+            "snapshot_at": self._snapshot_at,
+        }
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self._partners = {own["name"]: Partner.from_dict(own) for own in state["partners"]}
+        for slot, weights in state["weights"].items():
+            self.memory[WEIGHTS][self._spec.rows(slot)] = weights.numpy()
+        self._rates, self._trains_partners = EventRates(**state["rates"]), state["trains_partners"]
+        self._snapshots, self._snapshot_at = state["snapshots"], state["snapshot_at"]
+
+    def _has_trained(self, agent_steps: int, share_done: float) -> bool:
+        options = self._options
+        assert isinstance(options, DiverseOptions)
+        if options.partner_steps:
+            return agent_steps >= options.partner_steps
+        return share_done >= options.partner_share
+
+    def _slots(self) -> list[int]:
+        return sorted({own.slot for own in self._partners.values() if own.slot is not None})
+
+    def _freeze(self, slot: int) -> None:
+        """Keeps one network for each role. A role's agents take turns."""
+        sources = [own[self._snapshots % len(own)] for own in self._spec.networks_by_role.values()]
+        self.memory[WEIGHTS][self._spec.rows(slot)] = self.memory[WEIGHTS][sources]
+        self._snapshots += 1
+
+    def _add_diverse(self, slot: int, agent_steps: int) -> None:
+        options = self._options
+        assert isinstance(options, DiverseOptions)
+        generator, kinds = np.random.default_rng(derive_seed(self._seed, "pool")), self._rates.kinds
+        for number in range(options.partners):
+            conduct = draw_conduct(kinds, options, generator)
+            name = f"{DIVERSE} {number}: {describe(conduct, kinds)}"
+            self._partners[name] = Partner(name, "diverse", agent_steps, slot, conduct)
+        self._trains_partners = False
+
+    def _least_distinct(self) -> Partner:
+        """Returns the snapshot that is closest in time to its neighbours. The newest stays."""
+        past = [partner for partner in self._partners.values() if partner.kind == PAST]
+        steps = np.array([0, *(partner.agent_steps for partner in past)])
+        return past[int(np.argmin(steps[2:] - steps[:-2]))]
