@@ -1,10 +1,11 @@
 """Encoders, which map an agent's view to features. `contract` defines the interface."""
 
 from encoders.contract import Encoder, EncoderError, View
-from encoders.convolutions import Conv3x3, Conv8x8, Layers, Narrow, Patch
+from encoders.convolutions import Cells, Conv3x3, Conv8x8, Layers, Narrow, Patch
 
 __all__ = [
     "BUILT_IN",
+    "Cells",
     "Conv3x3",
     "Conv8x8",
     "Encoder",
@@ -22,4 +23,5 @@ BUILT_IN: dict[str, type[Encoder]] = {
     "patch": Patch,
     "narrow": Narrow,
     "layers": Layers,
+    "cells": Cells,
 }

@@ -18,8 +18,8 @@ class View:
         rows: The grid's height, in cells.
         columns: The grid's width, in cells.
         sprite_size: The side of one cell, in pixels.
-        channels: 3 for RGB; for LAYER, the number of layers.
-        vocabulary: For LAYER, the number of sprite ids; 0 for pixels.
+        channels: 3 for RGB and CELLS; for LAYER, the number of layers.
+        vocabulary: For CELLS and LAYER, the number of ids; 0 for pixels.
     """
 
     rows: int
@@ -65,7 +65,7 @@ class Encoder(nn.Module):
         """Encodes a batch of frames.
 
         Args:
-            frames: [batch, *view.shape]: float32 pixels in 0..1, or int64 sprite ids for LAYER.
+            frames: [batch, *view.shape]: float32 pixels in 0..1, or int64 ids for CELLS and LAYER.
 
         Returns:
             float32 features, [batch, feature], of any width.

@@ -159,7 +159,8 @@ class Layers(CellEncoder):
             EncoderError: If the view is of pixels, or has fewer than 4 rows or columns.
         """
         if not view.vocabulary:
-            raise EncoderError("encoder 'layers' reads LAYER, not pixels; for pixels use 'patch'.")
+            name = type(self).__name__.lower()
+            raise EncoderError(f"encoder {name!r} reads ids, not pixels; for pixels use 'patch'.")
         super().__init__(view)
         self.first = _SumOfEmbeddings(view.vocabulary)
 
@@ -172,6 +173,10 @@ class Layers(CellEncoder):
     def first_matrix(self, weights: Mapping[str, torch.Tensor]) -> torch.Tensor:
         """Returns the embeddings in `weights`, [agent, sprite id, 16]."""
         return weights["first.weight"]
+
+
+class Cells(Layers):
+    """Embeds the labels of CELLS, and sums those of a cell's ground, object and player."""
 
 
 class _SumOfEmbeddings(nn.Module):

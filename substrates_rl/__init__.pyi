@@ -1,4 +1,5 @@
 # lazy_loader reads this file, so it is the one list of the public names.
+from ._encoders import Cells as Cells
 from ._encoders import Conv3x3 as Conv3x3
 from ._encoders import Conv8x8 as Conv8x8
 from ._encoders import Encoder as Encoder
@@ -22,6 +23,7 @@ from .analysis.schelling import Schelling as Schelling
 from .analysis.schelling import schelling as schelling
 from .api import train as train
 from .audits.audit import audit as audit
+from .browser.play import play as play
 from .buffers.rollout import RolloutBuffer as RolloutBuffer
 from .config.observation import AdapterSpec as AdapterSpec
 from .config.schema import Config as Config
@@ -36,8 +38,10 @@ from .errors import RunError as RunError
 from .errors import TrainingWarning as TrainingWarning
 from .evaluation.evaluate import ScenarioError as ScenarioError
 from .evaluation.evaluate import evaluate as evaluate
+from .evaluation.recording import record as record
 from .evaluation.results import Evaluation as Evaluation
 from .evaluation.video import watch as watch
+from .exports.export import export as export
 from .leagues.matchmakers import DiverseLeague as DiverseLeague
 from .leagues.matchmakers import League as League
 from .leagues.partners import Partner as Partner

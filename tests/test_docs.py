@@ -20,8 +20,10 @@ from substrates_rl.training import resolve
 from tests.helpers import EXAMPLES, REPOSITORY, tiny_config
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
-# These install, download or need a cluster, or read the results of hours of training.
-NOT_RUN = re.compile(r"^(make|pip|\.|dask|sbatch|tensorboard) | fetch |--scheduler|runs/ablation")
+# These install, download, need a cluster or a person, or read the results of hours of training.
+NOT_RUN = re.compile(
+    r"^(make|pip|\.|dask|sbatch|tensorboard) | fetch | play |--scheduler|runs/ablation"
+)
 
 
 def blocks(page):

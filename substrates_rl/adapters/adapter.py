@@ -1,12 +1,14 @@
 """Converts a level's observations to an agent's, for training, evaluation and every API."""
 
+import functools
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from substrates_rl.adapters import text
 from substrates_rl.adapters.layers import StableLayers
 from substrates_rl.config import guard
 from substrates_rl.config.observation import AdapterSpec
@@ -15,7 +17,7 @@ from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError, unknown_name
 from substrates_rl.specs import ArraySpec
 
-LAYER = "LAYER"
+LAYER_KEYS = LAYER, TURNED_LAYER = "LAYER", "TURNED_LAYER"
 PIXEL_KEYS = ("RGB", "WORLD.RGB")
 _REWARD_SPEC = ArraySpec((), np.dtype(np.float64))
 
@@ -39,6 +41,13 @@ def _default_keys(substrate: Substrate) -> tuple[str, ...]:
 
 def _sprite_size(substrate: Substrate, spec: AdapterSpec) -> int:
     """Returns the user's sprite size if it is set, and otherwise the substrate's."""
+    if guard.CELLS in (spec.observe or ()):
+        if spec.sprite_size != FULL_SPRITE_SIZE:
+            raise InputError(
+                f"CELLS is read from RGB at sprite size {FULL_SPRITE_SIZE}, not "
+                f"{spec.sprite_size}. Leave the sprite size out."
+            )
+        return FULL_SPRITE_SIZE
     if "sprite_size" in spec.model_fields_set:
         return spec.sprite_size
     if substrate.sprite_size not in (1, 2, 4, 8):
@@ -58,7 +67,7 @@ class Adapter:
         keys: The observation keys.
         specs: The shape and dtype of one seat's observation, by key.
         engine_sprite_size: The sprite size at which the engine renders.
-        layers: LAYER's `layer_names` and `sprite_names`, or None if LAYER is not observed.
+        layers: LAYER's `layer_names` and `sprite_names`, or None if no LAYER is observed.
         cell_sizes: The side of one cell in array elements, for each key that is a grid.
         vector_keys: The keys that are not grids.
         vector_size: The total number of elements in those keys.
@@ -89,6 +98,7 @@ class Adapter:
             offered = [
                 *permitted_keys(substrate),
                 *guard.DERIVED,
+                TURNED_LAYER,
                 *guard.privileged_keys(substrate.observation_specs),
                 *substrate.own_observations(),
             ]
@@ -97,13 +107,13 @@ class Adapter:
                 raise unknown_name("observation", key, offered, hint)
         self.engine_sprite_size = spec.sprite_size if spec.rescale == "engine" else FULL_SPRITE_SIZE
         self._pooling = self.engine_sprite_size // spec.sprite_size
-        self.layers = StableLayers(substrate) if LAYER in self.keys else None
+        self.layers = StableLayers(substrate) if set(LAYER_KEYS) & set(self.keys) else None
         self.specs = {key: self._array_spec(key) for key in self.keys}
         # The side of one cell, for each observation that is a grid.
         self.cell_sizes = {
-            key: 1 if key == LAYER else spec.sprite_size
+            key: spec.sprite_size if key in PIXEL_KEYS else 1
             for key in self.keys
-            if key in (LAYER, *PIXEL_KEYS)
+            if key in (*LAYER_KEYS, guard.CELLS, *PIXEL_KEYS)
         }
         self._good_roles = (
             {substrate.probe_roles} if self._roles in (None, substrate.probe_roles) else set()
@@ -113,6 +123,62 @@ class Adapter:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Adapter, (self.substrate, self.spec, self._roles)
+
+    @property
+    def cell_names(self) -> list[str]:
+        """The legend of CELLS: each label's name. 0 is "none", and 1 is "unknown"."""
+        return list(self._atlas.names)
+
+    @property
+    def own_cell(self) -> tuple[int, int]:
+        """The agent's own row and column in its RGB and CELLS, where it faces up."""
+        rows, columns, _ = self._array_spec(guard.CELLS).shape
+        return self._atlas.own_cell or (rows - 2, columns // 2)  # As in the `lab2d/` levels.
+
+    def cells(self, rgb: np.ndarray) -> np.ndarray:
+        """Computes CELLS from an agent's RGB, and from nothing else.
+
+        Args:
+            rgb: uint8 pixels at sprite size 8, [height, width, 3].
+
+        Returns:
+            int32 labels of each cell's ground, object and player, [rows, columns, 3].
+
+        Raises:
+            InputError: If `rgb` is not a grid of 8×8 cells.
+        """
+        rgb = np.ascontiguousarray(rgb)
+        if rgb.dtype != np.uint8 or rgb.shape[2:] != (3,) or len(rgb) % 8 or rgb.shape[1] % 8:
+            raise InputError(
+                f"CELLS is read from uint8 RGB at sprite size 8, not {rgb.dtype} {rgb.shape}."
+            )
+        return self._read_cells(rgb)
+
+    def describe(self, observation: Mapping[str, Any]) -> str:
+        """Puts one player's observation into words.
+
+        Args:
+            observation: It needs CELLS, or RGB at sprite size 8. Privileged keys are ignored.
+
+        Returns:
+            A few lines: what is in view and where, nearest first, and the permitted counts.
+
+        Raises:
+            InputError: If it is not one player's dict, or has neither of those keys.
+        """
+        usable = [guard.CELLS, *["RGB"] * (self.spec.sprite_size == FULL_SPRITE_SIZE)]
+        if not isinstance(observation, Mapping) or not any(key in observation for key in usable):
+            raise InputError(
+                "describe takes one player's observation, a dict with CELLS, or with RGB at "
+                "sprite size 8."
+            )
+        cells = observation.get(guard.CELLS)
+        cells = self.cells(observation["RGB"]) if cells is None else np.asarray(cells)
+        counts = [
+            key for key in (*guard.PERMITTED, guard.REWARD) if key in observation and key != "RGB"
+        ]
+        lines = text.describe_cells(cells, self._atlas.names, self.own_cell)
+        return "\n".join(lines + [text.describe_count(key, observation[key]) for key in counts])
 
     def level(self, roles: Sequence[str]) -> Level:
         """Builds a level that renders at `engine_sprite_size`.
@@ -142,6 +208,12 @@ class Adapter:
         """
         if key == guard.REWARD:
             return np.asarray(level.rewards[seat])
+        if key == guard.CELLS:
+            return self._read_cells(level.observe("RGB", seat))
+        if self.layers and key == TURNED_LAYER:
+            if (sprites := level.sprites()) is None:
+                raise InputError(f"{self.substrate.name} has its own renderer; observe LAYER.")
+            return self.layers.translate(level, sprites[seat])
         value = level.observe(key, seat)
         if key == "WORLD.RGB" and value.size != self._pooling**2 * math.prod(self.specs[key].shape):
             raise InputError(
@@ -196,13 +268,15 @@ class Adapter:
         counts = {
             k: np.asarray(self.read_all(level, k), self.specs[k].dtype) for k in self.vector_keys
         }
-        return [
-            {
-                k: counts[k][seat, ...] if k in counts else self.read(level, k, seat)
-                for k in self.keys
-            }
+        shares_pixels = guard.CELLS in self.keys and "RGB" in self.keys
+        order = [key for key in self.keys if key != guard.CELLS] if shares_pixels else self.keys
+        seen = [
+            {k: counts[k][seat, ...] if k in counts else self.read(level, k, seat) for k in order}
             for seat in seats
         ]
+        for own in seen if shares_pixels else ():
+            own[guard.CELLS] = self._read_cells(own["RGB"])
+        return seen
 
     def check_roles(self, roles: Sequence[str]) -> None:
         """Checks that the substrate can seat `roles`, and that `specs` holds with them.
@@ -218,8 +292,8 @@ class Adapter:
             return
         level = self.level(roles)
         level.reset(0)
-        if self.layers:
-            self.read(level, LAYER, 0)
+        for key in set(LAYER_KEYS) & set(self.keys):
+            self.read(level, key, 0)
         found = level.observation_specs() | {guard.REWARD: _REWARD_SPEC}
         for key in self.vector_keys:
             if key not in found or found[key].shape != self.specs[key].shape:
@@ -229,9 +303,26 @@ class Adapter:
                 )
         self._good_roles.add(tuple(roles))
 
+    @functools.cached_property
+    def _atlas(self) -> Any:
+        from substrates_rl.adapters.atlas import atlas_of  # Spares others the import of numba.
+
+        return atlas_of(self.substrate)
+
+    @functools.cached_property
+    def _read_cells(self) -> Callable[[np.ndarray], np.ndarray]:
+        from substrates_rl.adapters.cells import CellReader
+
+        return CellReader(self._atlas)
+
     def _array_spec(self, key: str) -> ArraySpec:
         if key == guard.REWARD:
             return _REWARD_SPEC
+        if key in (guard.CELLS, TURNED_LAYER):
+            height, width, _ = self.substrate.observation_spec("RGB", self._roles).shape
+            depth = len(self.layers.layer_names) if self.layers and key == TURNED_LAYER else 3
+            grid = (height // FULL_SPRITE_SIZE, width // FULL_SPRITE_SIZE, depth)
+            return ArraySpec(grid, np.dtype(np.int32))
         shape, dtype = self.substrate.observation_spec(key, self._roles)
         if key in PIXEL_KEYS:
             shrink = FULL_SPRITE_SIZE // self.spec.sprite_size

@@ -5,12 +5,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from substrates_rl.adapters.adapter import Adapter
+from substrates_rl.adapters.adapter import TURNED_LAYER, Adapter
 from substrates_rl.adapters.drawn import DrawnCells
 from substrates_rl.adapters.tiles import TileDictionary
+from substrates_rl.config.guard import CELLS
 from substrates_rl.engine.level import COLLECTIVE_REWARD, Level
 from substrates_rl.specs import ArraySpec
 
+_DRAWN_KEYS = ("RGB", CELLS, TURNED_LAYER)
 _MOST_TILES = 1024  # An actor's table takes 2 kB for each tile and agent.
 
 
@@ -36,7 +38,7 @@ class ObservationBatch:
 
     def __init__(self, adapter: Adapter, shape: tuple[int, ...], as_tiles: bool = True) -> None:
         self._adapter = adapter
-        self._drawn: dict[object, DrawnCells] = {}  # By look.
+        self._drawn: dict[tuple[str, object], DrawnCells] = {}  # By key and look.
         self.dictionaries = tile_dictionaries(adapter) if as_tiles else {}
         self._frame_specs = frame_specs(adapter, as_tiles)
         self.resize(shape)
@@ -70,9 +72,9 @@ class ObservationBatch:
             which: Indices into `levels`, which broadcast to the batch's shape.
             seats: Each one's seat in its level, in the batch's shape.
         """
-        for key, frames in self.frames.items():
-            if key == "RGB" and self.dictionaries and levels[0].sprites() is not None:
-                self._look_up(frames, levels, which, seats)
+        for key in self.frames:
+            if key in _DRAWN_KEYS and self.dictionaries and levels[0].sprites() is not None:
+                self._look_up(key, levels, which, seats)
                 continue
             for index, level in np.ndenumerate(np.broadcast_to(which, seats.shape)):
                 frame = self._adapter.read(levels[level], key, int(seats[index]))
@@ -86,7 +88,8 @@ class ObservationBatch:
 
     def keep_looks(self, levels: Sequence[Level]) -> None:
         """Drops what is cached for any but these levels. Call this when episodes have changed."""
-        self._drawn = {own.look: self._drawn[own.look] for own in levels if own.look in self._drawn}
+        looks = {level.look for level in levels}
+        self._drawn = {key: own for key, own in self._drawn.items() if key[1] in looks}
 
     def tiles(self) -> dict[str, np.ndarray]:
         return {key: dictionary.tiles for key, dictionary in self.dictionaries.items()}
@@ -105,24 +108,24 @@ class ObservationBatch:
         return True
 
     def _look_up(
-        self, frames: np.ndarray, levels: Sequence[Level], which: np.ndarray, seats: np.ndarray
+        self, key: str, levels: Sequence[Level], which: np.ndarray, seats: np.ndarray
     ) -> None:
-        """Finds RGB's tile ids from the sprites, with one call for all the levels of one look."""
-        look = levels[0].look
+        """Finds tile ids from the sprites, with one call for all the levels of one look."""
+        look, frames = levels[0].look, self.frames[key]
         if any(level.look != look for level in levels):
             which = np.broadcast_to(which, seats.shape)
             for number, level in enumerate(levels):
                 own = which == number
-                frames[own] = self._cells(level).tile_ids([level], seats[own])
+                frames[own] = self._cells(key, level).tile_ids([level], seats[own])
         else:
             count = len(levels[0].rewards)
             places = (which * count + seats % count).ravel()  # Seat -1 is its own level's last.
-            frames[...] = self._cells(levels[0]).tile_ids(levels, places).reshape(frames.shape)
+            frames[...] = self._cells(key, levels[0]).tile_ids(levels, places).reshape(frames.shape)
 
-    def _cells(self, level: Level) -> DrawnCells:
-        if level.look not in self._drawn:
-            self._drawn[level.look] = DrawnCells(self._adapter, self.dictionaries["RGB"], level)
-        return self._drawn[level.look]
+    def _cells(self, key: str, level: Level) -> DrawnCells:
+        if (own := (key, level.look)) not in self._drawn:
+            self._drawn[own] = DrawnCells(self._adapter, key, self.dictionaries[key], level)
+        return self._drawn[own]
 
     def _write_frame(self, key: str, index: tuple[int, ...], frame: np.ndarray) -> None:
         if self.dictionaries:

@@ -18,15 +18,15 @@ _UNKNOWN = np.iinfo(np.uint16).max
 
 
 class DrawnCells:
-    """Maps stacks of sprites to tile ids.
+    """Maps stacks of sprites to the tile ids of an observation, such as RGB.
 
     It is valid for levels of one `look`, and until `tiles` is cleared.
     """
 
-    def __init__(self, adapter: Adapter, tiles: TileDictionary, level: Level) -> None:
+    def __init__(self, adapter: Adapter, key: str, tiles: TileDictionary, level: Level) -> None:
         sprites = level.sprites()
         assert sprites is not None
-        self._adapter = adapter
+        self._adapter, self._key = adapter, key
         self._tiles = tiles
         self._stacks = TileDictionary(1, sprites.shape[-1], sprites.dtype, _SLOTS)
         self._tile_of_stack = np.full(_SLOTS, _UNKNOWN, np.uint16)
@@ -46,6 +46,6 @@ class DrawnCells:
                 ids[row] = self._tile_of_stack[stacks]
                 if ids[row].max() == _UNKNOWN:  # Unless an earlier row has shown the same cells.
                     level, seat = divmod(places[row], len(by_level[0]))
-                    self._tiles.encode(self._adapter.read(levels[level], "RGB", seat), ids[row])
+                    self._tiles.encode(self._adapter.read(levels[level], self._key, seat), ids[row])
                     self._tile_of_stack[stacks] = ids[row]
         return ids

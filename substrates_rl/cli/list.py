@@ -7,13 +7,15 @@ from typing import Any
 from substrates_rl._util.wording import counted
 from substrates_rl.errors import InputError, unknown_name
 
-_OF_A_SUBSTRATE = ("layers", "options", "map")
+_OF_A_SUBSTRATE = ("cells", "layers", "options", "map")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("kind", nargs="?", default="substrates", metavar="|".join(_KINDS))
     parser.add_argument(
-        "--substrate", metavar="NAME", help="for `layers`, `options`, `map` and `scenarios`"
+        "--substrate",
+        metavar="NAME",
+        help="for `cells`, `layers`, `options`, `map` and `scenarios`",
     )
     parser.add_argument("--json", action="store_true", help="print a list of objects")
 
@@ -24,7 +26,9 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.kind in _OF_A_SUBSTRATE and not arguments.substrate:
         raise InputError(f"`list {arguments.kind}` needs --substrate NAME.")
     if arguments.substrate and arguments.kind not in (*_OF_A_SUBSTRATE, "scenarios"):
-        raise InputError("--substrate goes with `list layers`, `options`, `map` and `scenarios`.")
+        raise InputError(
+            "--substrate goes with `list cells`, `layers`, `options`, `map` and `scenarios`."
+        )
     items = _KINDS[arguments.kind](*filter(None, [arguments.substrate]))
     if arguments.json:
         print(json.dumps(items, indent=2))
@@ -83,6 +87,14 @@ def _layers(substrate: str) -> list[dict[str, Any]]:
     return layers + sprites
 
 
+def _cells(substrate: str) -> list[dict[str, Any]]:
+    from substrates_rl.adapters.atlas import atlas_of
+    from substrates_rl.engine.catalogue import load_substrate
+
+    names = enumerate(atlas_of(load_substrate(substrate)).names)
+    return [{"name": name, "description": f"id {index}", "id": index} for index, name in names]
+
+
 def _options(substrate: str) -> list[dict[str, Any]]:
     from substrates_rl.engine.catalogue import load_substrate
 
@@ -117,6 +129,7 @@ _KINDS: dict[str, Callable[..., list[dict[str, Any]]]] = {
     "substrates": _substrates,
     "scenarios": _scenarios,
     "encoders": _encoders,
+    "cells": _cells,
     "layers": _layers,
     "recipes": _recipes,
     "options": _options,

@@ -14,14 +14,17 @@ from substrates_rl._util.wording import shown
 from substrates_rl.errors import InputError, RunError, describe_os_error, is_bad_input, unknown_name
 
 _COMMANDS = {
-    "list": "show the substrates, scenarios or encoders, or a substrate's options, map or LAYER",
+    "list": "show the substrates, scenarios or encoders, or a substrate's options, map or labels",
     "train": "train a population on a substrate",
     "plan": "show what train would do and how much memory it would take",
-    "check": "test your encoder, core, reward or heads against their contracts",
+    "check": "test your plug-ins against their contracts",
     "evaluate": "score a population on scenarios",
     "crossplay": "play populations or snapshots beside each other, and draw their returns",
     "schelling": "draw the Schelling diagram of two populations, and test for a social dilemma",
     "watch": "record an episode as a GIF or an MP4",
+    "record": "write episodes' observations, actions and rewards as Parquet",
+    "play": "take a seat beside agents or bots, in a browser",
+    "export": "write a run's agents as ONNX, with a Policy for stock Melting Pot",
     "sweep": "train and evaluate a grid of configs",
     "report": "compare runs or sweeps on one HTML page",
     "audit": "find what a small sprite size hides in a substrate",

@@ -15,6 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="has no effect: a privileged run is always recorded, and labelled",
     )
+    parser.add_argument(
+        "--decisions", action="store_true", help="show that agent's value and action probabilities"
+    )
     parser.add_argument("--max-steps", default=500, metavar="N", help="(default: 500)")
 
 

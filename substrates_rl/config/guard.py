@@ -18,10 +18,12 @@ PERMITTED = (
     "VOTING",
 )
 REWARD = "REWARD"  # The timestep's own reward, which every focal policy gets.
+CELLS = "CELLS"  # Labels that are read from the agent's own RGB.
 # These are computed from what focal agents get, and are observed only when they are named.
-DERIVED = (REWARD,)
+DERIVED = (REWARD, CELLS)
 _REASONS = {
-    "LAYER": "it names every object, invisible ones too",
+    "LAYER": "it names every object, invisible ones too; CELLS names the visible ones",
+    "TURNED_LAYER": "it names every object, invisible ones too; CELLS names the visible ones",
     "WORLD.RGB": "it shows the whole map",
     "POSITION": "it gives the true position",
     "ORIENTATION": "it gives the true heading",

@@ -14,7 +14,7 @@ class NetworkSettings(Settings):
 
     encoder: Plugin | None = setting(
         None,
-        "conv8x8, conv3x3, patch, narrow, layers or FILE.py:Class; left out, by the sprite size",
+        "conv8x8, conv3x3, patch, narrow, cells, layers or FILE.py:Class; left out, by the view",
     )
     encoder_options: Options = setting({}, "keyword arguments for the encoder")
     core: Plugin = setting("lstm", "the recurrent core: lstm, gru, mingru, none or FILE.py:Class")

@@ -15,6 +15,7 @@ from dmlab2d import runfiles_helper
 from substrates_rl._util.wording import counted
 from substrates_rl.engine.maps import spawn_shortages
 from substrates_rl.engine.packing import packed
+from substrates_rl.engine.sprite_images import Sprite, parse_sprites
 from substrates_rl.errors import InputError, RunError, unknown_name
 from substrates_rl.specs import ArraySpec
 
@@ -85,6 +86,14 @@ class Level(abc.ABC):
     def sprite_roles(self) -> dict[str, str]:
         """Maps sprites to player, object, wall or floor. Omits beams; empty for `lab2d/` levels."""
         return {}
+
+    def sprite_images(self) -> dict[str, Sprite]:
+        """Returns this episode's sprites, by name."""
+        return {}
+
+    def own_cell(self) -> tuple[int, int] | None:
+        """Returns a player's row and column in its own RGB, or None if that is not known."""
+        return None
 
 
 def build_lab2d(name: str, settings: Mapping[str, str], sprite_size: int, seed: int) -> Any:
@@ -234,6 +243,13 @@ class EngineLevel(Level):
         if (name := "prelude.SPRITE_ROLES") not in self._known:
             return {}
         return dict(line.split("\t") for line in self._lab2d.observation(name).decode().split("\n"))
+
+    def sprite_images(self) -> dict[str, Sprite]:
+        return parse_sprites(self._lab2d.observation("prelude.SPRITE_IMAGES").decode())
+
+    def own_cell(self) -> tuple[int, int] | None:
+        name = "prelude.1.OWN_CELL"
+        return tuple(self._lab2d.observation(name).tolist()) if name in self._known else None
 
     def _shape(self, name: str) -> tuple[int, ...]:
         declared = self._lab2d.observation_spec(name)

@@ -1,6 +1,6 @@
 """The dm_env API."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
 import dm_env
@@ -43,12 +43,14 @@ class DmEnv(dm_env.Environment):
     Attributes:
         roles: Each focal seat's role.
         adapter: The `Adapter` that produces the observations.
+        action_names: Each action's name, such as "forward".
     """
 
     def __init__(self, game: Game) -> None:
         self._game = game
         self.roles = game.roles
         self.adapter = game.adapter
+        self.action_names = game.action_names
 
     def reset(self) -> dm_env.TimeStep:
         """Starts a new episode.
@@ -100,6 +102,17 @@ class DmEnv(dm_env.Environment):
             start with `world.`, and count for every player.
         """
         return self._game.events()
+
+    def describe(self, observation: Mapping[str, Any]) -> str:
+        """Puts an observation into words.
+
+        Args:
+            observation: One player's dict, with CELLS or with RGB at sprite size 8.
+
+        Returns:
+            A few lines: what is in view and where, and the permitted counts.
+        """
+        return self.adapter.describe(observation)
 
     def render(self) -> np.ndarray:
         """Draws the whole map, for display. As an agent's input it would be privileged.

@@ -14,6 +14,7 @@ import numpy as np
 from scenarios.spec import BUILT_IN_NAMES, Scenario
 from substrates_rl._util.seeds import derive_seed
 from substrates_rl.adapters.adapter import Adapter
+from substrates_rl.adapters.text import action_names
 from substrates_rl.config.game import GameSettings, game_settings
 from substrates_rl.config.observation import AdapterSpec
 from substrates_rl.engine.catalogue import LAB2D_PLAYERS, load_substrate
@@ -99,6 +100,7 @@ class Game:
         self.adapter = Adapter(self._match.substrate, spec, scenario.roles)
         self.roles = [scenario.roles[seat] for seat in self.seats]
         self.actions = len(self._match.substrate.action_set)
+        self.action_names = action_names(self._match.substrate.action_set)
         self._started: EpisodeBatch | None = None
         self._history: list[np.ndarray] = []  # Every seat's actions in this episode.
         self.adapter.check_roles(scenario.roles)

@@ -1,6 +1,6 @@
 """The Gymnasium API: the caller plays one seat, and policies play the others."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
 import gymnasium
@@ -76,6 +76,7 @@ class GymEnv(gymnasium.Env[Any, Any]):
         self._game = game
         self.render_mode = checked_render_mode(render_mode)
         self.adapter = game.adapter
+        self.action_names = game.action_names
         self.observation_space = observation_space(game.adapter)
         self.action_space = gymnasium.spaces.Discrete(game.actions)
 
@@ -91,6 +92,17 @@ class GymEnv(gymnasium.Env[Any, Any]):
         [observation], [reward], outcome = self._game.step([action])
         ends = outcome is Outcome.TERMINATED, outcome is Outcome.TRUNCATED
         return with_vectors(observation), float(reward), *ends, {"events": self._game.events()[0]}
+
+    def describe(self, observation: Mapping[str, Any]) -> str:
+        """Puts an observation into words.
+
+        Args:
+            observation: One player's dict, with CELLS or with RGB at sprite size 8.
+
+        Returns:
+            A few lines: what is in view and where, and the permitted counts.
+        """
+        return self.adapter.describe(observation)
 
     def render(self) -> Any:
         return self._game.render() if self.render_mode else None

@@ -56,6 +56,7 @@ class ParallelEnv(pettingzoo.ParallelEnv):
         agents: All of them while an episode is running, and otherwise none.
         roles: Each agent's role, by name.
         adapter: The `Adapter` that produces the observations.
+        action_names: Each action's name, such as "forward".
     """
 
     metadata = {"name": "substrates_rl", **RENDER_METADATA}  # noqa: RUF012
@@ -64,6 +65,7 @@ class ParallelEnv(pettingzoo.ParallelEnv):
         self._game = game
         self.render_mode = checked_render_mode(render_mode)
         self.adapter = game.adapter
+        self.action_names = game.action_names
         self.possible_agents = [f"player_{seat}" for seat in game.seats]
         self.agents: list[str] = []
         self.roles = self._by_agent(game.roles)
@@ -143,6 +145,17 @@ class ParallelEnv(pettingzoo.ParallelEnv):
             InputError: If no episode has been started, or the map's size varies.
         """
         return self._game.state()
+
+    def describe(self, observation: Mapping[str, Any]) -> str:
+        """Puts an observation into words.
+
+        Args:
+            observation: One player's dict, with CELLS or with RGB at sprite size 8.
+
+        Returns:
+            A few lines: what is in view and where, and the permitted counts.
+        """
+        return self.adapter.describe(observation)
 
     def render(self) -> np.ndarray | None:
         """Draws the whole map, for display.

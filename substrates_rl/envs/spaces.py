@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from substrates_rl.adapters.adapter import Adapter
+from substrates_rl.config.guard import CELLS
 from substrates_rl.errors import InputError
 
 RENDER_METADATA = {"render_modes": ["rgb_array"], "render_fps": 12}
@@ -16,6 +17,7 @@ def observation_space(adapter: Adapter) -> spaces.Dict:
     for key, (shape, dtype) in adapter.specs.items():
         limits = np.finfo(np.float32) if dtype.kind == "f" else np.iinfo(dtype)
         low, high = np.array([limits.min, limits.max]).tolist()
+        low, high = (0, len(adapter.cell_names) - 1) if key == CELLS else (low, high)
         boxes[key] = spaces.Box(low, high, shape or (1,), dtype.type)
     return spaces.Dict(boxes)
 

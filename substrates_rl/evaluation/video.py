@@ -14,23 +14,23 @@ from PIL import Image, ImageDraw, ImageFont
 
 from substrates_rl._util import files
 from substrates_rl.adapters.adapter import Adapter
+from substrates_rl.adapters.text import action_names
 from substrates_rl.config.game import game_settings
 from substrates_rl.config.observation import AdapterSpec
 from substrates_rl.config.settings import Count, Settings, Whole, setting
-from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.level import FULL_SPRITE_SIZE
 from substrates_rl.errors import InputError, RunError
-from substrates_rl.players import bot_files, selection
-from substrates_rl.players.background import Backgrounds
+from substrates_rl.evaluation.stage import set_stage
+from substrates_rl.players import selection
 from substrates_rl.players.episode import Episode
-from substrates_rl.players.match import Match, episode_seed
-from substrates_rl.players.sources import load_players, player_source
+from substrates_rl.players.match import episode_seed
 from substrates_rl.plugins.trust import Trust
 
 DEFAULT_STEPS = 500
 _FRAMES_PER_SECOND = 12.5  # A GIF counts in hundredths of a second.
 _VIEW_SIDE, _WORLD_SIDE, _MARGIN, _LINE = 240, 440, 8, 18
 _INK, _PAPER, _FOCAL, _FOLLOWED = "#eeeeee", "#202124", "#ffffff", "#ffe600"
+_BAR = "#2f5f9f"
 
 
 class _Limits(Settings):
@@ -47,6 +47,7 @@ def watch(
     seat: int | None = None,
     max_steps: int = DEFAULT_STEPS,
     seed: int = 0,
+    decisions: bool = False,
     bots: str | os.PathLike[str] | None = None,
     trust: Trust = (),
     allow_privileged: bool = False,
@@ -66,6 +67,7 @@ def watch(
         seat: The focal seat whose view is shown. The default is the first.
         max_steps: The most steps to record.
         seed: Fixes the episode.
+        decisions: Shows that agent's value and action probabilities beside its view.
         bots: The official bots' folder, if not the fetched one.
         trust: The user's files that a stored run may import.
         allow_privileged: Has no effect, and is accepted so that `watch` takes the same options
@@ -85,15 +87,13 @@ def watch(
     limits, path = _Limits(max_steps=max_steps, seed=seed), Path(out).expanduser()
     if path.suffix.lower() not in (".gif", ".mp4"):
         raise InputError(f"cannot write {path.name!r}: the name must end in .gif or .mp4.")
-    source = load_players(population, trust)
     given = game_settings(substrate_options, players, map)
-    chosen = selection.ScenarioFinder.of(source, substrate, given).find(scenario)
-    agents = player_source(source, load_substrate(*chosen.game))
-    match = Match(chosen, agents, Backgrounds(bot_files.bots_folder(bots), trust))
-    seat = chosen.focal_seats[0] if seat is None else seat
-    if seat not in chosen.focal_seats:
+    chosen, agents, match, seat = set_stage(
+        population, scenario, substrate, given, bots, trust, seat
+    )
+    if decisions and agents.agent_steps is None:
         raise InputError(
-            f"seat {seat} is not focal in {chosen.name}; use one of {chosen.focal_seats}."
+            "only a run's agents have values and probabilities; leave --decisions out."
         )
     adapter = agents.adapter
     if adapter is None or "RGB" not in adapter.keys:
@@ -106,11 +106,13 @@ def watch(
     def frames() -> Iterator[Image.Image]:
         [episode], [names], act = match.start([first_seed], also_sizes=[FULL_SPRITE_SIZE])
         painter = _Painter(episode, adapter, title, chosen.focal_seats, seat, names[seat])
-        yield painter.paint()
+        episode.decisions = {} if decisions else None
         while episode.running and episode.steps < limits.max_steps:
             act()
-            episode.step()
             yield painter.paint()
+            episode.step()
+        episode.decisions = {} if decisions else None  # Nobody acts on the last frame.
+        yield painter.paint()
 
     encode = _as_gif if path.suffix.lower() == ".gif" else _as_mp4
     files.write_atomically(path, encode(frames()))
@@ -123,6 +125,7 @@ class _Painter:
     ) -> None:
         self._episode, self._adapter = episode, adapter
         self._title, self._focal, self._seat, self._name = title, focal, seat, name
+        self._actions = action_names(adapter.substrate.action_set)
         self._font = ImageFont.load_default(13)
         self._level = episode.levels[FULL_SPRITE_SIZE]
         self._has_positions = "POSITION" in self._level.observation_specs()
@@ -133,10 +136,9 @@ class _Painter:
         own_level = episode.levels.get(adapter.engine_sprite_size, self._level)
         view = _enlarged(adapter.read(own_level, "RGB", self._seat), _VIEW_SIDE)
         top, left = _MARGIN + _LINE, 2 * _MARGIN + world.width
-        sides = (
-            left + _VIEW_SIDE + _MARGIN,
-            top + max(world.height, _VIEW_SIDE + 6 * _LINE) + _MARGIN,
-        )
+        right, shown = left + _VIEW_SIDE + _MARGIN, episode.decisions is not None
+        below = max(world.height, _VIEW_SIDE + 6 * _LINE, shown * len(self._actions) * _LINE)
+        sides = right + shown * (_VIEW_SIDE + _MARGIN), top + below + _MARGIN
         frame = Image.new("RGB", (sides[0] + sides[0] % 2, sides[1] + sides[1] % 2), _PAPER)
         frame.paste(world, (_MARGIN, top))
         frame.paste(view, (left, top))
@@ -154,7 +156,21 @@ class _Painter:
         draw.text((left, _MARGIN - 2), f"view of {self._name}"[:36], _FOLLOWED, self._font)
         for row, line in enumerate(lines):
             draw.text((left, top + view.height + _MARGIN + row * _LINE), line, _INK, self._font)
+        if episode.decisions:
+            self._draw_decision(draw, right, top, *episode.decisions[self._seat])
         return frame
+
+    def _draw_decision(
+        self, draw: Any, left: int, top: int, value: float | None, probabilities: np.ndarray
+    ) -> None:
+        title = "no value" if value is None else f"value {value:z.2f}"
+        draw.text((left, _MARGIN - 2), title, _INK, self._font)
+        for action, (name, chance) in enumerate(zip(self._actions, probabilities, strict=True)):
+            y, is_taken = top + action * _LINE, action == self._episode.actions[self._seat]
+            draw.rectangle((left, y, left + chance * _VIEW_SIDE, y + _LINE - 3), _BAR)
+            colour = _FOLLOWED if is_taken else _INK
+            draw.text((left + 3, y), name[:28], colour, self._font)
+            draw.text((left + _VIEW_SIDE - 3, y), f"{chance:.2f}", colour, self._font, "ra")
 
     def _world(self) -> Image.Image:
         pixels = self._level.observe("WORLD.RGB", 0)

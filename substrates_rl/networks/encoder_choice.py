@@ -6,9 +6,15 @@ import encoders
 from encoders.contract import EncoderError, View, feature_size
 from encoders.convolutions import default_encoder
 from substrates_rl import plugins
-from substrates_rl.adapters.adapter import LAYER, PIXEL_KEYS, Adapter
+from substrates_rl.adapters.adapter import LAYER_KEYS, PIXEL_KEYS, Adapter
+from substrates_rl.config.guard import CELLS
 from substrates_rl.config.sections import NetworkSettings
 from substrates_rl.errors import InputError
+
+_FOR_IDS = {
+    CELLS: "cells",
+    **dict.fromkeys(LAYER_KEYS, "layers"),
+}  # The encoder of each grid of ids.
 
 
 def views_of(adapter: Adapter) -> dict[str, View]:
@@ -23,7 +29,8 @@ def views_of(adapter: Adapter) -> dict[str, View]:
     views = {}
     for key, size in adapter.cell_sizes.items():
         height, width, channels = adapter.specs[key].shape
-        vocabulary = len(adapter.layers.sprite_names) if adapter.layers and key == LAYER else 0
+        vocabulary = len(adapter.layers.sprite_names) if adapter.layers and key in LAYER_KEYS else 0
+        vocabulary = len(adapter.cell_names) if key == CELLS else vocabulary
         views[key] = View(height // size, width // size, size, channels, vocabulary)
     return views
 
@@ -31,17 +38,20 @@ def views_of(adapter: Adapter) -> dict[str, View]:
 def chosen_name(name: str | None, adapter: Adapter) -> str | None:
     """Resolves a config's encoder name, or its default. Returns None if no grid is observed."""
     has_pixels = any(key in PIXEL_KEYS for key in adapter.keys)
+    for_ids = [_FOR_IDS[key] for key in adapter.keys if key in _FOR_IDS]
+    for_pixels = default_encoder(adapter.spec.sprite_size)
     if name is None:
-        if has_pixels:
-            return default_encoder(adapter.spec.sprite_size)
-        return "layers" if adapter.layers else None
-    if name == "layers" and not adapter.layers:
+        return for_pixels if has_pixels else next(iter(for_ids), None)
+    if name in _FOR_IDS.values() and name not in for_ids:
+        keys = {"layers": ("LAYER", "TURNED_LAYER --allow-privileged"), "cells": (CELLS, CELLS)}[
+            name
+        ]
         raise InputError(
-            "encoder 'layers' reads LAYER, which is not observed. Add it with --observe LAYER "
-            f"--allow-privileged, or use --encoder {default_encoder(adapter.spec.sprite_size)}."
+            f"encoder {name!r} reads {keys[0]}, which is not observed. Add it with --observe "
+            f"{keys[1]}, or use --encoder {for_pixels}."
         )
-    if name != "layers" and not has_pixels and not (plugins.is_reference(name) and adapter.layers):
-        other = "use --encoder layers" if adapter.layers else "leave the encoder out"
+    if name not in for_ids and not has_pixels and not (plugins.is_reference(name) and for_ids):
+        other = f"use --encoder {for_ids[0]}" if for_ids else "leave the encoder out"
         raise InputError(f"encoder {name!r} reads RGB, which is not observed. Add RGB, or {other}.")
     return name
 
@@ -51,13 +61,13 @@ def build_encoder(
 ) -> tuple[nn.Module, int]:
     """Builds the encoder for the observation `key`, and returns it with its output width.
 
-    The config's encoder reads pixels, or LAYER if that is the only grid. A grid that it does not
+    The config's encoder reads pixels, or ids if they are the only grid. A grid that it does not
     read gets the default encoder for its kind.
     """
     view, name, options = views[key], settings.encoder, settings.encoder_options
-    if key == LAYER and len(views) > 1:
-        name, options = "layers", {}
-    elif name is None or (name == "layers" and key != LAYER):
+    if key in _FOR_IDS and len(views) > 1:
+        name, options = _FOR_IDS[key], {}
+    elif name is None or (name in _FOR_IDS.values() and key not in _FOR_IDS):
         name, options = default_encoder(view.sprite_size), {}
     encoder = plugins.build(name, encoders.BUILT_IN, nn.Module, {"view": view}, options)
     try:

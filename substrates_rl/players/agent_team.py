@@ -35,6 +35,7 @@ class AgentBatch:
 
     def __init__(self, population: Population, rows: dict[str, int]) -> None:
         self._network, self._rows = population.network, rows
+        self._has_values = population.has_values
         leaders = np.unique(population.networks, return_index=True)[1]
         self._weights = population.weights[leaders]
         self._actor = RoutedActor(self._network, self._weights)
@@ -67,8 +68,11 @@ class AgentBatch:
         draws = np.array([[stream.random() for _, stream in self._seats]])
         decision = self._actor.act(self._observations, self._memory, draws)
         self._memory = decision.memory
-        for (seat, _), action in zip(self._seats, decision.action[0].tolist(), strict=True):
-            seat.episode.actions[seat.number] = action
+        for index, (seat, _) in enumerate(self._seats):
+            seat.episode.actions[seat.number] = decision.action[0, index]
+            if (decisions := seat.episode.decisions) is not None:
+                value = float(decision.value[0, index]) if self._has_values else None
+                decisions[seat.number] = value, np.exp(decision.logits[0, index])
 
     def _arrange(self) -> _Places:
         seats = [seat for seat, _ in self._seats]

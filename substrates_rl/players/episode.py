@@ -32,6 +32,8 @@ class Episode:
         raw_events: The same, as the engine gives them.
         event_counts: How often each event has happened so far.
         history: Each step's actions and events are added here, unless it is None.
+        decisions: A run's agents put their last value and action probabilities here by seat,
+            unless it is None.
     """
 
     def __init__(
@@ -56,6 +58,7 @@ class Episode:
         self.raw_events: list[tuple[str, list[Any]]] = []
         self.event_counts: collections.Counter[Event] = collections.Counter()
         self.history: list[tuple[np.ndarray, list[Event]]] | None = None
+        self.decisions: dict[int, tuple[float | None, np.ndarray]] | None = None
         self._rewards = np.empty((_FIRST_STEPS, len(roles)))
         self.steps = 0
         self.outcome = Outcome.RUNNING

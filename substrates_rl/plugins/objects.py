@@ -17,6 +17,7 @@ BUILT_IN_CLASSES = {
     "Patch": "patch",
     "Narrow": "narrow",
     "Layers": "layers",
+    "Cells": "cells",
     "LSTM": "lstm",
     "GRU": "gru",
     "MinGRU": "mingru",

@@ -14,7 +14,7 @@ import torch
 from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.adapters.batch import ObservationBatch
 from substrates_rl.algorithms.rules import play_behaviour
-from substrates_rl.config.guard import REWARD
+from substrates_rl.config.guard import CELLS, REWARD
 from substrates_rl.config.observation import AdapterSpec
 from substrates_rl.config.sections import NetworkSettings
 from substrates_rl.engine.catalogue import load_substrate
@@ -51,6 +51,7 @@ class Population:
         network: The agents' architecture.
         weights: Each agent's flat weights, [agent, size].
         networks: Each agent's network, counted from 0. Agents that share one have equal weights.
+        has_values: Whether the networks' own value heads were trained.
     """
 
     def __init__(self, path: Path, trust: Trust = (), checkpoint: Checkpoint | None = None) -> None:
@@ -78,6 +79,8 @@ class Population:
             name: w for name, w in checkpoint.weights.items() if not name.startswith(TRAINING_ONLY)
         }
         self.weights = agent_rows(self.network, playing, checkpoint.groups)
+        # A centralised critic, or an off-policy one, leaves the value head as it was built.
+        self.has_values = bool(checkpoint.weights["value.bias"].any())
         self.networks = tuple(network_of(checkpoint.groups))
 
     @property
@@ -195,6 +198,8 @@ class AgentPolicy:
     def _checked(self, observation: Any, key: str) -> np.ndarray:
         adapter = self._network.adapter
         shape, dtype = adapter.specs[key]
+        if key == CELLS and key not in observation and "RGB" in observation:
+            return adapter.cells(observation["RGB"])
         if key not in observation or np.shape(observation[key]) != shape:
             raise InputError(
                 f"this agent needs the observation {key} with shape {shape}; build the "

@@ -3,8 +3,8 @@
 import itertools
 from collections.abc import Mapping
 
-from substrates_rl.adapters.adapter import Adapter
-from substrates_rl.config.guard import DERIVED
+from substrates_rl.adapters.adapter import TURNED_LAYER, Adapter
+from substrates_rl.config.guard import CELLS, DERIVED
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError
 
@@ -22,7 +22,7 @@ def fitting_adapter(trained: Adapter, substrate: Substrate, label: str) -> Adapt
             f"{_name(substrate)}: {reason}."
         )
 
-    for key in (own for own in trained.keys if own not in DERIVED):
+    for key in (own for own in trained.keys if own not in (*DERIVED, TURNED_LAYER)):
         if key not in substrate.published_observations and key not in substrate.observation_specs:
             raise misfit(f"its agents observe {key}, which that game does not have")
     try:
@@ -36,6 +36,8 @@ def fitting_adapter(trained: Adapter, substrate: Substrate, label: str) -> Adapt
         legends = [(own.layer_names, own.sprite_names) for own in (ours, theirs)]
         if legends[0] != legends[1]:
             raise misfit("the ids in LAYER stand for other sprites")
+    if CELLS in trained.keys and trained.cell_names != adapter.cell_names:
+        raise misfit("the labels in CELLS stand for other sprites")
     both = (map(_action_name, own.action_set) for own in (trained.substrate, substrate))
     for index, (old, new) in enumerate(itertools.zip_longest(*both, fillvalue="missing")):
         if old != new:

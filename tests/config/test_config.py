@@ -82,7 +82,7 @@ def test_the_encoder_left_out_is_the_one_that_fits(size, encoder):
         ("--encoder conv8x8 --sprite-size 4", "--encoder patch"),
         ("--core lstn", "did you mean 'lstm'"),
         ("--encoder conv3x3", "--sprite-size 1"),
-        ("--encoder layers --observe RGB", "--observe LAYER"),
+        ("--encoder layers --observe RGB", "--observe TURNED_LAYER"),
         ("--encoder conv8x8 --observe LAYER --allow-privileged", "--encoder layers"),
     ],
 )

@@ -17,6 +17,10 @@ function observations.addPoses(list, simulation)
     local seat = avatar:getComponent('Avatar'):getIndex()
     add(seat .. '.POSITION', {2}, function() return tensor.Int32Tensor(avatar:getPosition()) end)
     add(seat .. '.ORIENTATION', {}, function() return compass[avatar:getOrientation()] end)
+    add('prelude.' .. seat .. '.OWN_CELL', {2}, function()
+      local view = avatar:getComponent('Avatar')._config.view
+      return tensor.Int32Tensor{view.forward, view.left}
+    end)
     add('prelude.' .. seat .. '.PRESENT', {}, function()
       return type(avatar:getLayer()) == 'string' and 1 or 0
     end)

@@ -14,6 +14,7 @@ local helpers = require 'common.helpers'
 local properties = require 'common.properties'
 local random = require 'system.random'
 local observations = dofile(here .. '/observations.lua')
+local spriteImages = dofile(here .. '/sprite_images.lua')
 
 -- Levels describe their whole world for log calls that drop the text, which can cost more than an
 -- episode. `tables.tostring` stays: game logic uses it.
@@ -21,10 +22,10 @@ helpers.tostring = function(value)
   return type(value) == 'table' and '{...}' or tostring(value)
 end
 
-local layers
+local layers, spriteUses
 local newWorld = grid_world.World
 grid_world.World = function(config)
-  layers = config.renderOrder
+  layers, spriteUses = config.renderOrder, spriteImages.uses(config)
   return newWorld(config)
 end
 
@@ -71,6 +72,12 @@ function prelude:init(settings)
         func = function() return dofile(here .. '/sprite_roles.lua')(level.simulation) end,
     })
   end
+  table.insert(level._observations, {
+      name = 'prelude.SPRITE_IMAGES',
+      type = 'String',
+      shape = {0},
+      func = function() return spriteImages.describe(spriteUses) end,
+  })
   observations.addStacks(level._observations, level._settings.numPlayers)
   properties.addReadOnly('prelude', {
       timeLimit = level._settings.maxEpisodeLengthFrames or level._settings.episodeLengthFrames,

@@ -1,0 +1,94 @@
+"""How often CELLS agrees with the engine's visible sprites, and what it costs."""
+
+import argparse
+import collections
+import time
+
+import numpy as np
+
+import substrates_rl as srl
+from benchmarks import measure
+from substrates_rl.adapters.atlas import UNKNOWN, Atlas, Labels, atlas_of
+from substrates_rl.adapters.sprite_matching import drawn
+from substrates_rl.engine.catalogue import load_substrate, melting_pot_names
+from substrates_rl.engine.sprite_images import HEADINGS, Sprite
+
+
+def visible_labels(atlas: Atlas, sprites: dict[str, Sprite], names: list[str]) -> Labels | None:
+    """Labels the engine's stack, less each sprite without which the pixels are the same."""
+    parts = (name.rpartition(".") for name in names)
+    images = [sprites[s].images[HEADINGS.index(h)] for s, _, h in parts if s in sprites]
+    stack = [atlas.number(image) for image in images if image[..., 3].any()]
+    if None in stack:
+        return None
+    whole, kept = drawn(atlas.images, np.array(stack, int)), np.array(stack, int)
+    for index in range(-len(kept), 0):
+        if (drawn(atlas.images, fewer := np.delete(kept, index)) == whole).all():
+            kept = fewer
+    return atlas.labels(kept.tolist())
+
+
+def agreement(name: str, steps: int, seed: int = 1000) -> tuple[float, float, float]:
+    """Returns the shares of cells that agree, that are unknown, and of stacks that agree."""
+    substrate, generator = load_substrate(name), np.random.default_rng(seed)
+    atlas, level = atlas_of(substrate), substrate.level(substrate.default_roles)
+    level.reset(seed)
+    sprites, names = level.sprite_images(), level.layer_legend()[1]
+    counts = collections.Counter[bytes]()
+    results: dict[bytes, tuple[bool, bool]] = {}
+    for _ in range(steps):
+        stacks = level.sprites()
+        assert stacks is not None
+        flat = stacks.reshape(-1, stacks.shape[-1])
+        keys = flat.view(f"V{flat[0].nbytes}").ravel().tolist()
+        counts.update(keys)
+        for key in set(keys) - set(results):
+            seat, row, column = map(int, np.unravel_index(keys.index(key), stacks.shape[:3]))
+            tile = level.observe("RGB", seat)[8 * row : 8 * row + 8, 8 * column : 8 * column + 8]
+            truth = visible_labels(
+                atlas, sprites, [names[n] for n in stacks[seat, row, column] if n]
+            )
+            found = atlas.read(tile.copy())
+            results[key] = found == truth, found[0] == UNKNOWN
+        if level.step(generator.integers(len(substrate.action_set), size=len(level.rewards))):
+            break
+    agrees, unknown = np.average(list(results.values()), 0, [counts[key] for key in results])
+    return float(agrees), float(unknown), float(np.mean([same for same, _ in results.values()]))
+
+
+def cost(name: str, steps: int) -> float:
+    """Returns the time of an episode's steps with CELLS and the usual keys, over that without."""
+    plain = srl.make(name, seed=0)
+    labelled = srl.make(name, seed=0, observe=[*plain.adapter.keys, "CELLS"])
+    shape = steps, len(plain.roles)
+    seconds = np.zeros(2)
+    plain.reset(), labelled.reset()
+    for step, actions in enumerate(
+        np.random.default_rng(0).integers(len(plain.action_names), size=shape)
+    ):
+        for side in (0, 1) if step % 2 else (1, 0):
+            start = time.perf_counter()
+            timestep = (plain, labelled)[side].step(actions)
+            seconds[side] += time.perf_counter() - start
+        if timestep.last():
+            break
+    return seconds[1] / seconds[0]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("substrates", nargs="*", default=melting_pot_names())
+    parser.add_argument("--steps", type=int, default=1000, help="of random play")
+    arguments, rows = parser.parse_args(), []
+    for name in arguments.substrates:
+        shares = agreement(name, arguments.steps)
+        labels, slower = len(atlas_of(load_substrate(name)).names), cost(name, arguments.steps) - 1
+        rows.append([name, labels, *(f"{share:.2%}" for share in shares), f"{slower:.0%}"])
+        print(*rows[-1], flush=True)
+    header = ["Substrate", "Labels", "Cells that agree", "Unknown", "Stacks that agree", "Cost"]
+    measure.print_table(header, rows)
+    print(f"\n{measure.hardware()}")
+
+
+if __name__ == "__main__":
+    main()

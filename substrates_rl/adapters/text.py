@@ -1,0 +1,68 @@
+"""Puts an observation and the actions into words, for scripted and language-model agents."""
+
+import collections
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+_NEAREST = 3  # Places that are listed for each player or object. The ground gets one.
+_MOST_NUMBERS = 16
+_MOVES = {
+    "move": {1: "forward", 2: "step_right", 3: "backward", 4: "step_left"},
+    "turn": {-1: "turn_left", 1: "turn_right"},
+}
+
+
+def action_names(action_set: Sequence[Mapping[str, int]]) -> list[str]:
+    values = collections.defaultdict(set)
+    for control, value in (pair for action in action_set for pair in action.items() if pair[1]):
+        values[control].add(value)
+
+    def word(control: str, value: int) -> str:
+        plain = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", control).lower()
+        usual = plain if values[control] == {1} else f"{plain}_{value}"
+        return _MOVES.get(control, {}).get(value, usual)
+
+    return ["+".join(word(*p) for p in sorted(own.items()) if p[1]) or "noop" for own in action_set]
+
+
+def describe_cells(cells: np.ndarray, names: Sequence[str], own: tuple[int, int]) -> list[str]:
+    """Lists what each channel shows, nearest first. The viewer faces up, from the cell `own`."""
+    offsets = np.argwhere(np.ones(cells.shape[:2])) - own
+    order = np.argsort(np.abs(offsets).sum(1), kind="stable")
+    ground, thing, player = (names[label] if label else "" for label in cells[own])
+    parts = [
+        f"You are {player.partition(' facing ')[0]}",
+        ground and f"on {ground}",
+        thing and f"with {thing}",
+    ]
+    lines = [f"{', '.join(filter(None, parts))}." if player else "You are not on the map."]
+    for title, channel in (("Players", 2), ("Objects", 1), ("Ground", 0)):
+        places = collections.defaultdict(list)
+        for index in order[bool(player) :]:
+            if label := cells[..., channel].flat[index]:
+                places[names[label]].append(_place(*offsets[index]))
+        lines += [f"{title}:"] * bool(places)
+        for name, own_places in places.items():
+            count = _NEAREST if channel else 1
+            more = f"; and {len(own_places) - count} more" * (len(own_places) > count)
+            lines.append(f"- {_relative(name)}: {'; '.join(own_places[:count])}{more}")
+    return lines
+
+
+def describe_count(key: str, value: np.ndarray) -> str:
+    if np.size(value) > _MOST_NUMBERS:
+        others = [f"{x:g} at {index}" for index, x in enumerate(np.ravel(value)) if x]
+        return f"{key}: all 0{', but ' * bool(others)}{', '.join(others)}"
+    rounded = np.round(np.squeeze(np.asarray(value, float)), 2).tolist()
+    return f"{key}: " + re.sub(r"\.0\b", "", str(rounded))
+
+
+def _place(down: int, right: int) -> str:
+    parts = (down, "behind", "ahead"), (right, "right", "left")
+    return " ".join(f"{abs(n)} {more if n > 0 else less}" for n, more, less in parts if n) or "here"
+
+
+def _relative(name: str) -> str:
+    return name.replace("facing up", "facing ahead").replace("facing down", "facing back")

@@ -1,0 +1,1 @@
+"""`play`: a person takes a seat, in a browser."""

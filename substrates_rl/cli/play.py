@@ -1,0 +1,32 @@
+import argparse
+import signal
+
+from substrates_rl.cli.shared_flags import add_population
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_population(parser)
+    parser.add_argument(
+        "--scenario", default="self_play", metavar="NAME|FILE", help="(default: self_play)"
+    )
+    parser.add_argument(
+        "--seat", type=int, metavar="N", help="your focal seat (default: the first)"
+    )
+    parser.add_argument("--port", default=0, metavar="N", help="(default: any free one)")
+    parser.add_argument(
+        "--pace", default=6, metavar="N", help="steps a second; 0 is one for each key (default: 6)"
+    )
+    parser.add_argument("--out", metavar="DIR", help="a new folder for a recording")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from substrates_rl.browser.play import play
+
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        returns = play(**vars(arguments))
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    print(f"Your returns: {', '.join(f'{own:g}' for own in returns) or 'none'}")
+    if arguments.out:
+        print(f"Recording: {arguments.out}")

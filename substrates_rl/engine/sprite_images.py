@@ -1,0 +1,31 @@
+"""Parses the prelude's list of a level's sprites."""
+
+import collections
+from typing import NamedTuple
+
+import numpy as np
+
+HEADINGS = "NESW"
+
+
+class Sprite(NamedTuple):
+    images: np.ndarray  # uint8 [heading, height, width, RGBA], as a viewer who faces north sees it.
+    uses: dict[str, int]  # By layer: the number of states that show it there.
+
+
+def parse_sprites(text: str) -> dict[str, Sprite]:
+    images: dict[str, np.ndarray] = {}
+    uses: dict[str, dict[str, int]] = collections.defaultdict(dict)
+    for kind, name, first, second in (line.split("\t") for line in text.splitlines()):
+        if kind == "use":
+            uses[name][first] = int(second)
+            continue
+        drawn = np.array(second.split(), np.uint8).reshape([int(n) for n in first.split()])
+        stem, _, heading = name.rpartition(".")
+        is_one_heading = heading in tuple(HEADINGS)
+        name = stem if is_one_heading else name
+        own = images.setdefault(name, np.zeros((len(HEADINGS), *drawn.shape[-3:-1], 4), np.uint8))
+        target = own[HEADINGS.index(heading)] if is_one_heading else own
+        target[..., 3] = 255
+        target[..., : drawn.shape[-1]] = drawn
+    return {name: Sprite(own, uses[name]) for name, own in images.items()}

@@ -1,0 +1,231 @@
+"""`record`: writes episodes as Parquet files. docs/recording.md has the format."""
+
+import contextlib
+import json
+import math
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow
+import pyarrow.parquet
+
+from substrates_rl._util import files
+from substrates_rl._util.terminal import progress_bar
+from substrates_rl.adapters.adapter import Adapter
+from substrates_rl.adapters.text import action_names
+from substrates_rl.config.game import game_settings
+from substrates_rl.config.guard import CELLS
+from substrates_rl.config.observation import AdapterSpec
+from substrates_rl.config.settings import Count, Settings, Whole, setting
+from substrates_rl.engine.level import Outcome
+from substrates_rl.errors import InputError
+from substrates_rl.evaluation.stage import Stage, set_stage
+from substrates_rl.players import selection
+from substrates_rl.players.episode import Episode
+from substrates_rl.players.match import episode_seed
+from substrates_rl.plugins.trust import Trust
+
+FORMAT_VERSION = 1
+HEADER_FILE = "_recording.json"  # Readers of a folder of Parquet files skip names that start so.
+_BYTES_IN_A_GROUP = 4_000_000  # Of observations, which are all that is held in memory.
+_COLUMNS = {
+    "episode": pyarrow.int32(),
+    "step": pyarrow.int32(),
+    "seat": pyarrow.int32(),
+    "role": pyarrow.string(),
+    "focal": pyarrow.bool_(),
+    "policy": pyarrow.string(),
+    "action": pyarrow.int32(),
+    "reward": pyarrow.float64(),
+    "terminated": pyarrow.bool_(),
+    "truncated": pyarrow.bool_(),
+    "events": pyarrow.list_(pyarrow.string()),
+    "value": pyarrow.float32(),
+    "probabilities": pyarrow.list_(pyarrow.float32()),
+}
+
+
+class _Limits(Settings):
+    episodes: Count = setting(1, "episodes to record", le=1_000_000)
+    max_steps: Count | None = setting(None, "truncates each episode")
+    seed: Whole = setting(0, "fixes the episodes", ge=0)
+
+
+def record(
+    population: Any,
+    out: str | os.PathLike[str],
+    scenario: selection.Choice = "self_play",
+    *,
+    episodes: int = 1,
+    max_steps: int | None = None,
+    observe: Sequence[str] | None = None,
+    allow_privileged: bool = False,
+    substrate: str | None = None,
+    seed: int = 0,
+    bots: str | os.PathLike[str] | None = None,
+    trust: Trust = (),
+    progress: bool = False,
+    substrate_options: Mapping[str, Any] | None = None,
+    players: int | None = None,
+    map: str | os.PathLike[str] | None = None,
+) -> Path:
+    """Records the episodes that `evaluate` plays first with this seed, for every seat.
+
+    Args:
+        population: As for `evaluate`.
+        out: A new folder, which gets a Parquet file for each episode as it ends.
+        scenario: A scenario's name, a TOML file or a `CustomScenario`.
+        episodes: The number of episodes.
+        max_steps: Truncates each episode at this many steps.
+        observe: The observations to record, at full sprite size. The default is the population's.
+        allow_privileged: Allows privileged keys in `observe`.
+        substrate: The substrate, if the scenario names none. The default is the population's.
+        seed: Fixes the episodes.
+        bots: The official bots' folder, if not the fetched one.
+        trust: The user's files that a stored run may import.
+        progress: Shows a progress bar on standard error.
+        substrate_options: Changes the game's parameters, as in a config.
+        players: Changes the number of seats.
+        map: Replaces the map, as in a config.
+
+    Returns:
+        The folder.
+
+    Raises:
+        InputError: If an argument is invalid, or `out` is not empty.
+        ScenarioError: If the scenario's bots are missing or cannot be loaded.
+    """
+    limits = _Limits(episodes=episodes, max_steps=max_steps, seed=seed)
+    given = game_settings(substrate_options, players, map)
+    stage = set_stage(population, scenario, substrate, given, bots, trust)
+    adapter = stage.agents.adapter
+    if observe or adapter is None:
+        keys: Any = observe
+        spec = AdapterSpec(observe=keys, allow_privileged=allow_privileged)
+        adapter = Adapter(stage.match.substrate, spec, stage.scenario.roles)
+    recording = Recording(Path(out).expanduser(), stage, adapter, limits.seed)
+    with progress_bar(progress) as bar:
+        task = bar.add_task("Recording", total=limits.episodes, status=stage.scenario.name)
+        for index in range(limits.episodes):
+            seeds = [episode_seed(limits.seed, stage.scenario, index)]
+            [episode], [names], act = stage.match.start(seeds, [adapter.engine_sprite_size])
+            episode.max_steps = limits.max_steps or math.inf
+            with recording.episode(index, episode, names) as writer:
+                while episode.running:
+                    act()
+                    writer.step()
+            bar.advance(task)
+    return recording.folder
+
+
+class Recording:
+    def __init__(self, folder: Path, stage: Stage, adapter: Adapter, seed: int) -> None:
+        """Makes the folder, and writes its header."""
+        files.make_folder(folder)
+        if any(folder.iterdir()):
+            raise InputError(f"{folder} is not empty; choose another --out.")
+        self.folder, self._stage, self._adapter = folder, stage, adapter
+        scenario, layers = stage.scenario, adapter.layers
+        header = {
+            "format_version": FORMAT_VERSION,
+            "population": stage.agents.label,
+            "scenario": scenario.name,
+            "substrate": scenario.substrate,
+            "substrate_options": dict(scenario.substrate_options),
+            "map": scenario.map,
+            "seed": seed,
+            "privileged": adapter.spec.privileged or stage.agents.privileged,
+            "action_names": action_names(adapter.substrate.action_set),
+            "observations": {
+                key: {"shape": shape, "dtype": dtype.name}
+                for key, (shape, dtype) in adapter.specs.items()
+            },
+            "cell_names": adapter.cell_names if CELLS in adapter.keys else None,
+            "sprite_names": layers.sprite_names if layers else None,
+        }
+        files.write_atomically(folder / HEADER_FILE, json.dumps(header, indent=2).encode())
+
+    @contextlib.contextmanager
+    def episode(
+        self, index: int, episode: Episode, policies: Sequence[str]
+    ) -> Iterator["EpisodeWriter"]:
+        """The episode's file appears when the block ends without an error."""
+        columns = dict(_COLUMNS)
+        for key, (shape, dtype) in self._adapter.specs.items():
+            # As lists of numbers, pandas would need eight bytes for each pixel.
+            numbers = pyarrow.from_numpy_dtype(dtype)
+            is_grid = key in self._adapter.cell_sizes
+            columns[key] = (
+                pyarrow.binary() if is_grid else pyarrow.list_(numbers) if shape else numbers
+            )
+        scenario, schema = self._stage.scenario, pyarrow.schema(columns)
+        seats = [
+            {"episode": index, "seat": seat, "role": role, "focal": focal, "policy": policy}
+            for seat, (role, focal, policy) in enumerate(
+                zip(scenario.roles, scenario.is_focal, policies, strict=True)
+            )
+        ]
+        path = self.folder / f"episode-{index:06d}.parquet"
+        # Statistics of whole frames would stay in memory until the file is closed.
+        options = {"compression": "zstd", "write_statistics": False}
+        with (
+            files.replacing(path) as file,
+            pyarrow.parquet.ParquetWriter(file, schema, **options) as parquet,
+        ):
+            yield (writer := EpisodeWriter(parquet, self._adapter, episode, seats))
+            writer.finish()
+
+
+class EpisodeWriter:
+    def __init__(
+        self, parquet: Any, adapter: Adapter, episode: Episode, seats: list[dict[str, Any]]
+    ) -> None:
+        self._parquet, self._adapter, self._episode, self._seats = parquet, adapter, episode, seats
+        self._rows: list[dict[str, Any]] = []
+        row_bytes = sum(
+            math.prod(shape) * dtype.itemsize for shape, dtype in adapter.specs.values()
+        )
+        self._most_rows = min(_BYTES_IN_A_GROUP // row_bytes, 10_000)
+        episode.decisions = {}
+
+    def step(self) -> None:
+        """Steps the episode with the actions that its players have set, and records that."""
+        episode, rows = self._episode, self._observed()
+        episode.step()
+        for seat, row in enumerate(rows):
+            row["action"], row["reward"] = episode.actions[seat], episode.rewards[seat]
+            row["events"] = [name for name, own in episode.last_events if own in (seat, None)]
+            row["terminated"] = episode.outcome is Outcome.TERMINATED
+            row["truncated"] = episode.outcome is Outcome.TRUNCATED
+            if episode.decisions and seat in episode.decisions:
+                row["value"], row["probabilities"] = episode.decisions[seat]
+        self._rows += rows
+        if len(self._rows) >= self._most_rows:
+            self._flush()
+
+    def finish(self) -> None:
+        """Adds the last observation, on which nobody acts."""
+        self._rows += self._observed()
+        self._flush()
+
+    def _observed(self) -> list[dict[str, Any]]:
+        adapter, step = self._adapter, self._episode.steps
+        level = self._episode.levels[adapter.engine_sprite_size]
+        seen = adapter.observe_seats(level, range(len(self._seats)))
+        return [
+            {**seat, "step": step, "terminated": False, "truncated": False}
+            | {key: self._cell(key, value) for key, value in own.items()}
+            for seat, own in zip(self._seats, seen, strict=True)
+        ]
+
+    def _cell(self, key: str, value: np.ndarray) -> Any:
+        if key in self._adapter.cell_sizes:
+            return value.tobytes()
+        return value.ravel().tolist() if value.ndim else value.item()
+
+    def _flush(self) -> None:
+        self._parquet.write_table(pyarrow.Table.from_pylist(self._rows, self._parquet.schema))
+        self._rows = []

@@ -1,0 +1,44 @@
+"""Sets up one scenario for `watch`, `record` and `play`."""
+
+import os
+from typing import Any, NamedTuple
+
+from scenarios.spec import Scenario
+from substrates_rl.config.game import GameSettings
+from substrates_rl.engine.catalogue import load_substrate
+from substrates_rl.errors import InputError
+from substrates_rl.players import bot_files, selection
+from substrates_rl.players.background import Backgrounds
+from substrates_rl.players.match import Match
+from substrates_rl.players.sources import PlayerSource, load_players, player_source
+from substrates_rl.plugins.trust import Trust
+
+
+class Stage(NamedTuple):
+    scenario: Scenario
+    agents: PlayerSource
+    match: Match
+    seat: int  # The focal seat that is followed.
+
+
+def set_stage(
+    population: Any,
+    choice: selection.Choice,
+    substrate: str | None,
+    given: GameSettings,
+    bots: str | os.PathLike[str] | None,
+    trust: Trust,
+    seat: int | None = None,
+    is_open: bool = False,
+) -> Stage:
+    """With `is_open`, the caller gives the actions of `seat`, by default the first focal one."""
+    source = load_players(population, trust)
+    scenario = selection.ScenarioFinder.of(source, substrate, given).find(choice)
+    seat = scenario.focal_seats[0] if seat is None else seat
+    if seat not in scenario.focal_seats:
+        raise InputError(
+            f"seat {seat} is not focal in {scenario.name}; use one of {scenario.focal_seats}."
+        )
+    agents = player_source(source, load_substrate(*scenario.game))
+    backgrounds = Backgrounds(bot_files.bots_folder(bots), trust)
+    return Stage(scenario, agents, Match(scenario, agents, backgrounds, [seat] * is_open), seat)

@@ -1,0 +1,1 @@
+"""`export`: a population as ONNX, for use without this package."""
