@@ -79,17 +79,29 @@ class Baselines:
         """Averages each agent's score over `scenarios`. As upstream, a missing run counts as 0."""
         return self._weighted_scores(dict.fromkeys(scenarios, 1 / len(scenarios)))
 
-    def overall_scores(self, scenarios: Collection[str] | None = None) -> dict[str, float]:
-        """Averages each agent's score over each substrate's scenarios, then over substrates.
-
-        `scenarios` limits it to those; the default is all that have a score.
-        """
-        chosen = self._ranges.keys() & (self._ranges if scenarios is None else scenarios)
-        groups = [
-            own for names in self._substrates.values() if (own := [n for n in names if n in chosen])
-        ]
+    def overall_scores(self) -> dict[str, float]:
+        """Averages each agent's score over each substrate's scenarios, then over substrates."""
+        scored = (
+            [name for name in own if self.has_score(name)] for own in self._substrates.values()
+        )
+        groups = list(filter(None, scored))
         weights = {name: 1 / len(names) / len(groups) for names in groups for name in names}
         return self._weighted_scores(weights)
+
+    def comparable_scores(self, scenarios: Collection[str]) -> dict[str, float]:
+        """As `overall_scores`, but each agent's mean is over the runs and scenarios that it has.
+
+        Counting a missing run as 0 would flatter whoever is compared with that agent.
+        """
+        by_agent: dict[str, list[float]] = collections.defaultdict(list)
+        for names in self._substrates.values():
+            scores = collections.defaultdict(list)
+            for name in (own for own in names if own in scenarios and self.has_score(own)):
+                for agent, published in self.published(name).items():
+                    scores[agent].append(published["score"])
+            for agent, own in scores.items():
+                by_agent[agent].append(statistics.fmean(own))
+        return {agent: statistics.fmean(own) for agent, own in by_agent.items()}
 
     def _weighted_scores(self, weights: dict[str, float]) -> dict[str, float]:
         totals: dict[str, _Runs] = collections.defaultdict(lambda: collections.defaultdict(float))

@@ -71,7 +71,7 @@ class Scorer:
             "scenarios": len(names),
             "scenarios_published": total,
             "official": bool(names) and all(p.has_official_agents for g in groups for p in g),
-            "published": baselines.overall_scores(names) if baselines and names else None,
+            "published": baselines.comparable_scores(names) if baselines and names else None,
         }
 
     def _scenario(self, pooled: Pooled) -> dict[str, Any]:
@@ -122,7 +122,9 @@ class Scorer:
             "scenarios_scored": len(scored),
             "scenarios_total": total,
             "partial": len(scored) < total,
-            "published": self._baselines.mean_scores(names) if self._baselines and names else None,
+            "published": self._baselines.comparable_scores(names)
+            if self._baselines and names
+            else None,
         }
 
     def _by_substrate(self) -> dict[str, list[Pooled]]:
