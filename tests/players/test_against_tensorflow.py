@@ -26,14 +26,19 @@ pytestmark = [
 
 
 def record_episode(bot, config, bots, path):
-    """The bot fills all seats but the first. Saves what the last saw; returns what it did."""
+    """The bot fills its roles' seats but one. Saves what the last saw; returns what it did."""
     substrate = load_substrate(config.substrate)
-    roles = [min(config.roles)] * len(substrate.default_roles)
-    scenario = srl.CustomScenario(background=bot, roles=roles).resolve(substrate.name)
+    roles = substrate.default_roles
+    if not set(roles) & set(config.roles):
+        roles = [min(config.roles)] * len(roles)
+    seat = max(seat for seat, role in enumerate(roles) if role in config.roles)
+    background = {role: [bot if role in config.roles else "random"] for role in roles}
+    custom = srl.CustomScenario(background=background, roles=roles, focal=[0 if seat else 1])
+    scenario = custom.resolve(substrate.name)
     [episode], _, act = Match(
         scenario, player_source("random", substrate), Backgrounds(bots)
     ).start([0])
-    seat, seen, actions = len(roles) - 1, collections.defaultdict(list), []
+    seen, actions = collections.defaultdict(list), []
     while episode.running:
         for key in substrate.published_observations - {"WORLD.RGB"}:
             seen[key].append(episode.levels[8].observe(key, seat))
