@@ -153,7 +153,7 @@ class EngineLevel(Level):
             lab2d.start(episode=0, seed=0)  # The prelude applies the seed, which needs 63 bits.
         except (ValueError, RuntimeError) as error:
             raise self._failure("as an episode began", error) from error
-        self._steps = 0
+        self._seed, self._steps = seed, 0
         self._sprites: np.ndarray | None = None
         self._legend: tuple[list[str], list[str]] | None = None
         drawings, names = (lab2d.read_property(f"prelude.{n}") for n in ("drawings", "sprites"))
@@ -245,7 +245,11 @@ class EngineLevel(Level):
         return dict(line.split("\t") for line in self._lab2d.observation(name).decode().split("\n"))
 
     def sprite_images(self) -> dict[str, Sprite]:
-        return parse_sprites(self._lab2d.observation("prelude.SPRITE_IMAGES").decode())
+        """Builds the episode again, so that ordinary builds need not list their sprites."""
+        settings = {**self._episode_settings, "prelude.images": "1"}
+        lab2d = build_lab2d(self._name, settings, self._sprite_size, self._seed)
+        lab2d.start(episode=0, seed=0)
+        return parse_sprites(lab2d.observation("prelude.SPRITE_IMAGES").decode())
 
     def own_cell(self) -> tuple[int, int] | None:
         name = "prelude.1.OWN_CELL"

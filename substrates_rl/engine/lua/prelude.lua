@@ -2,7 +2,8 @@
 --
 -- Settings of its own: `prelude.level` (the real level's folder), `prelude.seed`,
 -- `prelude.reference` (see shortcuts.lua), `prelude.packed` (see build_shortcuts.lua), `prelude.own`
--- for a user's config or a variant, whose objects may not suit the level's shortcuts, and
+-- for a user's config or a variant, whose objects may not suit the level's shortcuts,
+-- `prelude.images` (see sprite_images.lua), and
 -- `prelude.unordered`, with which a benchmark finds what repeatable seeds cost.
 
 local here = debug.getinfo(1, 'S').source:match('^@?(.*)/[^/]*$')
@@ -14,7 +15,6 @@ local helpers = require 'common.helpers'
 local properties = require 'common.properties'
 local random = require 'system.random'
 local observations = dofile(here .. '/observations.lua')
-local spriteImages = dofile(here .. '/sprite_images.lua')
 
 -- Levels describe their whole world for log calls that drop the text, which can cost more than an
 -- episode. `tables.tostring` stays: game logic uses it.
@@ -22,10 +22,10 @@ helpers.tostring = function(value)
   return type(value) == 'table' and '{...}' or tostring(value)
 end
 
-local layers, spriteUses
+local layers, spriteImages, spriteUses
 local newWorld = grid_world.World
 grid_world.World = function(config)
-  layers, spriteUses = config.renderOrder, spriteImages.uses(config)
+  layers, spriteUses = config.renderOrder, spriteImages and spriteImages.uses(config)
   return newWorld(config)
 end
 
@@ -39,6 +39,7 @@ function prelude:init(settings)
   end
   local folder, seed, reference = take('level'), take('seed'), take('reference')
   local isOwn = take('own')
+  if take('images') then spriteImages = dofile(here .. '/sprite_images.lua') end
   if not take('unordered') then pairs = dofile(here .. '/ordered_pairs.lua') end
 
   package.path = folder .. '/?.lua;' .. package.path
@@ -72,12 +73,14 @@ function prelude:init(settings)
         func = function() return dofile(here .. '/sprite_roles.lua')(level.simulation) end,
     })
   end
-  table.insert(level._observations, {
-      name = 'prelude.SPRITE_IMAGES',
-      type = 'String',
-      shape = {0},
-      func = function() return spriteImages.describe(spriteUses) end,
-  })
+  if spriteImages then
+    table.insert(level._observations, {
+        name = 'prelude.SPRITE_IMAGES',
+        type = 'String',
+        shape = {0},
+        func = function() return spriteImages.describe(spriteUses) end,
+    })
+  end
   observations.addStacks(level._observations, level._settings.numPlayers)
   properties.addReadOnly('prelude', {
       timeLimit = level._settings.maxEpisodeLengthFrames or level._settings.episodeLengthFrames,
