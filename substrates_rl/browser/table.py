@@ -102,6 +102,5 @@ class Table:
             "episode": self._index + 1,
             "step": episode.steps,
             "score": float(episode.returns[seat]),
-            "reward": float(episode.rewards[seat]),
             "ended": not episode.running,
         }
