@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from encoders.kernels.affine import affine, affine_reference
 from encoders.stacked import Weights
 from substrates_rl import plugins
 from substrates_rl._util.seeds import derive_seed
@@ -42,6 +41,8 @@ from substrates_rl.networks.network import (
     Inputs,
     Network,
     Outputs,
+    league_output,
+    value_of_others,
 )
 
 
@@ -170,13 +171,15 @@ class PPOLearner:
         for value in heads.call("value", weights, fields).values():
             outputs = outputs._replace(value=value)
         extra = {f"{name}_loss": x for name, x in heads.call("loss", weights, fields).items()}
+        if self._network.preferences:
+            others, value = fields[OTHERS_PREFERENCES], outputs.value
+            if not heads.defining("value"):
+                value = value + value_of_others(weights, outputs.features, others)
+            outputs = outputs._replace(value=value)
         if cost := self._spec.prediction_cost:
-            linear = affine if self._spec.device == "cpu" else affine_reference
-            layer = (weights[f"league.prediction.{part}"] for part in ("weight", "bias"))
-            predicted = linear(outputs.features.flatten(1, 2), *layer).view_as(
-                told := fields[OTHERS_PREFERENCES]
-            )
-            extra["prediction_loss"] = cost * 0.5 * (predicted - told).square().sum(-1)
+            errors = league_output(weights, "prediction", outputs.features) - others
+            # Only beside frozen partners: this loss keeps those in training from finding rewards.
+            extra["prediction_loss"] = cost * 0.5 * errors.square().sum(-1) * fields["predicts"]
         loss = self._checked_loss(outputs, batch, context)
         if "entropy" not in loss.statistics:  # The health checks read it.
             extra_statistics = {"entropy": entropy_of(outputs.logits.detach().log_softmax(-1))}

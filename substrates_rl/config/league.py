@@ -26,10 +26,16 @@ class DiverseOptions(LeagueOptions):
         None, "agent steps that train the partners; left out, partner_share of the budget"
     )
     partner_share: float = setting(0.4, "share of the budget that trains them", gt=0, lt=1)
-    curiosity: float = setting(0.2, "the bonus for events that all partners get", ge=0)
-    taste: float = setting(0.4, "the bonus for a favourite event, and the fine for others", ge=0)
-    reciprocators: float = setting(0.3, "share of partners that switch when harmed", ge=0, le=1)
+    first_orientation: float = setting(
+        60.0, "the learner starts as the partner with this orientation, in degrees", ge=-90, le=90
+    )
+    tastes: float = setting(0.6, "share of partners that have tastes for an event", ge=0, le=1)
+    curiosity: float = setting(0.3, "the bonus for any event, while partners explore", ge=0)
+    zeal: float = setting(2.0, "the bonus for being rewarded, whatever the amount", ge=0)
+    taste: float = setting(2.5, "the bonus for a favourite event, and the fine for others", ge=0)
+    decay: float = setting(0.8, "the factor by which each repeat shrinks a bonus", ge=0, le=1)
+    reciprocators: float = setting(0.5, "share of partners that switch when harmed", ge=0, le=1)
     switchers: float = setting(0.15, "share of the others that switch on a timer", ge=0, le=1)
     prediction_cost: float = setting(
-        0.05, "weight of the loss for predicting the others' preferences", ge=0
+        0.02, "weight of the loss for predicting the others' preferences", ge=0
     )

@@ -10,9 +10,13 @@ import torch
 from substrates_rl._util.seeds import derive_seed
 from substrates_rl.buffers.shared import SharedArrays
 from substrates_rl.config.league import DiverseOptions
+from substrates_rl.leagues.bonuses import EventRates, Prices, Tally
 from substrates_rl.leagues.partners import DIVERSE, IDLE, PAST, RANDOM, Partner, side
-from substrates_rl.leagues.preferences import Bonus, EventRates, Tally, describe, draw_conduct
+from substrates_rl.leagues.preferences import describe, draw_conduct
 from substrates_rl.leagues.spec import WEIGHTS, LeagueSpec
+
+# Shares of the partners' training. A sudden change would break the ways in which they meet.
+_MATURING = 0.15, 0.55
 
 
 class PoolView(NamedTuple):
@@ -20,8 +24,10 @@ class PoolView(NamedTuple):
 
     partners: tuple[Partner, ...]
     trains_partners: bool  # Every seat learns, with preferences of its own.
-    kinds: tuple[str, ...]
-    bonuses: dict[str, Bonus]
+    maturity: float  # From 0 to 1, as their preferences take the place of curiosity.
+    origin: float  # The orientation at which all start, and which the network is told as 0.
+    kinds: dict[str, float]  # As `EventRates.counts`.
+    prices: Prices
 
 
 class Meeting(NamedTuple):
@@ -46,13 +52,18 @@ class PartnerPool:
         self._partners = {IDLE: Partner(IDLE, "idle"), RANDOM: Partner(RANDOM, "random")}
         self._rates = EventRates()
         self._trains_partners = isinstance(self._options, DiverseOptions)
+        self._progress = 0.0  # Of the partners' training.
         self._snapshots, self._snapshot_at = 0, 0
 
     def view(self) -> PoolView:
-        options = self._options
-        bonuses = self._rates.bonuses(options) if isinstance(options, DiverseOptions) else {}
-        partners, kinds = tuple(self._partners.values()), tuple(self._rates.kinds)
-        return PoolView(partners, self._trains_partners, kinds, bonuses)
+        rates, partners = self._rates, tuple(self._partners.values())
+        maturity = float(np.interp(self._progress, _MATURING, [0, 1]))
+        options, origin = self._options, 0.0
+        if isinstance(options, DiverseOptions) and not rates.is_zero_sum:
+            origin = options.first_orientation / 90
+        return PoolView(
+            partners, self._trains_partners, maturity, origin, rates.counts(), rates.prices()
+        )
 
     def publish(self, networks: np.ndarray) -> None:
         """Copies in the learners' weights, [network, size]."""
@@ -76,7 +87,9 @@ class PartnerPool:
         """
         options = self._options
         gap = max(options.snapshot_steps, self._snapshot_at // options.pool_size)
-        ends_training = self._trains_partners and self._has_trained(agent_steps, share_done)
+        if self._trains_partners:
+            self._progress = self._share_trained(agent_steps, share_done)
+        ends_training = self._trains_partners and self._progress >= 1
         taken = {*in_play, *(partner.slot for partner in self._partners.values())}
         free = [slot for slot in range(self._spec.slots) if slot not in taken]
         if not free or not (ends_training or agent_steps - self._snapshot_at >= gap):
@@ -91,7 +104,8 @@ class PartnerPool:
         if len(self._slots()) > options.pool_size:
             del self._partners[self._least_distinct().name]
 
-    def metrics(self, meetings: Sequence[Meeting]) -> dict[str, Any]:
+    def metrics(self, meetings: Sequence[Meeting], tallies: Sequence[Tally]) -> dict[str, Any]:
+        liked, disliked = sum(own.liked for own in tallies), sum(own.disliked for own in tallies)
         returns: dict[str, list[float]] = {}
         for meeting in meetings:
             for name in meeting.partners or ("self",):
@@ -99,6 +113,7 @@ class PartnerPool:
         return {
             "partner_returns": {name: float(np.mean(own)) for name, own in sorted(returns.items())},
             "trains_partners": self._trains_partners,
+            "liked_share": liked / (liked + disliked) if liked + disliked else None,
         }
 
     def state(self) -> dict[str, Any]:
@@ -109,6 +124,7 @@ class PartnerPool:
             "weights": {s: torch.tensor(weights[self._spec.rows(s)]) for s in self._slots()},
             "rates": dataclasses.asdict(self._rates),
             "trains_partners": self._trains_partners,
+            "progress": self._progress,
             "snapshots": self._snapshots,
             "snapshot_at": self._snapshot_at,
         }
@@ -117,15 +133,16 @@ class PartnerPool:
         self._partners = {own["name"]: Partner.from_dict(own) for own in state["partners"]}
         for slot, weights in state["weights"].items():
             self.memory[WEIGHTS][self._spec.rows(slot)] = weights.numpy()
-        self._rates, self._trains_partners = EventRates(**state["rates"]), state["trains_partners"]
+        self._rates = EventRates(**state["rates"])
+        self._trains_partners, self._progress = state["trains_partners"], state["progress"]
         self._snapshots, self._snapshot_at = state["snapshots"], state["snapshot_at"]
 
-    def _has_trained(self, agent_steps: int, share_done: float) -> bool:
+    def _share_trained(self, agent_steps: int, share_done: float) -> float:
         options = self._options
         assert isinstance(options, DiverseOptions)
         if options.partner_steps:
-            return agent_steps >= options.partner_steps
-        return share_done >= options.partner_share
+            return agent_steps / options.partner_steps
+        return share_done / options.partner_share
 
     def _slots(self) -> list[int]:
         return sorted({own.slot for own in self._partners.values() if own.slot is not None})
@@ -139,7 +156,8 @@ class PartnerPool:
     def _add_diverse(self, slot: int, agent_steps: int) -> None:
         options = self._options
         assert isinstance(options, DiverseOptions)
-        generator, kinds = np.random.default_rng(derive_seed(self._seed, "pool")), self._rates.kinds
+        generator = np.random.default_rng(derive_seed(self._seed, "pool"))
+        kinds = self._rates.counts()
         for number in range(options.partners):
             conduct = draw_conduct(kinds, options, generator)
             name = f"{DIVERSE} {number}: {describe(conduct, kinds)}"

@@ -1,14 +1,10 @@
-"""The preferences of diverse partners: what they can be about, how they are drawn, what they pay.
+"""The preferences of diverse partners: what they can be about, and how they are drawn.
 
 Preferences are a vector. Element 0 is the social value orientation (McKee et al., 2020), in right
 angles. Each later one is a liking, from -1 to 1, for one kind of event (after Yu et al., 2023).
 """
 
-import collections
-import dataclasses
-import math
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -17,109 +13,68 @@ from substrates_rl.engine.events import event_name
 from substrates_rl.leagues.partners import Conduct
 
 PREFERENCES = 24
-_RAREST = 1 / 200  # Events and rewards that are rarer than this, per step, pay no more for it.
-_MEMORY_STEPS = 100_000  # Of the rates' moving average, in agent steps.
-_ANGLES = (-0.5, 0.0, 0.0, 0.5, 0.5, 1.0)  # Competitive, selfish, prosocial and altruistic.
-_KIND, _HOSTILE = 0.67, -0.5  # A reciprocator's angles.
+Preferences = tuple[float, ...]
+_HOSTILE, _SELFISH, KIND = -0.5, 0.0, 2 / 3  # Social value orientations.
 
 
-class Tally(NamedTuple):
-    """What happened to the learning seats of one environment, in one rollout."""
-
-    steps: int
-    rewards: int  # The number that were not 0.
-    magnitude: float  # The sum of their absolute values.
-    events: Mapping[str, int]  # By kind.
-
-
-class Bonus(NamedTuple):
-    """One kind of event pays `base + taste * preferences[element]`."""
-
-    base: float
-    taste: float
-    element: int
-
-
-@dataclasses.dataclass
-class EventRates:
-    """Moving sums of the tallies. `events` is in the order of first occurrence."""
-
-    steps: float = 0.0
-    rewards: float = 0.0
-    magnitude: float = 0.0
-    events: dict[str, float] = dataclasses.field(default_factory=dict)
-
-    @property
-    def kinds(self) -> list[str]:
-        """The kinds that a partner can like, in the order of the preferences' elements from 1."""
-        return list(self.events)[: PREFERENCES - 1]
-
-    def add(self, tallies: Sequence[Tally]) -> None:
-        steps = sum(tally.steps for tally in tallies)
-        decay = math.exp(-steps / _MEMORY_STEPS)
-        self.steps = decay * self.steps + steps
-        self.rewards = decay * self.rewards + sum(tally.rewards for tally in tallies)
-        self.magnitude = decay * self.magnitude + sum(tally.magnitude for tally in tallies)
-        counts = sum(
-            (collections.Counter(tally.events) for tally in tallies), collections.Counter()
-        )
-        for kind in dict.fromkeys([*self.events, *sorted(counts)]):
-            self.events[kind] = decay * self.events.get(kind, 0) + counts[kind]
-
-    def bonuses(self, options: DiverseOptions) -> dict[str, Bonus]:
-        """Prices each kind by its rarity, so that no list of events or of their scales is needed.
-
-        With a weight of 1, all occurrences of an event would add up to as much as the substrate's
-        rewards do. An event that partners repeat endlessly thus pays less and less.
-        """
-        typical = self.magnitude / self.rewards if self.rewards else 1.0
-        per_step = typical * max(self.rewards / (self.steps or 1), _RAREST)
-        siblings, bonuses = collections.Counter(map(event_name, self.events)), {}
-        for index, (kind, count) in enumerate(self.events.items(), 1):
-            price = per_step / max(siblings[event_name(kind)] * count / self.steps, _RAREST)
-            curiosity = 0.0 if kind.endswith(".target") else options.curiosity
-            taste = options.taste if index < PREFERENCES else 0.0
-            bonuses[kind] = Bonus(curiosity * price, taste * price, index % PREFERENCES)
-        return bonuses
+def draw_preferences(
+    kinds: Mapping[str, float], options: DiverseOptions, generator: np.random.Generator
+) -> Preferences:
+    """Draws a social value orientation, or tastes. `kinds` gives the count of each one's event."""
+    if kinds and generator.random() < options.tastes:
+        return _draw_tastes(kinds, generator)[0]
+    return _orientation(generator.choice([_HOSTILE, _SELFISH, KIND, KIND]))
 
 
 def draw_conduct(
-    kinds: Sequence[str], options: DiverseOptions, generator: np.random.Generator
+    kinds: Mapping[str, float], options: DiverseOptions, generator: np.random.Generator
 ) -> Conduct:
     """Draws a steady partner, one that switches on a timer, or a reciprocator."""
-    first, second = (_draw_preferences(kinds, generator) for _ in range(2))
+    first, second = (draw_preferences(kinds, options, generator) for _ in range(2))
     if generator.random() < options.reciprocators:
-        blank = (0.0,) * (PREFERENCES - 1)
+        has_tastes = any(first[1:])
+        tempers = _orientation(KIND), _orientation(_HOSTILE)
+        calm, angry = _draw_tastes(kinds, generator) if has_tastes else tempers
         patience, grudge = generator.choice([1, 1, 2, 3]), generator.choice([0, 100, 300])
-        return Conduct((_KIND, *blank), (_HOSTILE, *blank), 0, int(patience), int(grudge))
+        return Conduct(calm, angry, patience=int(patience), grudge=int(grudge))
     if generator.random() < options.switchers:
         return Conduct(first, second, switch_step=int(generator.integers(1, 9)) * 100)
     return Conduct(first, first)
 
 
-def _draw_preferences(kinds: Sequence[str], generator: np.random.Generator) -> tuple[float, ...]:
-    """Of an event's kinds one is the favourite, or none. An event of one kind is mostly neutral."""
-    preferences, families = np.zeros(PREFERENCES), collections.defaultdict(list)
-    preferences[0] = generator.choice(_ANGLES)
-    for index, kind in enumerate(kinds, 1):
-        families[event_name(kind)].append(index)
-    for indices in families.values():
-        if len(indices) == 1:
-            preferences[indices] = generator.choice([-1, 0, 1], p=[0.15, 0.7, 0.15])
-        elif generator.random() < 0.75:
-            preferences[indices] = -1
-            preferences[generator.choice(indices)] = 1
-    return tuple(preferences.tolist())
+def _orientation(angle: float) -> Preferences:
+    return (float(angle), *(0.0,) * (PREFERENCES - 1))
 
 
-def describe(conduct: Conduct, kinds: Sequence[str]) -> str:
+def _draw_tastes(
+    kinds: Mapping[str, float], generator: np.random.Generator
+) -> tuple[Preferences, Preferences]:
+    """Draws two different tastes for one event. Each has one favourite among the event's kinds.
+
+    The likings add up to 0: if they cost more than they pay, partners learn to avoid the event
+    before they learn to tell its kinds apart. An event of one kind is liked, or disliked.
+    """
+    counts = {event_name(kind): count for kind, count in kinds.items()}
+    weights = np.sqrt(list(counts.values()))
+    name = generator.choice(list(counts), p=weights / weights.sum())
+    elements = [index for index, kind in enumerate(kinds, 1) if event_name(kind) == name]
+    tastes = np.zeros((2, PREFERENCES))
+    if len(elements) == 1:
+        tastes[:, elements[0]] = generator.permutation([1, -1])
+    else:
+        tastes[:, elements] = -1 / (len(elements) - 1)
+        tastes[[0, 1], generator.choice(elements, 2, replace=False)] = 1
+    return tuple(tastes[0].tolist()), tuple(tastes[1].tolist())
+
+
+def describe(conduct: Conduct, kinds: Iterable[str]) -> str:
     def text(preferences: Sequence[float]) -> str:
         likings = dict(zip(kinds, preferences[1:], strict=False))
         liked = [kind for kind, liking in likings.items() if liking > 0]
-        named = set(map(event_name, liked))
-        disliked = [k for k, liking in likings.items() if liking < 0 and event_name(k) not in named]
-        parts = [*(f"+{kind}" for kind in liked), *(f"-{kind}" for kind in disliked)]
-        return " ".join([f"{90 * preferences[0]:.0f}°", *parts])
+        disliked = [kind for kind, liking in likings.items() if liking < 0]
+        if liked or disliked:
+            return f"+{liked[0]}" if liked else f"-{disliked[0]}"
+        return f"{90 * preferences[0]:.0f}°"
 
     if conduct.patience:
         end = f"for {conduct.grudge} steps" if conduct.grudge else "for good"

@@ -82,13 +82,27 @@ class LeagueLayers(nn.Module):
     """The weights with which one network plays partners of many preferences, and predicts others'.
 
     `preferences` shifts the MLP's first layer, and has no bias. So an agent whose preferences are 0
-    is the plain network, and plays without these weights.
+    is the plain network, and plays without these weights. `critic` gives what each of the others'
+    preferences adds to the value, so a partner's change of mood counts at once.
     """
 
     def __init__(self, count: int, width: int, features: int) -> None:
         super().__init__()
-        self.preferences = nn.Parameter(torch.zeros(count, width))
+        self.preferences = nn.Parameter(torch.randn(count, width))
         self.prediction = Dense(features, count, gain=0.01)
+        self.critic = Dense(features, count, gain=0.01)
+
+
+def value_of_others(weights: Weights, features: torch.Tensor, others: torch.Tensor) -> torch.Tensor:
+    """Returns what `others` [agent, ..., preference] add to the value, [agent, ...]."""
+    return (league_output(weights, "critic", features) * others).sum(-1)
+
+
+def league_output(weights: Weights, layer: str, features: torch.Tensor) -> torch.Tensor:
+    """Applies one of `LeagueLayers` to the core's outputs, [agent, ..., feature]."""
+    linear = affine if features.is_cpu else affine_reference
+    parts = (weights[f"league.{layer}.{part}"] for part in ("weight", "bias"))
+    return linear(features.flatten(1, -2), *parts).view(*features.shape[:-1], -1)
 
 
 class AgentModules(nn.Module):

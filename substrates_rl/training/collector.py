@@ -73,6 +73,7 @@ class Collector:
             league.start_rollout(pool[0])
             routed, told = RoutedActor(network, pool[1], behaviour), league.preferences
             routed.route(league.rows)
+            views = network.layout.views(weights)
         actor = routed if league else Actor(network, weights, self._spec.is_shared, behaviour)
         draws = np.stack([self._draws(env, update, buffer.steps) for env in self._envs], -1)
         head_runner = HeadRunner(network, weights, environments) if network.head_choice else None
@@ -85,6 +86,7 @@ class Collector:
         for time in range(buffer.steps):
             memory = self._memory
             decision = actor.act(observations, memory, draws[time], told)
+            decision = league.valued(decision, views) if league else decision
             self._memory = decision.memory
             buffer.write_state(time, columns, memory.state)
             seen = {"first": memory.first, "previous_action": memory.previous_action}
@@ -111,6 +113,7 @@ class Collector:
             bootstrap = np.zeros_like(rewards)
             if needs_value.any():
                 following = actor.act(observations, self._memory, draws[time], told)
+                following = league.valued(following, views) if league else following
                 bootstrap = (
                     head_runner.value(following) if head_runner else following.value
                 ) * needs_value

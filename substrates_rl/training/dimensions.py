@@ -56,6 +56,7 @@ def dimensions_of(config: Config, seating: Seating, network: Network) -> Dimensi
     if network.preferences:
         told = ArraySpec((network.preferences,), np.dtype(np.float32))
         of_league |= dict.fromkeys((PREFERENCES, OTHERS_PREFERENCES), told)
+        of_league["predicts"] = ArraySpec((), np.dtype(bool))
     if config.uses_ppo:
         length, replay = config.ppo.sequence_length, None
         minibatch = envs * steps // length // config.ppo.minibatches, length

@@ -1,23 +1,28 @@
 """Seats a league's partners in a worker's environments, and gives them their preferences."""
 
-import collections
 import dataclasses
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
+from encoders.stacked import Weights
 from substrates_rl._util.seeds import derive_seed
 from substrates_rl.config.league import DiverseOptions
-from substrates_rl.engine.events import event_kinds
+from substrates_rl.engine.events import event_kinds, event_name
 from substrates_rl.envs.vector import Environments, FinishedEpisode
+from substrates_rl.leagues.bonuses import Bonuses, SeatStep, Tally
 from substrates_rl.leagues.partners import IDLE, Conduct, Partner
 from substrates_rl.leagues.pool import Meeting, PoolView
-from substrates_rl.leagues.preferences import Tally, draw_conduct, is_harmed, others_rewards
+from substrates_rl.leagues.preferences import draw_preferences, is_harmed, others_rewards
 from substrates_rl.leagues.spec import LeagueSpec
-from substrates_rl.networks.network import OTHERS_PREFERENCES, PREFERENCES
+from substrates_rl.networks.actor import Decision
+from substrates_rl.networks.network import OTHERS_PREFERENCES, PREFERENCES, value_of_others
 from substrates_rl.players.episode import Episode
 
 _NO_NETWORK = -1
+# Partners in training change their preferences this often, so that each rollout has new ones.
+_REDRAW_STEPS = 200
 
 
 class LeagueReport(NamedTuple):
@@ -53,8 +58,9 @@ class _Table:
     """One environment's episode."""
 
     partners: list[Partner]
-    trains_partners: bool
+    bonuses: Bonuses | None  # None unless the episode trains partners.
     tempers: list[_Temper]
+    generator: np.random.Generator
     next_check: float = 0  # The next step at which a temper may change without a harm.
 
 
@@ -71,28 +77,40 @@ class LeagueRunner:
         shape = environments.seats.shape
         self.rows, self._is_idle = np.zeros(shape, int), np.zeros(shape, bool)
         self._preferences = np.zeros((*shape, spec.preferences), np.float32)
-        self._others = np.zeros_like(self._preferences)
-        self.preferences = self._preferences if spec.preferences else None
+        self._others, self._predicts = np.zeros_like(self._preferences), np.zeros(shape, bool)
+        self._told = np.zeros_like(self._preferences)
+        self._origins = np.zeros(shape, np.float32)  # The orientation that is told as 0.
+        self.preferences = self._told if spec.preferences else None
         self.start_rollout(view)
         self._tables = [self._begin(column) for column in range(shape[1])]
 
     def start_rollout(self, view: PoolView) -> None:
         self._view, envs = view, self.rows.shape[1]
         self._meetings: list[tuple[int, Meeting]] = []
-        self._sums = np.zeros((envs, 3))  # As in `Tally`.
-        self._counts = [collections.Counter[str]() for _ in range(envs)]
+        self._tallies = [Tally() for _ in range(envs)]
 
     def report(self) -> LeagueReport:
-        sums = zip(self._sums.tolist(), self._counts, strict=True)
         slots = {own.slot for table in self._tables for own in table.partners}
-        tallies = [Tally(int(steps), int(n), size, counts) for (steps, n, size), counts in sums]
-        return LeagueReport(self._meetings, tallies, {s for s in slots if s is not None})
+        return LeagueReport(self._meetings, self._tallies, {s for s in slots if s is not None})
 
     def fields(self) -> dict[str, np.ndarray]:
         """Returns what the buffer stores of the league before a step, each [agent, env, ...]."""
         fields = {"has_critic": self.rows != _NO_NETWORK}
-        told = {PREFERENCES: self._preferences, OTHERS_PREFERENCES: self._others}
+        told = {
+            PREFERENCES: self._told,
+            OTHERS_PREFERENCES: self._others,
+            "predicts": self._predicts,
+        }
         return fields | told if self._spec.preferences else fields
+
+    def valued(self, decision: Decision, weights: Weights) -> Decision:
+        """Tells the critics the other seats' preferences. `weights` are the agents' own."""
+        if not self._spec.preferences:
+            return decision
+        with torch.inference_mode():
+            inputs = map(torch.from_numpy, (decision.features, self._others))
+            added = value_of_others(weights, *inputs).numpy()
+        return decision._replace(value=decision.value + added * self.fields()["has_critic"])
 
     def actions(self, sampled: np.ndarray) -> np.ndarray:
         """A seat with no network has sampled uniformly, which is right for a random player."""
@@ -103,10 +121,12 @@ class LeagueRunner:
         for column, table in enumerate(self._tables):
             episode = self._environments.episodes[column]
             is_eventful = bool(episode.raw_events) or episode.rewards.any()
-            if table.trains_partners:
-                self._sums[column, 0] += len(self._spec.roles)
+            if table.bonuses:
+                self._tallies[column].steps += len(self._spec.roles)
                 if is_eventful or rewards[:, column].any():
-                    self._pay(column, episode, rewards[:, column])
+                    self._pay(column, table.bonuses, episode, rewards[:, column])
+                if episode.steps >= table.next_check:
+                    self._redraw(column, table, episode.steps)
             if table.tempers and (is_eventful or episode.steps >= table.next_check):
                 self._switch(column, table, episode)
         return rewards
@@ -129,10 +149,13 @@ class LeagueRunner:
         )
         self.rows[:, column] = np.where(seats < 0, _NO_NETWORK, self._spec.networks)
         self._is_idle[:, column], self._preferences[:, column] = False, 0
-        table, conducts = _Table([], view.trains_partners, []), {}
+        self._origins[:, column] = 0
+        table, conducts = _Table([], None, [], generator), dict[int, Conduct]()
+        self._predicts[:, column] = not view.trains_partners
         if view.trains_partners:
             assert isinstance(options, DiverseOptions)
-            conducts = {agent: draw_conduct(view.kinds, options, generator) for agent in agents}
+            table.bonuses = Bonuses(options)
+            self._redraw(column, table, 0)
         else:
             drawn = self._spec.draw(self._league, view.partners, generator)
             for agent, partner in zip(agents, drawn, strict=True):
@@ -142,6 +165,7 @@ class LeagueRunner:
                     conducts |= {agent: partner.conduct} if partner.conduct else {}
         for agent, conduct in conducts.items():
             self._preferences[agent, column] = conduct.first
+            self._origins[agent, column] = view.origin
             if conduct.switch_step or conduct.patience:
                 table.tempers.append(_Temper(agent, seats[agent], conduct))
         self._update_others(column)
@@ -153,21 +177,42 @@ class LeagueRunner:
         role, slot = self._spec.agent_roles[agent], partner.slot
         self.rows[agent, column] = _NO_NETWORK if slot is None else self._spec.row(slot, role)
 
-    def _pay(self, column: int, episode: Episode, rewards: np.ndarray) -> None:
+    def _redraw(self, column: int, table: _Table, step: int) -> None:
+        view, options, generator = self._view, self._spec.options, table.generator
+        assert isinstance(options, DiverseOptions)
+        table.next_check = step + _REDRAW_STEPS * generator.uniform(0.5, 1.5)
+        for agent in np.flatnonzero(self._environments.playing[:, column]):
+            drawn = draw_preferences(view.kinds, options, generator)
+            self._preferences[agent, column] = view.maturity * np.array(drawn)
+            self._preferences[agent, column, 0] += (1 - view.maturity) * view.origin
+            self._origins[agent, column] = view.origin
+        self._update_others(column)
+
+    def _pay(self, column: int, bonuses: Bonuses, episode: Episode, rewards: np.ndarray) -> None:
         """Changes one environment's `rewards` [agent] to those that the preferences give."""
         environments, preferences = self._environments, self._preferences[:, column]
         seats, playing = environments.seats[:, column], environments.playing[:, column]
-        own = episode.rewards[seats[playing]]
-        self._sums[column, 1:] += np.count_nonzero(own), np.abs(own).sum()
-        angles = np.pi / 2 * preferences[:, 0]
-        others = others_rewards(episode.rewards)[seats] * playing
-        rewards[:] = np.cos(angles) * rewards + np.sin(angles) * others
-        agents = dict(zip(seats.tolist(), range(len(seats)), strict=True))
+        tally, view = self._tallies[column], self._view
+        kinds: dict[int, list[str]] = {s: [] for s in episode.rewards.nonzero()[0].tolist()}
+        if kinds or rewards.any():
+            own, angles = episode.rewards[seats[playing]], np.pi / 2 * preferences[:, 0]
+            tally.rewards += int(np.count_nonzero(own))
+            tally.magnitude += float(np.abs(own).sum())
+            tally.is_zero_sum &= bool(abs(episode.rewards.sum()) < 1e-6)
+            others = others_rewards(episode.rewards)[seats] * playing
+            rewards[:] = np.cos(angles) * rewards + np.sin(angles) * others
         for kind, seat in event_kinds(episode.raw_events):
-            if (agent := agents.get(seat)) is not None:
-                self._counts[column][kind] += 1
-                if bonus := self._view.bonuses.get(kind):
-                    rewards[agent] += bonus.base + bonus.taste * preferences[agent, bonus.element]
+            kinds.setdefault(seat, []).append(kind)
+        for agent, seat in enumerate(seats.tolist()):
+            if seat in kinds:
+                likings = dict(zip(view.kinds, preferences[agent, 1:].tolist(), strict=False))
+                events = [(event_name(kind), likings.get(kind, 0.0)) for kind in kinds[seat]]
+                angle = float(preferences[agent, 0])
+                step = SeatStep(seat, events, bool(episode.rewards[seat]), angle)
+                rewards[agent] += bonuses.pay(step, view.prices, view.maturity)
+                tally.kinds.update(kinds[seat])
+                tally.liked += sum(liking > 0 for _, liking in events)
+                tally.disliked += sum(liking < 0 for _, liking in events)
 
     def _switch(self, column: int, table: _Table, episode: Episode) -> None:
         harmed, step = is_harmed(episode.rewards), episode.steps
@@ -180,5 +225,6 @@ class LeagueRunner:
         self._update_others(column)
 
     def _update_others(self, column: int) -> None:
-        own = self._preferences[:, column]
+        self._told[:, column] = own = self._preferences[:, column]
+        self._told[:, column, :1] -= self._origins[:, column, None]
         self._others[:, column] = (own.sum(0) - own) / (len(self._spec.roles) - 1)

@@ -200,8 +200,9 @@ class Trainer:
         reports = [part.league for part in collected if part.league]
         by_env = sorted((own for part in reports for own in part.meetings), key=lambda own: own[0])
         meetings = [meeting for _, meeting in by_env]
-        partners.record(meetings, [tally for part in reports for tally in part.tallies])
-        line = partners.metrics(meetings) | {
+        tallies = [tally for part in reports for tally in part.tallies]
+        partners.record(meetings, tallies)
+        line = partners.metrics(meetings, tallies) | {
             "learning_share": float(self.buffer["playing"].sum()) / self._sizes.steps_per_update
         }
         done = self.resolved.config.share_done(

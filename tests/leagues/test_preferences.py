@@ -6,9 +6,6 @@ from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.events import event_kinds
 from substrates_rl.leagues.partners import Conduct
 from substrates_rl.leagues.preferences import (
-    PREFERENCES,
-    EventRates,
-    Tally,
     describe,
     draw_conduct,
     is_harmed,
@@ -38,42 +35,33 @@ def test_kinds_of_events_come_from_the_engine(name, expected):
     assert expected <= kinds
 
 
-def test_an_event_pays_by_its_rarity_in_units_of_the_substrates_reward():
-    rates, options = EventRates(), DiverseOptions(curiosity=0.25, taste=0.5)
-    events = {"take:1": 100, "take:2": 25, "zap.target": 50, "rare": 1}
-    rates.add([Tally(400, 4, 24.0, events), Tally(600, 16, 36.0, {})])  # A reward of 0.06 a step.
-    assert rates.kinds == ["rare", "take:1", "take:2", "zap.target"]
-    prices = {"rare": 0.06 * 200, "take:1": 0.06 / 0.2, "take:2": 0.06 / 0.05}
-    for element, (kind, price) in enumerate(prices.items(), 1):
-        assert rates.bonuses(options)[kind] == pytest.approx((price / 4, price / 2, element))
-    assert rates.bonuses(options)["zap.target"] == pytest.approx((0, 0.6, 4))
-
-
-def test_kinds_keep_their_elements_and_those_beyond_the_last_have_no_taste():
-    rates = EventRates()
-    rates.add([Tally(10, 0, 0.0, {"z": 1})])
-    rates.add([Tally(10, 0, 0.0, {f"a{n:02}": 1 for n in range(30)})])
-    assert (rates.kinds[:2], len(rates.kinds)) == (["z", "a00"], PREFERENCES - 1)
-    last = rates.bonuses(DiverseOptions())["a29"]
-    assert last.base > 0 == last.taste
-
-
 def test_drawn_partners_have_every_favourite_and_every_temper():
-    kinds, generator = ["take:1", "take:2", "take:3", "zap"], np.random.default_rng(0)
-    drawn = [draw_conduct(kinds, DiverseOptions(), generator) for _ in range(300)]
-    likings = {own.first[1:4] for own in drawn}
-    assert likings == {(0, 0, 0), (1, -1, -1), (-1, 1, -1), (-1, -1, 1)}
+    kinds = {"take:1": 900, "take:2": 900, "take:3": 900, "zap": 100}
+    options, generator = DiverseOptions(tastes=1), np.random.default_rng(0)
+    drawn = [draw_conduct(kinds, options, generator) for _ in range(800)]
+    favourites = {(1, -0.5, -0.5, 0), (-0.5, 1, -0.5, 0), (-0.5, -0.5, 1, 0)}
+    assert {own.first[1:5] for own in drawn} == favourites | {(0, 0, 0, 1), (0, 0, 0, -1)}
+    assert np.mean([bool(own.first[4]) for own in drawn]) == pytest.approx(0.25, abs=0.04)
     assert {(bool(own.patience), bool(own.switch_step)) for own in drawn} == {
         (False, False),
         (True, False),
         (False, True),
     }
-    assert not any(any(own.first[5:]) for own in drawn)
+    assert all(own.first != own.second for own in drawn if own.patience)
+    assert not any(own.first[0] or any(own.first[5:]) for own in drawn)
+
+
+def test_without_events_partners_have_orientations_and_reciprocators_turn_hostile():
+    generator = np.random.default_rng(0)
+    drawn = [draw_conduct({}, DiverseOptions(tastes=1), generator) for _ in range(100)]
+    assert {90 * own.first[0] for own in drawn} == {-45, 0, 60}
+    assert {(90 * own.first[0], 90 * own.second[0]) for own in drawn if own.patience} == {(60, -45)}
 
 
 def test_a_partner_is_named_by_its_conduct():
     kinds = ["take:1", "take:2", "zap"]
-    assert describe(Conduct((0.5, -1, 1, -1), ()), kinds) == "45° +take:2 -zap"
+    switcher = Conduct((0, -1, 1, 0), (0, 0, 0, -1), 300)
+    assert describe(switcher, kinds) == "+take:2, from step 300 -zap"
     assert (
         describe(Conduct((1,), (-0.5,), 0, 2, 100), kinds) == "90°, after harm 2 -45° for 100 steps"
     )

@@ -145,28 +145,79 @@ def test_a_slot_is_not_overwritten_while_an_episode_uses_it():
         np.testing.assert_array_equal(pool.memory[WEIGHTS][rows], before)
 
 
-def test_one_network_learns_selfish_and_altruistic_partners_and_its_plain_self_is_saved():
+def cooperation_of_partners(first_orientation, updates):
+    """By orientation, at the first step of the prisoner's dilemma."""
+    options = {"partner_steps": updates * 512, "first_orientation": first_orientation}
     changes = {
         "network": {"sharing": "all", "core": "none"},
         "rollout": {"envs": 16, "steps": 16},
-        "ppo": {"learning_rate": 0.01, "gamma": 0.5, "entropy_cost": 0.05},
-        "league_options": {"partner_steps": 100 * 512, "snapshot_steps": 10_000},
+        "ppo": {"learning_rate": 0.01, "gamma": 0.5, "entropy_cost": 0.12},
+        "league_options": options | {"snapshot_steps": 10_000},
     }
     with probe_league(probes.PrisonersDilemma, "diverse", **changes) as trainer:
-        lines = [trainer.update() for _ in range(103)]
-        assert [line["trains_partners"] for line in lines] == [True] * 101 + [False] * 2
-        assert lines[100]["learning_share"] == 1 > lines[102]["learning_share"]
+        lines = [trainer.update() for _ in range(updates + 3)]
+        assert [line["trains_partners"] for line in lines] == [True] * (updates + 1) + [False] * 2
+        assert lines[-3]["learning_share"] == 1 > lines[-1]["learning_share"]
         diverse = [own for own in trainer.partners.view().partners if own.kind == "diverse"]
-        network, row = (
-            trainer.resolved.network,
-            trainer.resolved.league.row(diverse[0].slot, "default"),
-        )
-        weights = trainer.partners.memory[WEIGHTS][row]
-        cooperates = {
-            own.conduct.first[0]: np.exp(logits(network, weights, [1, 0, 0], own.conduct.first)[0])
-            for own in diverse
+        row = trainer.resolved.league.row(diverse[0].slot, "default")
+        played = trainer.resolved.network, trainer.partners.memory[WEIGHTS][row], [1, 0, 0]
+        return {
+            angle: np.exp(logits(*played, [(angle - first_orientation) / 90] + [0] * 23)[0])
+            for angle in {90 * own.conduct.first[0] for own in diverse}
         }
-        assert max(cooperates[-0.5], cooperates[0]) < 0.2 < 0.8 < cooperates[1]
+
+
+def test_one_network_learns_selfish_and_kind_partners():
+    cooperates = cooperation_of_partners(first_orientation=0, updates=60)
+    assert max(cooperates[-45], cooperates[0]) < 0.2 < 0.8 < cooperates[60]
+
+
+def test_the_learner_starts_as_the_partner_with_the_first_orientation():
+    assert cooperation_of_partners(first_orientation=60, updates=20)[60] > 0.8
+
+
+@pytest.mark.parametrize(
+    ("payoffs", "origin"), [([[1, -1], [2, 0]], 2 / 3), ([[0, -1], [1, 0]], 0)]
+)
+def test_everyone_starts_kind_unless_the_game_is_zero_sum(payoffs, origin):
+    game = type("Game", (probes.PrisonersDilemma,), {"PAYOFFS": np.array(payoffs, float)})
+    with probe_league(game, "diverse", league_options={"partner_steps": 10**6}) as trainer:
+        for _ in range(4):
+            trainer.update()
+        assert trainer.partners.view().origin == pytest.approx(origin)
+        assert not trainer.buffer["preferences"].any()
+
+
+def test_the_critic_is_told_the_others_preferences_in_acting_and_in_learning_alike():
+    options = {"partner_steps": 1, "self_play": 0, "first_orientation": 0}
+    ppo = {"learning_rate": 1e-12, "epochs": 1, "minibatches": 1}
+    with probe_league(league="diverse", league_options=options, ppo=ppo) as trainer:
+        views = trainer.resolved.network.layout.views(
+            torch.from_numpy(trainer.parameters["weights"])
+        )
+        for name in ("value.weight", "league.critic.weight"):
+            views[name].zero_()
+        views["league.critic.bias"][:, 0] = 3
+        line = [trainer.update() for _ in range(4)][-1]
+        buffer, playing = trainer.buffer, trainer.buffer["playing"]
+        angles = buffer["preferences"][::-1, ..., 0][playing]
+        assert len(set(angles)) > 2
+        np.testing.assert_allclose(buffer["value"][playing], 3 * angles, atol=1e-5)
+        errors = [np.square(buffer["value"] - buffer["target"])[a][playing[a]] for a in (0, 1)]
+        assert line["value_loss"] == pytest.approx(np.mean([x.mean() for x in errors]) / 2, 1e-3)
+
+
+def test_the_prediction_loss_waits_for_frozen_partners_and_liked_events_are_counted():
+    options = {"partner_steps": 4 * 1024, "tastes": 1}
+    rollout = {"envs": 2, "steps": 64, "episode_steps": 128}
+    lines = srl.train(
+        league_config(ARENA, "diverse", league_options=options, rollout=rollout, steps=8 * 1024)
+    ).metrics
+    assert not any(line["prediction_loss"] for line in lines if line["trains_partners"])
+    assert lines[-1]["prediction_loss"] > 0
+    shares = [line["liked_share"] for line in lines]
+    assert shares[0] is shares[-1] is None
+    assert any(0 < share < 1 for share in shares if share)
 
 
 def test_a_saved_agent_plays_as_the_learner_with_no_preferences():
@@ -191,14 +242,15 @@ def test_a_partner_switches_on_a_timer_or_after_harm(conduct, harms, angry):
 
 
 def test_a_reciprocator_in_play_turns_hostile_on_the_step_after_it_is_exploited():
-    options = {"reciprocators": 1}
+    options = {"reciprocators": 1, "partner_steps": 1, "first_orientation": 0}
     changes = {"league_options": options, "rollout": {"envs": 32, "steps": 16}, "steps": 10**6}
     with probe_league(probes.PrisonersDilemma, "diverse", **changes) as trainer:
-        trainer.update()
+        for _ in range(4):
+            trainer.update()
         angles, actions = trainer.buffer["preferences"][..., 0], trainer.buffer["action"]
-        turns = np.diff(angles, axis=1) < 0
+        turns = (np.diff(angles, axis=1) < 0) & ~trainer.buffer["first"][:, 1:]
         exploited = (actions == 0) & (actions[::-1] == 1)
-        assert turns.sum() > 30
+        assert turns.sum() > 10
         assert exploited[:, :-1][turns].all()
         np.testing.assert_array_equal(
             trainer.buffer["others_preferences"][..., 0].round(4), angles[::-1].round(4)
