@@ -8,7 +8,7 @@ def counted(count: int, noun: str) -> str:
     return (
         f"{count:,} {noun}"
         if count == 1
-        else f"{count:,} {noun}{'es' if noun.endswith('ch') else 's'}"
+        else f"{count:,} {noun}{'es' if noun.endswith('tch') else 's'}"
     )
 
 

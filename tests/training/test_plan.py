@@ -62,6 +62,10 @@ def test_a_job_that_cannot_fit_is_refused_with_the_largest_that_does(cli, monkey
         assert [srl.plan(srl.Config(**own)).misfit is None for own in sizes] == [True, False]
 
 
+def test_counts_have_their_plurals(cli):
+    assert "2 epochs × 4 minibatches" in cli("plan", KITCHEN)[1]
+
+
 def test_the_largest_sizes_are_refused_before_anything_is_allocated(cli):
     status, _, error = cli("train", ARENA, "--envs", 4096, "--rollout-steps", 96_000)
     assert (status, "TB of memory on the cpu" in error) == (2, True)
