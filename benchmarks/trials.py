@@ -1,0 +1,90 @@
+"""Trains and scores many runs, each on one core, and keeps their results in one small file.
+
+The file has a JSON line for each finished trial, so a study resumes on any machine that has it.
+"""
+
+import dataclasses
+import hashlib
+import json
+import multiprocessing
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from pathlib import Path
+from typing import Any
+
+import substrates_rl as srl
+from benchmarks import measure
+from substrates_rl._util.files import write_atomically
+from substrates_rl._util.nesting import merge
+
+Result = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    name: str
+    values: Mapping[str, Any]  # As in a config file, with a budget in seconds.
+    episodes: int  # Of each published scenario.
+
+    @property
+    def config(self) -> srl.Config:
+        """The learning rate falls over the whole budget."""
+        schedule = {"workers": 1, "ppo": {"anneal_seconds": self.values["seconds"]}}
+        return srl.Config(**merge(dict(self.values), schedule))
+
+    @property
+    def key(self) -> str:
+        """Changes with the settings, a recipe's included, so that old results are not reused."""
+        settings = self.config.model_dump(mode="json", exclude_unset=True), self.episodes
+        digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
+        return f"{self.name}-{digest[:8]}"
+
+
+def stored(file: Path) -> dict[str, Result]:
+    """Returns the results in `file`, by their trials' keys."""
+    lines = file.read_text().splitlines() if file.exists() else []
+    return {result["key"]: result for result in map(json.loads, lines)}
+
+
+def run_missing(trials: Sequence[Trial], file: Path, out: Path, cores: int) -> None:
+    """Starts them in order. One that was interrupted resumes from its folder in `out`."""
+    done = stored(file)
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(cores, context, max_tasks_per_child=1) as pool:
+        futures = [pool.submit(_run, trial, out) for trial in trials if trial.key not in done]
+        for future in as_completed(futures):
+            _store(result := future.result(), file)
+            print(f"{result['name']}: {result['score']:.3f}", flush=True)
+
+
+def results_of(trials: Iterable[Trial], file: Path) -> list[Result]:
+    """Leaves out the trials that are not finished."""
+    done = stored(file)
+    return [done[trial.key] for trial in trials if trial.key in done]
+
+
+def _run(trial: Trial, out: Path) -> Result:
+    folder, config = out / trial.key, trial.config
+    run = srl.train(config, folder, resume=folder.exists(), progress=False)
+    scores = srl.evaluate(run, "published", episodes=trial.episodes, seed=config.seed, workers=1)
+    scores.save(folder / "evaluations" / "published")
+    end, suite = run.metrics[-1], scores.suite
+    return {
+        "name": trial.name,
+        "key": trial.key,
+        "hardware": measure.hardware(),
+        "seconds": round(end["seconds"]),
+        "agent_steps": end["agent_steps"],
+        "episodes": trial.episodes,
+        "score": round(suite["score"], 4),
+        "acb": round(suite["published"]["acb"], 4),
+        "returns": [round(own["focal_per_capita_return"], 2) for own in scores.scenarios],
+    }
+
+
+def _store(result: Result, file: Path) -> None:
+    """Replaces any result of the same name."""
+    file.parent.mkdir(exist_ok=True)
+    by_name = {own["name"]: own for own in (*stored(file).values(), result)}
+    lines = "".join(f"{json.dumps(by_name[name])}\n" for name in sorted(by_name))
+    write_atomically(file, lines.encode())
