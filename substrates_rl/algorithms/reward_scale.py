@@ -25,6 +25,10 @@ class RewardScale:
                 spreads[group] = np.sqrt(max(variance, 0) + 1e-8)
         return spreads
 
+    def forget(self, kept_steps: int) -> None:
+        """Gives all returns so far the weight of `kept_steps`, for when the rewards change."""
+        self.return_sums *= kept_steps / np.maximum(self.return_sums[:, :1], kept_steps)
+
 
 def scaled(reward: np.ndarray, spreads: np.ndarray) -> np.ndarray:
     """Divides `reward` [agent, time, env] by `spreads` [agent], and clips it to ±10.

@@ -126,6 +126,10 @@ class Config(Settings):
     substrate_options: game.SubstrateOptions = game.OPTIONS
     players: Count | None = game.PLAYERS
     map: game.MapText | None = game.MAP
+    early_options: game.SubstrateOptions = setting(
+        {}, "changes to the game's parameters early in training, such as easier ones"
+    )
+    early_share: float = setting(0.7, "share of the budget that has early_options", gt=0, le=1)
     algorithm: Annotated[Plugin, pydantic.AfterValidator(_algorithm_name)] = setting(
         "ppo", "the learning rule: ppo, dqn, sac, td3 or FILE.py:Class"
     )

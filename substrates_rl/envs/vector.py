@@ -11,6 +11,7 @@ from substrates_rl._util.seeds import derive_seed
 from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.adapters.batch import ObservationBatch
 from substrates_rl.engine.level import Level, Outcome
+from substrates_rl.engine.substrate import Substrate
 from substrates_rl.players.episode import Episode, Players
 from substrates_rl.players.match import Match
 from substrates_rl.players.measures import Values
@@ -49,6 +50,7 @@ class EnvironmentSpec(NamedTuple):
     as_tiles: bool = True
     read_events: bool = True
     limit: TimeLimit | None = None
+    early: Substrate | None = None  # The variant that is played early in training.
 
 
 class Environments:
@@ -62,13 +64,18 @@ class Environments:
             takes the agent's place.
         actions: [env, seat], of the last step, with the co-players' too.
         observations: [agent, env], filled by `observe`.
+        is_early: Whether new episodes are of the spec's early variant.
     """
 
     def __init__(
-        self, spec: EnvironmentSpec, envs: Sequence[int], episodes_started: Sequence[int]
+        self,
+        spec: EnvironmentSpec,
+        envs: Sequence[int],
+        episodes_started: Sequence[int],
+        is_early: bool = False,
     ) -> None:
         """Starts an episode in each of `envs`, which have played `episodes_started` before."""
-        self._spec, self._envs = spec, envs
+        self._spec, self._envs, self.is_early = spec, envs, is_early
         self._episodes_started = list(episodes_started)
         seating = spec.seating
         self._actions = np.zeros((len(envs), len(seating.roles) + 1), int)  # The last is NO_SEAT's.
@@ -140,7 +147,7 @@ class Environments:
         beat()
         sizes = [spec.adapter.engine_sprite_size]
         [episode], _, self._co_players[column] = self._matches[column].start(
-            [seed], sizes, spec.read_events, self._batches
+            [seed], sizes, spec.read_events, self._batches, spec.early if self.is_early else None
         )
         self.actions[column] = 0
         episode.actions, episode.max_steps = self.actions[column], max_steps

@@ -10,7 +10,7 @@ import torch
 from substrates_rl._util.seeds import derive_seed
 from substrates_rl.buffers.shared import SharedArrays
 from substrates_rl.config.league import DiverseOptions
-from substrates_rl.leagues.bonuses import EventRates, Prices, Tally
+from substrates_rl.leagues.bonuses import Benefits, EventRates, Prices, Tally
 from substrates_rl.leagues.partners import DIVERSE, IDLE, PAST, RANDOM, Partner, side
 from substrates_rl.leagues.preferences import describe, draw_conduct
 from substrates_rl.leagues.spec import WEIGHTS, LeagueSpec
@@ -50,7 +50,7 @@ class PartnerPool:
         self._spec, self._options, self._seed = spec, spec.options, seed
         self.memory = SharedArrays(spec.arrays)
         self._partners = {IDLE: Partner(IDLE, "idle"), RANDOM: Partner(RANDOM, "random")}
-        self._rates = EventRates()
+        self._rates, self._benefits = EventRates(), Benefits()
         self._trains_partners = isinstance(self._options, DiverseOptions)
         self._progress = 0.0  # Of the partners' training.
         self._snapshots, self._snapshot_at = 0, 0
@@ -72,6 +72,7 @@ class PartnerPool:
     def record(self, meetings: Sequence[Meeting], tallies: Sequence[Tally]) -> None:
         if self._trains_partners:
             self._rates.add(tallies)
+            self._benefits.add(tallies)
         for meeting in meetings:
             key = side(meeting.learners, len(self._spec.roles))
             for partner in filter(None, map(self._partners.get, meeting.partners)):
@@ -123,6 +124,7 @@ class PartnerPool:
             "partners": list(map(dataclasses.asdict, self._partners.values())),
             "weights": {s: torch.tensor(weights[self._spec.rows(s)]) for s in self._slots()},
             "rates": dataclasses.asdict(self._rates),
+            "benefits": dataclasses.asdict(self._benefits),
             "trains_partners": self._trains_partners,
             "progress": self._progress,
             "snapshots": self._snapshots,
@@ -133,7 +135,7 @@ class PartnerPool:
         self._partners = {own["name"]: Partner.from_dict(own) for own in state["partners"]}
         for slot, weights in state["weights"].items():
             self.memory[WEIGHTS][self._spec.rows(slot)] = weights.numpy()
-        self._rates = EventRates(**state["rates"])
+        self._rates, self._benefits = EventRates(**state["rates"]), Benefits(**state["benefits"])
         self._trains_partners, self._progress = state["trains_partners"], state["progress"]
         self._snapshots, self._snapshot_at = state["snapshots"], state["snapshot_at"]
 
@@ -157,9 +159,9 @@ class PartnerPool:
         options = self._options
         assert isinstance(options, DiverseOptions)
         generator = np.random.default_rng(derive_seed(self._seed, "pool"))
-        kinds = self._rates.counts()
+        kinds, benefits = self._rates.counts(), self._benefits.per_step()
         for number in range(options.partners):
-            conduct = draw_conduct(kinds, options, generator)
+            conduct = draw_conduct(kinds, benefits, options, generator)
             name = f"{DIVERSE} {number}: {describe(conduct, kinds)}"
             self._partners[name] = Partner(name, "diverse", agent_steps, slot, conduct)
         self._trains_partners = False

@@ -4,7 +4,7 @@ Preferences are a vector. Element 0 is the social value orientation (McKee et al
 angles. Each later one is a liking, from -1 to 1, for one kind of event (after Yu et al., 2023).
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -15,73 +15,75 @@ from substrates_rl.leagues.partners import Conduct
 PREFERENCES = 24
 Preferences = tuple[float, ...]
 _HOSTILE, _SELFISH, KIND = -0.5, 0.0, 2 / 3  # Social value orientations.
+_CANDIDATES = 8  # For the preferences of a reciprocator.
 
 
 def draw_preferences(
     kinds: Mapping[str, float], options: DiverseOptions, generator: np.random.Generator
 ) -> Preferences:
     """Draws a social value orientation, or tastes. `kinds` gives the count of each one's event."""
+    preferences = np.zeros(PREFERENCES)
     if kinds and generator.random() < options.tastes:
-        return _draw_tastes(kinds, generator)[0]
-    return _orientation(generator.choice([_HOSTILE, _SELFISH, KIND, KIND]))
+        preferences[1 : len(kinds) + 1] = _draw_tastes(kinds, generator)
+    else:
+        preferences[0] = generator.choice([_HOSTILE, _SELFISH, KIND, KIND])
+    return tuple(preferences.tolist())
 
 
 def draw_conduct(
-    kinds: Mapping[str, float], options: DiverseOptions, generator: np.random.Generator
+    kinds: Mapping[str, float],
+    benefits: Mapping[str, float],
+    options: DiverseOptions,
+    generator: np.random.Generator,
 ) -> Conduct:
-    """Draws a steady partner, one that switches on a timer, or a reciprocator."""
-    first, second = (draw_preferences(kinds, options, generator) for _ in range(2))
+    """Draws a steady partner, one that switches on a timer, or a reciprocator.
+
+    `benefits` says what the others gain from a player's preferences, by `name_of`.
+    """
+    drawn = [draw_preferences(kinds, options, generator) for _ in range(_CANDIDATES)]
     if generator.random() < options.reciprocators:
-        has_tastes = any(first[1:])
-        tempers = _orientation(KIND), _orientation(_HOSTILE)
-        calm, angry = _draw_tastes(kinds, generator) if has_tastes else tempers
+        drawn.sort(key=lambda own: (benefits.get(name_of(own, kinds), 0), own))
         patience, grudge = generator.choice([1, 1, 2, 3]), generator.choice([0, 100, 300])
-        return Conduct(calm, angry, patience=int(patience), grudge=int(grudge))
+        return Conduct(drawn[-1], drawn[0], patience=int(patience), grudge=int(grudge))
     if generator.random() < options.switchers:
-        return Conduct(first, second, switch_step=int(generator.integers(1, 9)) * 100)
-    return Conduct(first, first)
+        return Conduct(drawn[0], drawn[1], switch_step=int(generator.integers(1, 9)) * 100)
+    return Conduct(drawn[0], drawn[0])
 
 
-def _orientation(angle: float) -> Preferences:
-    return (float(angle), *(0.0,) * (PREFERENCES - 1))
-
-
-def _draw_tastes(
-    kinds: Mapping[str, float], generator: np.random.Generator
-) -> tuple[Preferences, Preferences]:
-    """Draws two different tastes for one event. Each has one favourite among the event's kinds.
+def _draw_tastes(kinds: Mapping[str, float], generator: np.random.Generator) -> np.ndarray:
+    """Draws an event, and a favourite among its kinds. Returns the likings for all `kinds`.
 
     The likings add up to 0: if they cost more than they pay, partners learn to avoid the event
     before they learn to tell its kinds apart. An event of one kind is liked, or disliked.
     """
     counts = {event_name(kind): count for kind, count in kinds.items()}
-    weights = np.sqrt(list(counts.values()))
+    weights = np.array(list(counts.values()))
     name = generator.choice(list(counts), p=weights / weights.sum())
-    elements = [index for index, kind in enumerate(kinds, 1) if event_name(kind) == name]
-    tastes = np.zeros((2, PREFERENCES))
+    elements = [index for index, kind in enumerate(kinds) if event_name(kind) == name]
+    likings = np.zeros(len(kinds))
     if len(elements) == 1:
-        tastes[:, elements[0]] = generator.permutation([1, -1])
+        likings[elements] = generator.choice([1, -1])
     else:
-        tastes[:, elements] = -1 / (len(elements) - 1)
-        tastes[[0, 1], generator.choice(elements, 2, replace=False)] = 1
-    return tuple(tastes[0].tolist()), tuple(tastes[1].tolist())
+        likings[elements] = -1 / (len(elements) - 1)
+        likings[generator.choice(elements)] = 1
+    return likings
+
+
+def name_of(preferences: Preferences, kinds: Iterable[str]) -> str:
+    likings = dict(zip(kinds, preferences[1:], strict=False))
+    liked = [kind for kind, liking in likings.items() if liking > 0]
+    disliked = [kind for kind, liking in likings.items() if liking < 0]
+    if liked or disliked:
+        return f"+{liked[0]}" if liked else f"-{disliked[0]}"
+    return f"{90 * preferences[0]:.0f}°"
 
 
 def describe(conduct: Conduct, kinds: Iterable[str]) -> str:
-    def text(preferences: Sequence[float]) -> str:
-        likings = dict(zip(kinds, preferences[1:], strict=False))
-        liked = [kind for kind, liking in likings.items() if liking > 0]
-        disliked = [kind for kind, liking in likings.items() if liking < 0]
-        if liked or disliked:
-            return f"+{liked[0]}" if liked else f"-{disliked[0]}"
-        return f"{90 * preferences[0]:.0f}°"
-
+    first, second = name_of(conduct.first, kinds), name_of(conduct.second, kinds)
     if conduct.patience:
         end = f"for {conduct.grudge} steps" if conduct.grudge else "for good"
-        return f"{text(conduct.first)}, after harm {conduct.patience} {text(conduct.second)} {end}"
-    if conduct.switch_step:
-        return f"{text(conduct.first)}, from step {conduct.switch_step} {text(conduct.second)}"
-    return text(conduct.first)
+        return f"{first}, after harm {conduct.patience} {second} {end}"
+    return f"{first}, from step {conduct.switch_step} {second}" if conduct.switch_step else first
 
 
 def others_rewards(rewards: np.ndarray) -> np.ndarray:

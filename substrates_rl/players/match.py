@@ -137,19 +137,20 @@ class Match:
         also_sizes: Collection[int] = (),
         read_events: bool = True,
         batches: Mapping[Team, SeatBatch] | None = None,
+        variant: Substrate | None = None,
     ) -> EpisodeBatch:
         """Begins one episode for each seed. `also_sizes` are sprite sizes that the caller reads.
 
-        The seats of the teams in `batches` are added to those, which the caller then steps.
+        The seats of the teams in `batches` are added to those, which the caller then steps. A
+        `variant` is played in place of the substrate, and must have its observations and actions.
         """
         scenario = self.scenario
         teams = [*self._teams.values(), *([self._focal.team] if self._focal else [])]
         sizes = {*also_sizes, *(team.sprite_size for team in teams if team.sprite_size)}
         sizes = sizes or {FULL_SPRITE_SIZE}
         read_events = read_events or bool(self._measures)
-        episodes = [
-            Episode(self.substrate, scenario.roles, sizes, seed, read_events) for seed in seeds
-        ]
+        substrate = variant or self.substrate
+        episodes = [Episode(substrate, scenario.roles, sizes, seed, read_events) for seed in seeds]
         for episode in episodes if self._measures else ():
             episode.history = []
         policies = [

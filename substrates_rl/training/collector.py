@@ -46,10 +46,11 @@ class Collector:
         envs: range,
         episodes_started: Sequence[int],
         pool: PoolView | None,
+        is_early: bool,
     ) -> None:
         self._spec, self._envs = spec, envs
         started = [episodes_started[env] for env in envs]
-        self._environments = Environments(spec.environments, envs, started)
+        self._environments = Environments(spec.environments, envs, started, is_early)
         self._league = None
         if spec.league and pool:
             self._league = LeagueRunner(spec.league, self._environments, pool)
@@ -63,10 +64,12 @@ class Collector:
         update: int,
         behaviour: Behaviour,
         pool: tuple[PoolView, torch.Tensor] | None,
+        is_early: bool,
     ) -> Collected:
         """`weights` has a row for each agent. `pool` is a league's partners and their matrix."""
         stopwatch = Stopwatch()
         environments, observations = self._environments, self._environments.observations
+        environments.is_early = is_early
         columns = slice(self._envs.start, self._envs.stop)
         network, league, told = self._spec.network, self._league, None
         if league and pool:

@@ -14,7 +14,7 @@ from substrates_rl.envs.vector import Environments, FinishedEpisode
 from substrates_rl.leagues.bonuses import Bonuses, SeatStep, Tally
 from substrates_rl.leagues.partners import IDLE, Conduct, Partner
 from substrates_rl.leagues.pool import Meeting, PoolView
-from substrates_rl.leagues.preferences import draw_preferences, is_harmed, others_rewards
+from substrates_rl.leagues.preferences import draw_preferences, is_harmed, name_of, others_rewards
 from substrates_rl.leagues.spec import LeagueSpec
 from substrates_rl.networks.actor import Decision
 from substrates_rl.networks.network import OTHERS_PREFERENCES, PREFERENCES, value_of_others
@@ -62,6 +62,8 @@ class _Table:
     tempers: list[_Temper]
     generator: np.random.Generator
     next_check: float = 0  # The next step at which a temper may change without a harm.
+    # By agent, the name of each partner in training's preferences.
+    names: dict[int, str] = dataclasses.field(default_factory=dict)
 
 
 class LeagueRunner:
@@ -122,7 +124,10 @@ class LeagueRunner:
             episode = self._environments.episodes[column]
             is_eventful = bool(episode.raw_events) or episode.rewards.any()
             if table.bonuses:
-                self._tallies[column].steps += len(self._spec.roles)
+                tally = self._tallies[column]
+                tally.steps += len(self._spec.roles)
+                for name in table.names.values():
+                    tally.held[name] += 1
                 if is_eventful or rewards[:, column].any():
                     self._pay(column, table.bonuses, episode, rewards[:, column])
                 if episode.steps >= table.next_check:
@@ -181,8 +186,9 @@ class LeagueRunner:
         view, options, generator = self._view, self._spec.options, table.generator
         assert isinstance(options, DiverseOptions)
         table.next_check = step + _REDRAW_STEPS * generator.uniform(0.5, 1.5)
-        for agent in np.flatnonzero(self._environments.playing[:, column]):
+        for agent in np.flatnonzero(self._environments.playing[:, column]).tolist():
             drawn = draw_preferences(view.kinds, options, generator)
+            table.names[agent] = name_of(drawn, view.kinds)
             self._preferences[agent, column] = view.maturity * np.array(drawn)
             self._preferences[agent, column, 0] += (1 - view.maturity) * view.origin
             self._origins[agent, column] = view.origin
@@ -200,6 +206,8 @@ class LeagueRunner:
             tally.magnitude += float(np.abs(own).sum())
             tally.is_zero_sum &= bool(abs(episode.rewards.sum()) < 1e-6)
             others = others_rewards(episode.rewards)[seats] * playing
+            for agent, name in self._tables[column].names.items():
+                tally.given[name] += float(others[agent])
             rewards[:] = np.cos(angles) * rewards + np.sin(angles) * others
         for kind, seat in event_kinds(episode.raw_events):
             kinds.setdefault(seat, []).append(kind)

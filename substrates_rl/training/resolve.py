@@ -163,6 +163,7 @@ def resolve(
         as_tiles=config.network.fast_path,
         read_events=config.count_events or bool(config.reward or preferences),
         limit=TimeLimit(rollout.episode_steps, rollout.envs) if rollout.episode_steps else None,
+        early=_early_variant(config, adapter),
     )
     reward = RewardSpec(config.reward, config.reward_options) if config.reward else None
     modules = network.modules
@@ -202,6 +203,26 @@ def _match(
     return Match(
         scenario, None, backgrounds, seating.own_seats, substrate, config.measures, weights
     )
+
+
+def _early_variant(config: Config, adapter: Adapter) -> Substrate | None:
+    if not config.early_options:
+        return None
+    options = config.substrate_options | config.early_options
+    try:
+        variant = load_substrate(config.substrate, options, config.map)
+        variant.check_roles(config.roles)
+    except InputError as error:
+        reason = str(error).removeprefix("substrate_options: ")
+        raise InputError(f"early_options: {reason}") from error
+    specs = Adapter(variant, adapter.spec, config.roles).specs
+    for key, spec in adapter.specs.items():
+        if specs[key].shape != spec.shape:
+            raise InputError(
+                f"early_options cannot change what agents observe, and these give {key} the shape "
+                f"{specs[key].shape} in place of {spec.shape}. Use substrate_options for that."
+            )
+    return variant
 
 
 def _league_choice(config: Config, seating: Seating) -> LeagueChoice | None:

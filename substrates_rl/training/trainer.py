@@ -75,6 +75,7 @@ class Trainer:
             sizes.learners,
             self._episodes_started,
             (partners.view(), partners.memory) if partners else None,
+            self._is_early,
         )
         shared = [self.buffer.memory, self.parameters]
         shared += [algorithm.replay.memory] if algorithm.replay else []
@@ -92,7 +93,8 @@ class Trainer:
         behaviour = self.algorithm.behaviour(self.agent_steps)
         if partners := self.partners:
             partners.publish(self.parameters["weights"][self._leaders])
-        collected = self._delegate("collect", self.updates, behaviour, partners and partners.view())
+        view, is_early = partners and partners.view(), self._is_early
+        collected = self._delegate("collect", self.updates, behaviour, view, is_early)
         league_metrics = self._update_pool(partners, collected) if partners else {}
         renumbering = self._shared_tiles.merge([part.tiles for part in collected])
         update = self.algorithm.prepare(self.updates, self.agent_steps)
@@ -122,6 +124,7 @@ class Trainer:
                 [part.sums for part in collected], int(self.buffer["playing"].sum())
             ),
             **league_metrics,
+            **({"is_early": is_early} if self.resolved.config.early_options else {}),
             **self.algorithm.metrics(statistics),
             "parameters": self.resolved.network.layout.parameters,
             "tiles": sum(map(len, self.tiles.values())),
@@ -195,6 +198,15 @@ class Trainer:
         self._delegated += time.perf_counter() - start
         return [result for result in results if result]
 
+    @property
+    def _share_done(self) -> float:
+        line = {"agent_steps": self.agent_steps, "seconds": self.seconds}
+        return self.resolved.config.share_done(line)
+
+    @property
+    def _is_early(self) -> bool:
+        return self._share_done < self.resolved.config.early_share
+
     def _update_pool(self, partners: PartnerPool, collected: list[Collected]) -> dict[str, Any]:
         """Gives the pool a rollout's results, and returns the league's metrics."""
         reports = [part.league for part in collected if part.league]
@@ -205,10 +217,11 @@ class Trainer:
         line = partners.metrics(meetings, tallies) | {
             "learning_share": float(self.buffer["playing"].sum()) / self._sizes.steps_per_update
         }
-        done = self.resolved.config.share_done(
-            {"agent_steps": self.agent_steps, "seconds": self.seconds}
-        )
-        partners.grow(self.agent_steps, done, {slot for part in reports for slot in part.in_play})
+        in_play = {slot for part in reports for slot in part.in_play}
+        partners.grow(self.agent_steps, self._share_done, in_play)
+        if line["trains_partners"] and not partners.view().trains_partners:
+            # The partners' bonuses would make the learner's rewards look small for good.
+            self.algorithm.reward_scale.forget(self._sizes.steps_per_update)
         return line
 
     def _restore(self, checkpoint: Checkpoint) -> None:

@@ -40,6 +40,7 @@ class TrainingWorker:
         learners: int,
         episodes_started: Sequence[int],
         pool: tuple[PoolView, SharedArrays] | None,
+        is_early: bool,
         context: WorkerContext,
     ) -> None:
         """Of all the workers, only the first `learners` train rows."""
@@ -55,7 +56,9 @@ class TrainingWorker:
         view = pool[0] if pool else None
         self._pool = torch.from_numpy(pool[1][WEIGHTS]) if pool else None
         with self._seeded("build collector"):
-            self._collector = Collector(collector, envs, episodes_started, view) if envs else None
+            self._collector = (
+                Collector(collector, envs, episodes_started, view, is_early) if envs else None
+            )
         self._learner = None
         if worker < learners:
             rows = share(len(spec.rows), min(workers, learners), worker)
@@ -72,13 +75,19 @@ class TrainingWorker:
                 self._learner = algorithm.learner(optimiser, rows)
 
     def collect(
-        self, update: int, behaviour: Behaviour = SAMPLING, view: PoolView | None = None
+        self,
+        update: int,
+        behaviour: Behaviour = SAMPLING,
+        view: PoolView | None = None,
+        is_early: bool = False,
     ) -> Collected | None:
         if self._collector is None:
             return None
         pool = (view, self._pool) if view and self._pool is not None else None
         with self._seeded("collect", update), expecting_beats(self._allowance):
-            return self._collector.collect(self._buffer, self._weights, update, behaviour, pool)
+            return self._collector.collect(
+                self._buffer, self._weights, update, behaviour, pool, is_early
+            )
 
     def learn(self, tiles: Tiles, update: UpdateSpec, renumbering: Renumbering) -> Learned | None:
         start, self._waited = time.perf_counter(), 0.0

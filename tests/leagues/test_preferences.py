@@ -9,6 +9,7 @@ from substrates_rl.leagues.preferences import (
     describe,
     draw_conduct,
     is_harmed,
+    name_of,
     others_rewards,
 )
 from substrates_rl.players.episode import Episode
@@ -38,24 +39,33 @@ def test_kinds_of_events_come_from_the_engine(name, expected):
 def test_drawn_partners_have_every_favourite_and_every_temper():
     kinds = {"take:1": 900, "take:2": 900, "take:3": 900, "zap": 100}
     options, generator = DiverseOptions(tastes=1), np.random.default_rng(0)
-    drawn = [draw_conduct(kinds, options, generator) for _ in range(800)]
+    drawn = [draw_conduct(kinds, {}, options, generator) for _ in range(800)]
     favourites = {(1, -0.5, -0.5, 0), (-0.5, 1, -0.5, 0), (-0.5, -0.5, 1, 0)}
     assert {own.first[1:5] for own in drawn} == favourites | {(0, 0, 0, 1), (0, 0, 0, -1)}
-    assert np.mean([bool(own.first[4]) for own in drawn]) == pytest.approx(0.25, abs=0.04)
+    steady = [own.first for own in drawn if not own.patience]
+    assert np.mean([bool(own[4]) for own in steady]) == pytest.approx(0.1, abs=0.04)
     assert {(bool(own.patience), bool(own.switch_step)) for own in drawn} == {
         (False, False),
         (True, False),
         (False, True),
     }
-    assert all(own.first != own.second for own in drawn if own.patience)
     assert not any(own.first[0] or any(own.first[5:]) for own in drawn)
 
 
-def test_without_events_partners_have_orientations_and_reciprocators_turn_hostile():
+def test_without_events_partners_have_orientations():
     generator = np.random.default_rng(0)
-    drawn = [draw_conduct({}, DiverseOptions(tastes=1), generator) for _ in range(100)]
+    drawn = [draw_conduct({}, {}, DiverseOptions(tastes=1), generator) for _ in range(100)]
     assert {90 * own.first[0] for own in drawn} == {-45, 0, 60}
-    assert {(90 * own.first[0], 90 * own.second[0]) for own in drawn if own.patience} == {(60, -45)}
+
+
+@pytest.mark.parametrize(("calm", "angry"), [("+take:1", "+take:2"), ("+take:2", "60°")])
+def test_reciprocators_turn_from_what_helps_the_others_to_what_hurts_them(calm, angry):
+    kinds, benefits = {"take:1": 9, "take:2": 9}, {calm: 0.1, angry: -0.1}
+    options, generator = DiverseOptions(reciprocators=1), np.random.default_rng(0)
+    drawn = [draw_conduct(kinds, benefits, options, generator) for _ in range(100)]
+    names = [(name_of(own.first, kinds), name_of(own.second, kinds)) for own in drawn]
+    assert names.count((calm, angry)) > 70
+    assert (angry, calm) not in names
 
 
 def test_a_partner_is_named_by_its_conduct():

@@ -159,6 +159,8 @@ def cooperation_of_partners(first_orientation, updates):
         assert [line["trains_partners"] for line in lines] == [True] * (updates + 1) + [False] * 2
         assert lines[-3]["learning_share"] == 1 > lines[-1]["learning_share"]
         diverse = [own for own in trainer.partners.view().partners if own.kind == "diverse"]
+        tempers = [own.name for own in diverse if own.conduct.patience]
+        assert first_orientation or np.mean([": 60°, after" in name for name in tempers]) > 0.9
         row = trainer.resolved.league.row(diverse[0].slot, "default")
         played = trainer.resolved.network, trainer.partners.memory[WEIGHTS][row], [1, 0, 0]
         return {
@@ -186,6 +188,15 @@ def test_everyone_starts_kind_unless_the_game_is_zero_sum(payoffs, origin):
             trainer.update()
         assert trainer.partners.view().origin == pytest.approx(origin)
         assert not trainer.buffer["preferences"].any()
+
+
+def test_the_learners_rewards_are_scaled_without_the_partners_bonuses():
+    options = {"partner_steps": 10 * 192}
+    with probe_league(probes.PrisonersDilemma, "diverse", league_options=options) as trainer:
+        counts = []
+        while trainer.update()["trains_partners"]:
+            counts.append(trainer.algorithm.reward_scale.return_sums[0, 0])
+        assert counts[-2:] == [10 * 96, 192 + 96]
 
 
 def test_the_critic_is_told_the_others_preferences_in_acting_and_in_learning_alike():
@@ -241,14 +252,14 @@ def test_a_partner_switches_on_a_timer_or_after_harm(conduct, harms, angry):
     assert [step for step in range(10) if temper.preferences(step, step in harms)[0]] == angry
 
 
-def test_a_reciprocator_in_play_turns_hostile_on_the_step_after_it_is_exploited():
+def test_a_reciprocator_in_play_turns_on_the_step_after_it_is_exploited():
     options = {"reciprocators": 1, "partner_steps": 1, "first_orientation": 0}
     changes = {"league_options": options, "rollout": {"envs": 32, "steps": 16}, "steps": 10**6}
     with probe_league(probes.PrisonersDilemma, "diverse", **changes) as trainer:
         for _ in range(4):
             trainer.update()
         angles, actions = trainer.buffer["preferences"][..., 0], trainer.buffer["action"]
-        turns = (np.diff(angles, axis=1) < 0) & ~trainer.buffer["first"][:, 1:]
+        turns = (np.diff(angles, axis=1) != 0) & ~trainer.buffer["first"][:, 1:]
         exploited = (actions == 0) & (actions[::-1] == 1)
         assert turns.sum() > 10
         assert exploited[:, :-1][turns].all()
