@@ -165,7 +165,8 @@ class Config(Settings):
     )
     reward: Plugin | None = setting(
         None,
-        "prosocial, event_bonus, inequity_aversion or FILE.py:Class; left out, the substrate's",
+        "prosocial, event_bonus, inequity_aversion, reciprocity or FILE.py:Class; left out, the "
+        "substrate's",
     )
     reward_options: Options = setting({}, "keyword arguments for the reward")
     heads: Plugins = setting((), "mappo or FILE.py:Class: extra losses, learned rewards, a critic")

@@ -26,6 +26,7 @@ BUILT_IN_CLASSES = {
     "Prosocial": "prosocial",
     "EventBonus": "event_bonus",
     "InequityAversion": "inequity_aversion",
+    "Reciprocity": "reciprocity",
     "League": "past",
     "DiverseLeague": "diverse",
     "Hardest": "hardest",

@@ -10,6 +10,7 @@ import numpy as np
 from substrates_rl._util.nesting import flattened
 from substrates_rl.engine.events import Event
 from substrates_rl.errors import InputError
+from substrates_rl.leagues.preferences import is_harmed, others_rewards
 
 PerAgent = float | Sequence[float]
 
@@ -200,8 +201,45 @@ class InequityAversion(Reward):
         return step.rewards - self._penalty
 
 
+class Reciprocity(Reward):
+    """Kindness that ends with harm, after Charness and Rabin (2002).
+
+    A seat that is paid together with others gets its own reward and `kindness` × their mean, or
+    -`spite` × that mean while it is angry. It is angry while its count of harms is above
+    `patience`, and the count shrinks by `decay` with each step.
+    """
+
+    def __init__(
+        self,
+        agents: int,
+        kindness: PerAgent = 1.0,
+        spite: PerAgent = 0.0,
+        patience: PerAgent = 0.5,
+        decay: float = 0.995,
+    ) -> None:
+        super().__init__(agents)
+        self._kindness, self._spite = self.per_agent(kindness), self.per_agent(spite)
+        self._patience, self._decay = self.per_agent(patience), decay
+        if not 0 <= decay <= 1:
+            raise InputError(f"the decay of reciprocity must be from 0 to 1, not {decay}.")
+
+    def reset(self) -> None:
+        self._harms = np.zeros(1)
+
+    def __call__(self, step: Transition) -> np.ndarray:
+        rewards, agents = step.rewards, step.agents
+        self._harms = self._decay * self._harms
+        if not rewards.any():
+            return rewards
+        is_angry = self._harms > self._patience[agents]
+        weights = np.where(is_angry, -self._spite[agents], self._kindness[agents])
+        self._harms = self._harms + is_harmed(rewards)
+        return rewards + (rewards != 0) * weights * others_rewards(rewards)
+
+
 REWARDS: dict[str, type[Reward]] = {
     "prosocial": Prosocial,
     "event_bonus": EventBonus,
     "inequity_aversion": InequityAversion,
+    "reciprocity": Reciprocity,
 }

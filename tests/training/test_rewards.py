@@ -5,7 +5,7 @@ import substrates_rl as srl
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.events import Event
 from substrates_rl.training.resolve import resolve
-from substrates_rl.training.rewards import EventBonus, InequityAversion, Prosocial
+from substrates_rl.training.rewards import EventBonus, InequityAversion, Prosocial, Reciprocity
 from substrates_rl.training.trainer import Trainer
 from tests import probes
 from tests.helpers import EXAMPLES, TINY_FLAGS, tiny_config
@@ -48,6 +48,15 @@ def test_inequity_aversion_equals_its_formula():
         np.testing.assert_allclose(reward(step(rewards, [3, 2, 1, 0])), expected)
     reward.reset()
     assert not reward(step([0] * 4, [0, 1, 2, 3])).any()
+
+
+def test_a_reciprocator_is_kind_until_harmed_and_again_once_that_has_faded():
+    reward, theft, revenge = Reciprocity(3, 0.5, 1, patience=0.2, decay=0.5), [1, -2, 0], [-2, 1, 0]
+    for _ in range(2):
+        reward.reset()
+        steps = [[1, 0, 0], theft, revenge, [0, 0, 0], [4, 4, 0], theft]
+        paid = [reward(step(own, [0, 1, 2])).tolist() for own in steps]
+        assert paid == [[1, 0, 0], [0, -1.5, 0], [-1.5, 3, 0], [0] * 3, [0, 6, 0], [0, -1.5, 0]]
 
 
 class Clock(srl.Reward):
