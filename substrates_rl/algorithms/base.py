@@ -72,6 +72,7 @@ class LearnerSpec(NamedTuple):
     replay: ReplayShape | None = None
     has_league: bool = False
     prediction_cost: float = 0.0  # Of the loss for predicting the other seats' preferences.
+    has_advice: bool = False
 
 
 class Learner(Protocol):

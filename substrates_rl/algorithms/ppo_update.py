@@ -180,6 +180,8 @@ class PPOLearner:
             errors = league_output(weights, "prediction", outputs.features) - others
             # Only beside frozen partners: this loss keeps those in training from finding rewards.
             extra["prediction_loss"] = cost * 0.5 * errors.square().sum(-1) * fields["predicts"]
+        if self._spec.has_advice:
+            extra["advice_loss"] = -(fields["advice"] * outputs.logits.log_softmax(-1)).sum(-1)
         loss = self._checked_loss(outputs, batch, context)
         if "entropy" not in loss.statistics:  # The health checks read it.
             extra_statistics = {"entropy": entropy_of(outputs.logits.detach().log_softmax(-1))}

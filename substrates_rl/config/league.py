@@ -36,6 +36,9 @@ class DiverseOptions(LeagueOptions):
     decay: float = setting(0.8, "the factor by which each repeat shrinks a bonus", ge=0, le=1)
     reciprocators: float = setting(0.5, "share of partners that switch when harmed", ge=0, le=1)
     switchers: float = setting(0.15, "share of the others that switch on a timer", ge=0, le=1)
+    advice: float = setting(
+        0.0, "weight of the loss for acting unlike the best response to the partner", ge=0
+    )
     prediction_cost: float = setting(
         0.02, "weight of the loss for predicting the others' preferences", ge=0
     )

@@ -2,21 +2,22 @@
 
 import collections
 import dataclasses
-import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from substrates_rl.config.league import DiverseOptions
 from substrates_rl.engine.events import event_name
-from substrates_rl.leagues.preferences import KIND, PREFERENCES
+from substrates_rl.leagues.preferences import KIND, PREFERENCES, Preferences
 
 _MEMORY_STEPS = 100_000  # Of the moving sums, in agent steps.
-_BENEFIT_STEPS, _DOUBT_STEPS = 300_000, 5000
 _RAREST = 1 / 2000  # Rewards that are rarer than this, per step, do not make events cheaper.
 
 
-def _sums() -> dict[str, float]:
+Pair = tuple[Preferences, Preferences]  # A player's, and another's.
+
+
+def _sums() -> dict[Pair, float]:
     return collections.defaultdict(float)
 
 
@@ -31,9 +32,8 @@ class Tally:
     is_zero_sum: bool = True  # Each step's rewards added up to 0.
     liked: int = 0  # The events whose player liked their kind.
     disliked: int = 0
-    # By the name of a player's preferences: the steps that it had them, and the others' reward.
-    held: dict[str, float] = dataclasses.field(default_factory=_sums)
-    given: dict[str, float] = dataclasses.field(default_factory=_sums)
+    together: dict[Pair, float] = dataclasses.field(default_factory=_sums)  # Steps.
+    earned: dict[Pair, float] = dataclasses.field(default_factory=_sums)  # Without bonuses.
 
 
 class SeatStep(NamedTuple):
@@ -91,31 +91,6 @@ class EventRates:
         rewards = max(self.rewards, _RAREST * self.steps)
         events = {name: typical * rewards / max(n, rewards) for name, n in self.events.items()}
         return Prices(typical, events)
-
-
-@dataclasses.dataclass
-class Benefits:
-    """Measures what the other players gain from each of a player's preferences."""
-
-    held: dict[str, float] = dataclasses.field(default_factory=dict)  # Moving sums of the tallies'.
-    given: dict[str, float] = dataclasses.field(default_factory=dict)
-
-    def add(self, tallies: Sequence[Tally]) -> None:
-        decay = math.exp(-sum(tally.steps for tally in tallies) / _BENEFIT_STEPS)
-        for sums, parts in (
-            (self.held, [tally.held for tally in tallies]),
-            (self.given, [tally.given for tally in tallies]),
-        ):
-            for name in sorted({*sums, *itertools.chain(*parts)}):
-                sums[name] = decay * sums.get(name, 0) + sum(own.get(name, 0) for own in parts)
-
-    def per_step(self) -> dict[str, float]:
-        """Returns each one's excess over the mean, which is nearer 0 if it was seldom held."""
-        mean = sum(self.given.values()) / max(sum(self.held.values()), 1)
-        return {
-            name: (self.given.get(name, 0) - mean * steps) / (steps + _DOUBT_STEPS)
-            for name, steps in self.held.items()
-        }
 
 
 class Bonuses:

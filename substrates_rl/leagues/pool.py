@@ -10,13 +10,15 @@ import torch
 from substrates_rl._util.seeds import derive_seed
 from substrates_rl.buffers.shared import SharedArrays
 from substrates_rl.config.league import DiverseOptions
-from substrates_rl.leagues.bonuses import Benefits, EventRates, Prices, Tally
+from substrates_rl.leagues.bonuses import EventRates, Prices, Tally
 from substrates_rl.leagues.partners import DIVERSE, IDLE, PAST, RANDOM, Partner, side
-from substrates_rl.leagues.preferences import describe, draw_conduct
+from substrates_rl.leagues.payoffs import Payoffs
+from substrates_rl.leagues.preferences import Preferences, describe, draw_conduct
 from substrates_rl.leagues.spec import WEIGHTS, LeagueSpec
 
 # Shares of the partners' training. A sudden change would break the ways in which they meet.
 _MATURING = 0.15, 0.55
+_ADVICE_FADES = 0.7, 0.9  # Shares of the budget.
 
 
 class PoolView(NamedTuple):
@@ -28,6 +30,8 @@ class PoolView(NamedTuple):
     origin: float  # The orientation at which all start, and which the network is told as 0.
     kinds: dict[str, float]  # As `EventRates.counts`.
     prices: Prices
+    best_responses: dict[Preferences, Preferences]  # By a partner's preferences.
+    advice: float  # The weight of the loss for acting unlike them.
 
 
 class Meeting(NamedTuple):
@@ -50,7 +54,9 @@ class PartnerPool:
         self._spec, self._options, self._seed = spec, spec.options, seed
         self.memory = SharedArrays(spec.arrays)
         self._partners = {IDLE: Partner(IDLE, "idle"), RANDOM: Partner(RANDOM, "random")}
-        self._rates, self._benefits = EventRates(), Benefits()
+        self._rates, self._payoffs = EventRates(), Payoffs()
+        self._best_responses: dict[Preferences, Preferences] = {}
+        self._share_done = 0.0
         self._trains_partners = isinstance(self._options, DiverseOptions)
         self._progress = 0.0  # Of the partners' training.
         self._snapshots, self._snapshot_at = 0, 0
@@ -58,11 +64,19 @@ class PartnerPool:
     def view(self) -> PoolView:
         rates, partners = self._rates, tuple(self._partners.values())
         maturity = float(np.interp(self._progress, _MATURING, [0, 1]))
-        options, origin = self._options, 0.0
-        if isinstance(options, DiverseOptions) and not rates.is_zero_sum:
-            origin = options.first_orientation / 90
+        options, origin, advice = self._options, 0.0, 0.0
+        if isinstance(options, DiverseOptions):
+            origin = 0.0 if rates.is_zero_sum else options.first_orientation / 90
+            advice = float(np.interp(self._share_done, _ADVICE_FADES, [options.advice, 0]))
         return PoolView(
-            partners, self._trains_partners, maturity, origin, rates.counts(), rates.prices()
+            partners,
+            self._trains_partners,
+            maturity,
+            origin,
+            rates.counts(),
+            rates.prices(),
+            self._best_responses,
+            0.0 if self._trains_partners else advice,
         )
 
     def publish(self, networks: np.ndarray) -> None:
@@ -72,7 +86,7 @@ class PartnerPool:
     def record(self, meetings: Sequence[Meeting], tallies: Sequence[Tally]) -> None:
         if self._trains_partners:
             self._rates.add(tallies)
-            self._benefits.add(tallies)
+            self._payoffs.add(tallies)
         for meeting in meetings:
             key = side(meeting.learners, len(self._spec.roles))
             for partner in filter(None, map(self._partners.get, meeting.partners)):
@@ -86,7 +100,7 @@ class PartnerPool:
 
         A slot in `in_play` is never overwritten, so a partner stays the same for a whole episode.
         """
-        options = self._options
+        options, self._share_done = self._options, share_done
         gap = max(options.snapshot_steps, self._snapshot_at // options.pool_size)
         if self._trains_partners:
             self._progress = self._share_trained(agent_steps, share_done)
@@ -124,7 +138,8 @@ class PartnerPool:
             "partners": list(map(dataclasses.asdict, self._partners.values())),
             "weights": {s: torch.tensor(weights[self._spec.rows(s)]) for s in self._slots()},
             "rates": dataclasses.asdict(self._rates),
-            "benefits": dataclasses.asdict(self._benefits),
+            "payoffs": self._payoffs.state(),
+            "share_done": self._share_done,
             "trains_partners": self._trains_partners,
             "progress": self._progress,
             "snapshots": self._snapshots,
@@ -135,7 +150,8 @@ class PartnerPool:
         self._partners = {own["name"]: Partner.from_dict(own) for own in state["partners"]}
         for slot, weights in state["weights"].items():
             self.memory[WEIGHTS][self._spec.rows(slot)] = weights.numpy()
-        self._rates, self._benefits = EventRates(**state["rates"]), Benefits(**state["benefits"])
+        self._rates, self._payoffs = EventRates(**state["rates"]), Payoffs(state["payoffs"])
+        self._best_responses, self._share_done = self._payoffs.best_responses(), state["share_done"]
         self._trains_partners, self._progress = state["trains_partners"], state["progress"]
         self._snapshots, self._snapshot_at = state["snapshots"], state["snapshot_at"]
 
@@ -159,12 +175,12 @@ class PartnerPool:
         options = self._options
         assert isinstance(options, DiverseOptions)
         generator = np.random.default_rng(derive_seed(self._seed, "pool"))
-        kinds, benefits = self._rates.counts(), self._benefits.per_step()
+        kinds, benefits = self._rates.counts(), self._payoffs.benefits()
         for number in range(options.partners):
             conduct = draw_conduct(kinds, benefits, options, generator)
             name = f"{DIVERSE} {number}: {describe(conduct, kinds)}"
             self._partners[name] = Partner(name, "diverse", agent_steps, slot, conduct)
-        self._trains_partners = False
+        self._trains_partners, self._best_responses = False, self._payoffs.best_responses()
 
     def _least_distinct(self) -> Partner:
         """Returns the snapshot that is closest in time to its neighbours. The newest stays."""

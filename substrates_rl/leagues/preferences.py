@@ -32,17 +32,17 @@ def draw_preferences(
 
 def draw_conduct(
     kinds: Mapping[str, float],
-    benefits: Mapping[str, float],
+    benefits: Mapping[Preferences, float],
     options: DiverseOptions,
     generator: np.random.Generator,
 ) -> Conduct:
     """Draws a steady partner, one that switches on a timer, or a reciprocator.
 
-    `benefits` says what the others gain from a player's preferences, by `name_of`.
+    `benefits` says what the others gain from a player's preferences.
     """
     drawn = [draw_preferences(kinds, options, generator) for _ in range(_CANDIDATES)]
     if generator.random() < options.reciprocators:
-        drawn.sort(key=lambda own: (benefits.get(name_of(own, kinds), 0), own))
+        drawn.sort(key=lambda own: (benefits.get(own, 0), own))
         patience, grudge = generator.choice([1, 1, 2, 3]), generator.choice([0, 100, 300])
         return Conduct(drawn[-1], drawn[0], patience=int(patience), grudge=int(grudge))
     if generator.random() < options.switchers:

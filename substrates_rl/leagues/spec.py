@@ -58,6 +58,10 @@ class LeagueChoice:
         """The number of preferences that the network is told."""
         return PREFERENCES if isinstance(self.options, DiverseOptions) else 0
 
+    @property
+    def advises(self) -> bool:
+        return isinstance(self.options, DiverseOptions) and self.options.advice > 0
+
 
 @dataclasses.dataclass(frozen=True)
 class LeagueSpec(LeagueChoice):

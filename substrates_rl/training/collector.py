@@ -17,6 +17,7 @@ from substrates_rl.networks.actor import Actor, RoutedActor, fresh_memory
 from substrates_rl.networks.behaviour import Behaviour
 from substrates_rl.networks.network import VECTOR, Network
 from substrates_rl.runtime.stopwatch import Stopwatch
+from substrates_rl.training.adviser import Adviser
 from substrates_rl.training.head_runner import HeadRunner
 from substrates_rl.training.league_runner import LeagueReport, LeagueRunner
 from substrates_rl.training.reward_runner import RewardRunner, RewardSpec
@@ -51,9 +52,10 @@ class Collector:
         self._spec, self._envs = spec, envs
         started = [episodes_started[env] for env in envs]
         self._environments = Environments(spec.environments, envs, started, is_early)
-        self._league = None
+        self._league, self._adviser = None, None
         if spec.league and pool:
             self._league = LeagueRunner(spec.league, self._environments, pool)
+            self._adviser = Adviser(spec.network, self._league) if spec.league.advises else None
         self._reward_runner = RewardRunner(spec.reward, self._environments) if spec.reward else None
         self._memory = fresh_memory(spec.network, *self._environments.seats.shape)
 
@@ -77,6 +79,8 @@ class Collector:
             routed, told = RoutedActor(network, pool[1], behaviour), league.preferences
             routed.route(league.rows)
             views = network.layout.views(weights)
+            if self._adviser:
+                self._adviser.start_rollout(pool[1], pool[0].advice)
         actor = routed if league else Actor(network, weights, self._spec.is_shared, behaviour)
         draws = np.stack([self._draws(env, update, buffer.steps) for env in self._envs], -1)
         head_runner = HeadRunner(network, weights, environments) if network.head_choice else None
@@ -97,6 +101,7 @@ class Collector:
             chosen = {name: getattr(decision, name) for name in ("action", "log_prob", "value")}
             seen |= head_runner.situation(decision) if head_runner else {}
             seen |= league.fields() if league else {}
+            seen |= {"advice": self._adviser.advise(observations, memory)} if self._adviser else {}
             buffer.write(time, columns, seen | chosen | {"playing": environments.playing})
             stopwatch.lap("acting")
 

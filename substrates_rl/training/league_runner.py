@@ -1,5 +1,6 @@
 """Seats a league's partners in a worker's environments, and gives them their preferences."""
 
+import collections
 import dataclasses
 from typing import NamedTuple
 
@@ -9,20 +10,21 @@ import torch
 from encoders.stacked import Weights
 from substrates_rl._util.seeds import derive_seed
 from substrates_rl.config.league import DiverseOptions
-from substrates_rl.engine.events import event_kinds, event_name
 from substrates_rl.envs.vector import Environments, FinishedEpisode
-from substrates_rl.leagues.bonuses import Bonuses, SeatStep, Tally
+from substrates_rl.leagues.bonuses import Tally
 from substrates_rl.leagues.partners import IDLE, Conduct, Partner
 from substrates_rl.leagues.pool import Meeting, PoolView
-from substrates_rl.leagues.preferences import draw_preferences, is_harmed, name_of, others_rewards
+from substrates_rl.leagues.preferences import (
+    Preferences,
+    is_harmed,
+)
 from substrates_rl.leagues.spec import LeagueSpec
 from substrates_rl.networks.actor import Decision
 from substrates_rl.networks.network import OTHERS_PREFERENCES, PREFERENCES, value_of_others
 from substrates_rl.players.episode import Episode
+from substrates_rl.training.partner_episode import PartnerEpisode
 
 _NO_NETWORK = -1
-# Partners in training change their preferences this often, so that each rollout has new ones.
-_REDRAW_STEPS = 200
 
 
 class LeagueReport(NamedTuple):
@@ -57,13 +59,11 @@ class _Temper:
 class _Table:
     """One environment's episode."""
 
-    partners: list[Partner]
-    bonuses: Bonuses | None  # None unless the episode trains partners.
-    tempers: list[_Temper]
-    generator: np.random.Generator
+    training: PartnerEpisode | None = None  # None once the partners are frozen.
+    partners: list[Partner] = dataclasses.field(default_factory=list)
+    preferences: dict[int, Preferences] = dataclasses.field(default_factory=dict)  # By agent.
+    tempers: list[_Temper] = dataclasses.field(default_factory=list)
     next_check: float = 0  # The next step at which a temper may change without a harm.
-    # By agent, the name of each partner in training's preferences.
-    names: dict[int, str] = dataclasses.field(default_factory=dict)
 
 
 class LeagueRunner:
@@ -72,6 +72,8 @@ class LeagueRunner:
     Attributes:
         rows: [agent, env]. The row of the pool's matrix that acts there, or -1 for none.
         preferences: [agent, env, preference], or None if the league has none.
+        adviser_rows: As `rows`, for the network that advises each learner.
+        best_responses: As `preferences`, for that network.
     """
 
     def __init__(self, spec: LeagueSpec, environments: Environments, view: PoolView) -> None:
@@ -83,6 +85,7 @@ class LeagueRunner:
         self._told = np.zeros_like(self._preferences)
         self._origins = np.zeros(shape, np.float32)  # The orientation that is told as 0.
         self.preferences = self._told if spec.preferences else None
+        self.adviser_rows, self.best_responses = np.zeros(shape, int), np.zeros_like(self._told)
         self.start_rollout(view)
         self._tables = [self._begin(column) for column in range(shape[1])]
 
@@ -123,15 +126,13 @@ class LeagueRunner:
         for column, table in enumerate(self._tables):
             episode = self._environments.episodes[column]
             is_eventful = bool(episode.raw_events) or episode.rewards.any()
-            if table.bonuses:
-                tally = self._tallies[column]
-                tally.steps += len(self._spec.roles)
-                for name in table.names.values():
-                    tally.held[name] += 1
+            if training := table.training:
+                self._tallies[column].steps += len(self._spec.roles)
                 if is_eventful or rewards[:, column].any():
-                    self._pay(column, table.bonuses, episode, rewards[:, column])
-                if episode.steps >= table.next_check:
-                    self._redraw(column, table, episode.steps)
+                    training.pay(rewards[:, column], self._view, self._tallies[column])
+                if episode.steps >= training.redraw_step:
+                    self._redraw(column, training)
+                    self._tell(column, table)
             if table.tempers and (is_eventful or episode.steps >= table.next_check):
                 self._switch(column, table, episode)
         return rewards
@@ -147,92 +148,68 @@ class LeagueRunner:
 
     def _begin(self, column: int) -> _Table:
         environments, view, options = self._environments, self._view, self._spec.options
-        seed = derive_seed(environments.episodes[column].seed, "league")
-        generator, seats = np.random.default_rng(seed), environments.seats[:, column]
-        agents = sorted(
-            np.flatnonzero(environments.playing[:, column]).tolist(), key=seats.__getitem__
-        )
+        episode, seats = environments.episodes[column], environments.seats[:, column]
+        generator = np.random.default_rng(derive_seed(episode.seed, "league"))
         self.rows[:, column] = np.where(seats < 0, _NO_NETWORK, self._spec.networks)
         self._is_idle[:, column], self._preferences[:, column] = False, 0
-        self._origins[:, column] = 0
-        table, conducts = _Table([], None, [], generator), dict[int, Conduct]()
+        self._origins[:, column], self.adviser_rows[:, column] = 0, _NO_NETWORK
         self._predicts[:, column] = not view.trains_partners
+        table = _Table()
         if view.trains_partners:
             assert isinstance(options, DiverseOptions)
-            table.bonuses = Bonuses(options)
-            self._redraw(column, table, 0)
+            preferences = self._preferences[:, column]
+            table.training = PartnerEpisode(options, episode, seats, preferences, generator)
+            self._redraw(column, table.training)
         else:
+            agents = sorted(np.flatnonzero(seats >= 0).tolist(), key=seats.__getitem__)
             drawn = self._spec.draw(self._league, view.partners, generator)
             for agent, partner in zip(agents, drawn, strict=True):
                 if partner:
-                    self._seat(partner, agent, column)
-                    table.partners.append(partner)
-                    conducts |= {agent: partner.conduct} if partner.conduct else {}
-        for agent, conduct in conducts.items():
-            self._preferences[agent, column] = conduct.first
-            self._origins[agent, column] = view.origin
-            if conduct.switch_step or conduct.patience:
-                table.tempers.append(_Temper(agent, seats[agent], conduct))
-        self._update_others(column)
+                    self._seat(partner, agent, column, table)
+            for slot in {
+                own.slot for own in table.partners if own.conduct and own.slot is not None
+            }:
+                rows = [self._spec.row(slot, role) for role in self._spec.agent_roles]
+                self.adviser_rows[:, column] = np.where(
+                    environments.playing[:, column], rows, _NO_NETWORK
+                )
+        self._tell(column, table)
         return table
 
-    def _seat(self, partner: Partner, agent: int, column: int) -> None:
+    def _seat(self, partner: Partner, agent: int, column: int, table: _Table) -> None:
+        table.partners.append(partner)
         self._environments.playing[agent, column] = False
         self._is_idle[agent, column] = partner.kind == IDLE
         role, slot = self._spec.agent_roles[agent], partner.slot
         self.rows[agent, column] = _NO_NETWORK if slot is None else self._spec.row(slot, role)
+        if conduct := partner.conduct:
+            self._preferences[agent, column] = table.preferences[agent] = conduct.first
+            self._origins[agent, column] = self._view.origin
+            if conduct.switch_step or conduct.patience:
+                seat = self._environments.seats[agent, column]
+                table.tempers.append(_Temper(agent, seat, conduct))
 
-    def _redraw(self, column: int, table: _Table, step: int) -> None:
-        view, options, generator = self._view, self._spec.options, table.generator
-        assert isinstance(options, DiverseOptions)
-        table.next_check = step + _REDRAW_STEPS * generator.uniform(0.5, 1.5)
-        for agent in np.flatnonzero(self._environments.playing[:, column]).tolist():
-            drawn = draw_preferences(view.kinds, options, generator)
-            table.names[agent] = name_of(drawn, view.kinds)
-            self._preferences[agent, column] = view.maturity * np.array(drawn)
-            self._preferences[agent, column, 0] += (1 - view.maturity) * view.origin
-            self._origins[agent, column] = view.origin
-        self._update_others(column)
-
-    def _pay(self, column: int, bonuses: Bonuses, episode: Episode, rewards: np.ndarray) -> None:
-        """Changes one environment's `rewards` [agent] to those that the preferences give."""
-        environments, preferences = self._environments, self._preferences[:, column]
-        seats, playing = environments.seats[:, column], environments.playing[:, column]
-        tally, view = self._tallies[column], self._view
-        kinds: dict[int, list[str]] = {s: [] for s in episode.rewards.nonzero()[0].tolist()}
-        if kinds or rewards.any():
-            own, angles = episode.rewards[seats[playing]], np.pi / 2 * preferences[:, 0]
-            tally.rewards += int(np.count_nonzero(own))
-            tally.magnitude += float(np.abs(own).sum())
-            tally.is_zero_sum &= bool(abs(episode.rewards.sum()) < 1e-6)
-            others = others_rewards(episode.rewards)[seats] * playing
-            for agent, name in self._tables[column].names.items():
-                tally.given[name] += float(others[agent])
-            rewards[:] = np.cos(angles) * rewards + np.sin(angles) * others
-        for kind, seat in event_kinds(episode.raw_events):
-            kinds.setdefault(seat, []).append(kind)
-        for agent, seat in enumerate(seats.tolist()):
-            if seat in kinds:
-                likings = dict(zip(view.kinds, preferences[agent, 1:].tolist(), strict=False))
-                events = [(event_name(kind), likings.get(kind, 0.0)) for kind in kinds[seat]]
-                angle = float(preferences[agent, 0])
-                step = SeatStep(seat, events, bool(episode.rewards[seat]), angle)
-                rewards[agent] += bonuses.pay(step, view.prices, view.maturity)
-                tally.kinds.update(kinds[seat])
-                tally.liked += sum(liking > 0 for _, liking in events)
-                tally.disliked += sum(liking < 0 for _, liking in events)
+    def _redraw(self, column: int, training: PartnerEpisode) -> None:
+        training.redraw(self._view, self._tallies[column])
+        self._origins[:, column] = self._view.origin * self._environments.playing[:, column]
 
     def _switch(self, column: int, table: _Table, episode: Episode) -> None:
         harmed, step = is_harmed(episode.rewards), episode.steps
         for name, seat in episode.last_events:
             harmed[seat] |= name == "zap.target"
         for own in table.tempers:
-            self._preferences[own.agent, column] = own.preferences(step, harmed[own.seat])
+            now = own.preferences(step, harmed[own.seat])
+            self._preferences[own.agent, column] = table.preferences[own.agent] = now
         times = [max(own.conduct.switch_step, own.calm_at) for own in table.tempers]
         table.next_check = min((time for time in times if time > step), default=np.inf)
-        self._update_others(column)
+        self._tell(column, table)
 
-    def _update_others(self, column: int) -> None:
+    def _tell(self, column: int, table: _Table) -> None:
+        """Updates what the seats, their critics and their advisers are told."""
         self._told[:, column] = own = self._preferences[:, column]
         self._told[:, column, :1] -= self._origins[:, column, None]
         self._others[:, column] = (own.sum(0) - own) / (len(self._spec.roles) - 1)
+        if self._view.advice and table.preferences:
+            [(commonest, _)] = collections.Counter(table.preferences.values()).most_common(1)
+            self.best_responses[:, column] = self._view.best_responses.get(commonest, commonest)
+            self.best_responses[:, column, 0] -= self._view.origin

@@ -104,6 +104,7 @@ class ResolvedConfig:
             sizes.replay,
             has_league=bool(self.league),
             prediction_cost=options.prediction_cost if isinstance(options, DiverseOptions) else 0,
+            has_advice=bool(self.league and self.league.advises),
         )
 
     @property

@@ -205,8 +205,8 @@ class Reciprocity(Reward):
     """Kindness that ends with harm, after Charness and Rabin (2002).
 
     A seat that is paid together with others gets its own reward and `kindness` × their mean, or
-    -`spite` × that mean while it is angry. It is angry while its count of harms is above
-    `patience`, and the count shrinks by `decay` with each step.
+    -`spite` × that mean while it is angry. It is angry while the share of its rewards that were
+    harms is above `patience`. That share is a moving mean, which keeps `decay` at each reward.
     """
 
     def __init__(
@@ -214,8 +214,8 @@ class Reciprocity(Reward):
         agents: int,
         kindness: PerAgent = 1.0,
         spite: PerAgent = 0.0,
-        patience: PerAgent = 0.5,
-        decay: float = 0.995,
+        patience: PerAgent = 0.2,
+        decay: float = 0.7,
     ) -> None:
         super().__init__(agents)
         self._kindness, self._spite = self.per_agent(kindness), self.per_agent(spite)
@@ -228,13 +228,12 @@ class Reciprocity(Reward):
 
     def __call__(self, step: Transition) -> np.ndarray:
         rewards, agents = step.rewards, step.agents
-        self._harms = self._decay * self._harms
         if not rewards.any():
             return rewards
-        is_angry = self._harms > self._patience[agents]
+        is_paid, is_angry = rewards != 0, self._harms > self._patience[agents]
         weights = np.where(is_angry, -self._spite[agents], self._kindness[agents])
-        self._harms = self._harms + is_harmed(rewards)
-        return rewards + (rewards != 0) * weights * others_rewards(rewards)
+        self._harms = self._harms + is_paid * (1 - self._decay) * (is_harmed(rewards) - self._harms)
+        return rewards + is_paid * weights * others_rewards(rewards)
 
 
 REWARDS: dict[str, type[Reward]] = {

@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from substrates_rl.config.league import DiverseOptions
-from substrates_rl.leagues.bonuses import Benefits, Bonuses, EventRates, Prices, SeatStep, Tally
+from substrates_rl.leagues.bonuses import Bonuses, EventRates, Prices, SeatStep, Tally
 from substrates_rl.leagues.preferences import PREFERENCES
 
 OPTIONS = DiverseOptions(curiosity=0.25, zeal=2, taste=3, decay=0.5)
@@ -33,13 +33,6 @@ def test_kinds_keep_their_elements_and_those_beyond_the_last_have_only_a_price()
     rates.add([Tally(10, kinds=Counter(f"a{n:02}" for n in range(30)))])
     assert (rates.kinds[:2], len(rates.kinds)) == (["z", "a00"], PREFERENCES - 1)
     assert rates.prices().events["a29"] > 0
-
-
-def test_a_benefit_is_the_others_excess_reward_and_is_doubted_if_seldom_seen():
-    benefits = Benefits()
-    benefits.add([Tally(held={"a": 45_000, "b": 50_000}, given={"a": 9000})])
-    benefits.add([Tally(held={"rare": 5000}, given={"rare": 1000})])
-    assert benefits.per_step() == pytest.approx({"a": 0.09, "b": -1 / 11, "rare": 0.05})
 
 
 def test_a_bonus_shrinks_until_that_seats_next_reward_and_a_fine_does_not():

@@ -9,7 +9,6 @@ from substrates_rl.leagues.preferences import (
     describe,
     draw_conduct,
     is_harmed,
-    name_of,
     others_rewards,
 )
 from substrates_rl.players.episode import Episode
@@ -58,14 +57,15 @@ def test_without_events_partners_have_orientations():
     assert {90 * own.first[0] for own in drawn} == {-45, 0, 60}
 
 
-@pytest.mark.parametrize(("calm", "angry"), [("+take:1", "+take:2"), ("+take:2", "60°")])
+@pytest.mark.parametrize(("calm", "angry"), [((0, 1, -1), (0, -1, 1)), ((0, -1, 1), (2 / 3, 0, 0))])
 def test_reciprocators_turn_from_what_helps_the_others_to_what_hurts_them(calm, angry):
-    kinds, benefits = {"take:1": 9, "take:2": 9}, {calm: 0.1, angry: -0.1}
+    kinds = {"take:1": 9, "take:2": 9}
+    benefits = {calm + (0,) * 21: 0.1, angry + (0,) * 21: -0.1}
     options, generator = DiverseOptions(reciprocators=1), np.random.default_rng(0)
     drawn = [draw_conduct(kinds, benefits, options, generator) for _ in range(100)]
-    names = [(name_of(own.first, kinds), name_of(own.second, kinds)) for own in drawn]
-    assert names.count((calm, angry)) > 70
-    assert (angry, calm) not in names
+    tempers = [(own.first[:3], own.second[:3]) for own in drawn]
+    assert tempers.count((calm, angry)) > 70
+    assert (angry, calm) not in tempers
 
 
 def test_a_partner_is_named_by_its_conduct():

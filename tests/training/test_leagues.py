@@ -18,7 +18,8 @@ QUICK = {"snapshot_steps": 64, "pool_size": 3}
 
 
 def league_config(substrate="coins", league="hardest", **changes):
-    options = QUICK | ({} if league == "past" else {"partner_steps": 128, "partners": 6})
+    diverse = {"partner_steps": 128, "partners": 6, "advice": 0.5}
+    options = QUICK | ({} if league == "past" else diverse)
     values = {"steps": 640, "rollout": {"envs": 4, "episode_steps": 10}, "league_options": options}
     return tiny_config(substrate, league=league, **values | changes)
 
@@ -159,6 +160,8 @@ def cooperation_of_partners(first_orientation, updates):
         assert [line["trains_partners"] for line in lines] == [True] * (updates + 1) + [False] * 2
         assert lines[-3]["learning_share"] == 1 > lines[-1]["learning_share"]
         diverse = [own for own in trainer.partners.view().partners if own.kind == "diverse"]
+        answers = trainer.partners.view().best_responses.values()
+        assert first_orientation or max(own[0] for own in answers) <= 0
         tempers = [own.name for own in diverse if own.conduct.patience]
         assert first_orientation or np.mean([": 60°, after" in name for name in tempers]) > 0.9
         row = trainer.resolved.league.row(diverse[0].slot, "default")
@@ -172,6 +175,31 @@ def cooperation_of_partners(first_orientation, updates):
 def test_one_network_learns_selfish_and_kind_partners():
     cooperates = cooperation_of_partners(first_orientation=0, updates=60)
     assert max(cooperates[-45], cooperates[0]) < 0.2 < 0.8 < cooperates[60]
+
+
+def test_a_learner_beside_a_diverse_partner_is_advised_by_the_best_response():
+    options = {"partner_steps": 512, "first_orientation": 0, "advice": 0.5, "self_play": 0.5}
+    changes = {"network": {"sharing": "all", "core": "none"}, "league_options": options}
+    changes |= {"rollout": {"envs": 16, "steps": 16}, "steps": 10**6}
+    ppo = {"learning_rate": 1e-12, "epochs": 1, "minibatches": 1}
+    with probe_league(probes.PrisonersDilemma, "diverse", ppo=ppo, **changes) as trainer:
+        assert [trainer.update()["advice_loss"] for _ in range(2)] == [0, 0]
+        view, network, buffer = trainer.partners.view(), trainer.resolved.network, trainer.buffer
+        slot = next(own.slot for own in view.partners if own.conduct)
+        weights = trainer.partners.memory[WEIGHTS][trainer.resolved.league.row(slot, "default")]
+        weights += np.random.default_rng(0).normal(0, 0.1, weights.shape)
+        line = [trainer.update() for _ in range(2)][-1]
+        is_advised = buffer["advice"].any(-1)
+        assert 0.1 < is_advised.sum() / buffer["playing"].sum() < 0.6
+        assert (buffer["playing"] & ~buffer["playing"][::-1])[is_advised].all()
+        responses = {round(other[0], 3): own for other, own in view.best_responses.items()}
+        for agent, env in zip(*np.nonzero(is_advised[:, 0]), strict=True):
+            told = responses[round(float(buffer["preferences"][1 - agent, 0, env, 0]), 3)]
+            expected = 0.5 * np.exp(logits(network, weights, [1, 0, 0], told))
+            np.testing.assert_allclose(buffer["advice"][agent, 0, env], expected, atol=1e-5)
+        # The learner is still close to uniform over its two actions.
+        shares = [own[buffer["playing"][n]].mean() for n, own in enumerate(is_advised)]
+        assert line["advice_loss"] == pytest.approx(0.5 * np.log(2) * np.mean(shares), rel=0.2)
 
 
 def test_the_learner_starts_as_the_partner_with_the_first_orientation():

@@ -51,12 +51,12 @@ def test_inequity_aversion_equals_its_formula():
 
 
 def test_a_reciprocator_is_kind_until_harmed_and_again_once_that_has_faded():
-    reward, theft, revenge = Reciprocity(3, 0.5, 1, patience=0.2, decay=0.5), [1, -2, 0], [-2, 1, 0]
+    reward, theft, revenge = Reciprocity(3, 0.5, 1, patience=0.3, decay=0.5), [1, -2, 0], [-2, 1, 0]
     for _ in range(2):
         reward.reset()
-        steps = [[1, 0, 0], theft, revenge, [0, 0, 0], [4, 4, 0], theft]
+        steps = [[1, 0, 0], theft, [0, 0, 0], revenge, [4, 4, 0], theft]
         paid = [reward(step(own, [0, 1, 2])).tolist() for own in steps]
-        assert paid == [[1, 0, 0], [0, -1.5, 0], [-1.5, 3, 0], [0] * 3, [0, 6, 0], [0, -1.5, 0]]
+        assert paid == [[1, 0, 0], [0, -1.5, 0], [0] * 3, [-1.5, 3, 0], [0, 6, 0], [0, -1.5, 0]]
 
 
 class Clock(srl.Reward):
