@@ -204,15 +204,16 @@ class InequityAversion(Reward):
 class Reciprocity(Reward):
     """Kindness that ends with harm, after Charness and Rabin (2002).
 
-    A seat that is paid together with others gets its own reward and `kindness` × their mean, or
-    -`spite` × that mean while it is angry. It is angry while the share of its rewards that were
-    harms is above `patience`. That share is a moving mean, which keeps `decay` at each reward.
+    A seat that is paid gets (1 - kindness) × own + kindness × others, or own - spite × others while
+    it is angry. `others` is the mean of those who are paid with it. It is angry while the share of
+    its rewards that were harms is above `patience`. That share is a moving mean, which keeps
+    `decay` at each reward.
     """
 
     def __init__(
         self,
         agents: int,
-        kindness: PerAgent = 1.0,
+        kindness: PerAgent = 0.6,
         spite: PerAgent = 0.0,
         patience: PerAgent = 0.2,
         decay: float = 0.7,
@@ -220,8 +221,9 @@ class Reciprocity(Reward):
         super().__init__(agents)
         self._kindness, self._spite = self.per_agent(kindness), self.per_agent(spite)
         self._patience, self._decay = self.per_agent(patience), decay
-        if not 0 <= decay <= 1:
-            raise InputError(f"the decay of reciprocity must be from 0 to 1, not {decay}.")
+        for name, value in {"kindness": kindness, "patience": patience, "decay": decay}.items():
+            if not 0 <= np.min(value) <= np.max(value) <= 1:
+                raise InputError(f"the {name} of reciprocity must be from 0 to 1, not {value}.")
 
     def reset(self) -> None:
         self._harms = np.zeros(1)
@@ -231,9 +233,10 @@ class Reciprocity(Reward):
         if not rewards.any():
             return rewards
         is_paid, is_angry = rewards != 0, self._harms > self._patience[agents]
-        weights = np.where(is_angry, -self._spite[agents], self._kindness[agents])
         self._harms = self._harms + is_paid * (1 - self._decay) * (is_harmed(rewards) - self._harms)
-        return rewards + is_paid * weights * others_rewards(rewards)
+        others = is_paid * others_rewards(rewards)
+        calm = rewards + self._kindness[agents] * (others - rewards)
+        return np.where(is_angry, rewards - self._spite[agents] * others, calm)
 
 
 REWARDS: dict[str, type[Reward]] = {

@@ -51,12 +51,23 @@ def test_inequity_aversion_equals_its_formula():
 
 
 def test_a_reciprocator_is_kind_until_harmed_and_again_once_that_has_faded():
-    reward, theft, revenge = Reciprocity(3, 0.5, 1, patience=0.3, decay=0.5), [1, -2, 0], [-2, 1, 0]
+    reward, theft, revenge = (
+        Reciprocity(3, 0.25, 1, patience=0.3, decay=0.5),
+        [1, -2, 0],
+        [-2, 1, 0],
+    )
+    calm = [0.25, -1.25, 0]
     for _ in range(2):
         reward.reset()
         steps = [[1, 0, 0], theft, [0, 0, 0], revenge, [4, 4, 0], theft]
         paid = [reward(step(own, [0, 1, 2])).tolist() for own in steps]
-        assert paid == [[1, 0, 0], [0, -1.5, 0], [0] * 3, [-1.5, 3, 0], [0, 6, 0], [0, -1.5, 0]]
+        assert paid == [[0.75, 0, 0], calm, [0] * 3, [-1.25, 3, 0], [0, 4, 0], calm]
+
+
+@pytest.mark.parametrize("options", [{"kindness": [0, 2]}, {"patience": 3}, {"decay": -1}])
+def test_reciprocity_refuses_shares_outside_0_to_1(options):
+    with pytest.raises(srl.InputError, match=f"the {min(options)} of reciprocity must be from 0"):
+        Reciprocity(2, **options)
 
 
 class Clock(srl.Reward):
