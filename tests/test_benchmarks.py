@@ -1,7 +1,9 @@
 import contextlib
 import types
+from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks import measure, turns
+from benchmarks import leagues, measure, trials, turns
+from substrates_rl.training.resolve import resolve
 from tests.helpers import tiny_config
 
 
@@ -18,3 +20,32 @@ def test_a_trainer_is_not_charged_for_the_turns_of_others(monkeypatch):
     monkeypatch.setattr(measure, "time", types.SimpleNamespace(perf_counter=lambda: now[0]))
     speeds = turns.update_speeds([tiny_config(seed=1), tiny_config(seed=4)], updates=2)
     assert [list(map(round, own)) for own in speeds] == [[100, 100], [400, 400]]
+
+
+def test_every_trial_of_the_league_study_can_be_trained():
+    for variants in leagues.read_study().values():
+        for first, *others in variants.values():
+            resolve(first.config)
+            assert len({own.key for own in (first, *others)}) == 3
+
+
+def test_a_study_runs_only_the_trials_that_its_file_lacks(tmp_path, monkeypatch, capsys):
+    ran, file = [], tmp_path / "results" / "study.jsonl"
+
+    def run(trial, out):
+        ran.append(trial.name)
+        seconds, score = trial.config.ppo.anneal_seconds, trial.config.seed / 10
+        measured = {"seconds": seconds, "agent_steps": 2e6, "score": score, "acb": 0.5}
+        return {"name": trial.name, "key": trial.key, "hardware": "a CPU", **measured}
+
+    def trial(seed, seconds):
+        values = {"seed": seed, "seconds": seconds, "ppo": {"final_learning_rate": 1e-4}}
+        return trials.Trial(f"coins-{seed}", values, episodes=1)
+
+    monkeypatch.setattr(trials, "_run", run)
+    monkeypatch.setattr(trials, "ProcessPoolExecutor", lambda *_, **__: ThreadPoolExecutor(1))
+    trials.run_missing([trial(1, 120), trial(2, 60)], file, tmp_path, 1)
+    trials.run_missing(changed := [trial(1, 120), trial(2, 120)], file, tmp_path, 1)
+    assert (ran, len(trials.stored(file))) == (["coins-1", "coins-2", "coins-2"], 2)
+    leagues.print_table({"coins": {"past": [*changed, trial(3, 120)]}}, file)
+    assert "| coins | 2 | 2.0M | 0.50 | 0.15 (0.10, 0.20) |" in capsys.readouterr().out
