@@ -40,5 +40,5 @@ class DiverseOptions(LeagueOptions):
         0.0, "weight of the loss for acting unlike the best response to the partner", ge=0
     )
     prediction_cost: float = setting(
-        0.02, "weight of the loss for predicting the others' preferences", ge=0
+        0.5, "weight of the loss for predicting the others' preferences", ge=0
     )

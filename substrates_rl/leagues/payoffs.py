@@ -11,7 +11,7 @@ from substrates_rl.leagues.bonuses import Pair, Tally
 from substrates_rl.leagues.preferences import Preferences
 
 _MEMORY_STEPS = 300_000  # Of the moving sums, in agent steps.
-_DOUBT_STEPS = 5000  # A reward rate from fewer steps is drawn well towards the mean.
+_DOUBT_STEPS = 20_000  # A reward rate from fewer steps is drawn well towards the mean.
 
 
 class Payoffs:
