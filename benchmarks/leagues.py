@@ -24,6 +24,7 @@ def read_study(file: Path = STUDY) -> Study:
     for substrate, values in tables["substrates"].items():
         variants = values.pop("variants", tables["variants"])
         options = values.pop("league_options", {})
+        options["hardest"] = options.get("diverse", {})
         study[substrate] = {}
         for variant, own in variants.items():
             config = merge(values, own) | {"substrate": substrate}
