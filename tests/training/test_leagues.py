@@ -12,15 +12,18 @@ from substrates_rl.runs.checkpoint import load_checkpoint
 from substrates_rl.runs.metrics_log import read_metrics
 from substrates_rl.training.league_runner import _Temper
 from tests import probes
-from tests.helpers import ARENA, EXAMPLES, python, tiny_config, without_timings
+from tests.helpers import ARENA, EXAMPLES, KITCHEN, python, tiny_config, without_timings
 
 QUICK = {"snapshot_steps": 64, "pool_size": 3}
+COMMONS = "commons_harvest__open"
+ORCHARD = "WWWWWW\nWAAAAW\nWAQQAW\nWAPPAW\nWWWWWW\n"  # Quick to build, and to be paid in.
 
 
-def league_config(substrate="coins", league="hardest", **changes):
+def league_config(substrate=COMMONS, league="hardest", **changes):
     diverse = {"partner_steps": 128, "partners": 6, "advice": 0.5}
     options = QUICK | ({} if league == "past" else diverse)
     values = {"steps": 640, "rollout": {"envs": 4, "episode_steps": 10}, "league_options": options}
+    values |= {"players": 2, "map": ORCHARD} if substrate == COMMONS else {}
     return tiny_config(substrate, league=league, **values | changes)
 
 
@@ -60,12 +63,13 @@ class Oldest(srl.League):
         {"league": "past", "network": {"core": "gru"}, "reward": "prosocial"},
         {"league": "past", "algorithm": "dqn"},
     ],
-    ids=["coins", "shared", "gru", "dqn"],
+    ids=["hardest", "shared", "gru", "dqn"],
 )
 def test_a_league_repeats_with_any_number_of_workers(changes):
     alone, together = (srl.train(league_config(**changes, workers=n)) for n in (1, 3))
     assert without_timings(alone.metrics) == without_timings(together.metrics)
     assert torch.equal(alone.population.weights, together.population.weights)
+    assert any(line["reward_per_step"] for line in alone.metrics) or "agents" in changes
     assert min(line["learning_share"] for line in alone.metrics) < 0.9
     assert len({name for line in alone.metrics for name in line["partner_returns"]}) > 2
 
@@ -260,7 +264,7 @@ def test_the_prediction_loss_waits_for_frozen_partners_and_liked_events_are_coun
 
 
 def test_a_saved_agent_plays_as_the_learner_with_no_preferences():
-    run = srl.train(league_config())
+    run = srl.train(league_config(KITCHEN))
     saved, plain = load_checkpoint(run.path), run.population.network
     assert saved.weights["league.preferences"].any()
     assert not any(name.startswith("league.") for name in plain.layout.shapes)
