@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -13,6 +14,7 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("quick")
 torch.set_num_threads(1)
+gc.set_threshold(50_000)  # Each full collection walks all of torch's objects.
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
 
 # Tests name their data themselves, so that the user's own settings change no result.

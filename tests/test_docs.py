@@ -32,7 +32,7 @@ def blocks(page):
 
 @pytest.fixture
 def in_miniature(monkeypatch, short_episodes):
-    """Everything stays in this process, and an update of 16 steps counts as 200k."""
+    """Everything stays in this process, 16 steps count as 200k, and plots are not rendered."""
     canonical, dimensions_of = resolve._canonical, resolve.dimensions_of
 
     def small(config, substrate):
@@ -58,6 +58,7 @@ def in_miniature(monkeypatch, short_episodes):
     monkeypatch.setattr(trial, "os", types.SimpleNamespace(dup2=lambda *files: None))
     monkeypatch.setattr("substrates_rl.audits.audit.melting_pot_names", lambda: ["coins"])
     monkeypatch.setattr("substrates_rl.evaluation.runner.usable_cores", lambda: 1)
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *args, **options: None)
     evaluation = inspect.getmodule(srl.evaluate)
     batches = evaluation.episode_batches
     monkeypatch.setattr(evaluation, "episode_batches", lambda s, n, *more: batches(s, 1, *more))
@@ -77,7 +78,7 @@ def test_a_pages_commands_and_snippets_run(page, cli, in_miniature, request, mon
     if re.search(r"(clean_up|harvest__open)_\d|clean_up__", code):
         monkeypatch.setenv("SUBSTRATES_RL_BOTS", str(request.getfixturevalue("bots")))
     if "runs/x" in code and "--out runs/x" not in code.replace("--resume --out", ""):
-        srl.train(tiny_config("clean_up"), "runs/x")
+        srl.train(tiny_config("clean_up", network={"sharing": "all"}), "runs/x")
     names = {}
     for language, text in blocks(page):
         if language == "python":

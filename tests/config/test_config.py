@@ -119,8 +119,9 @@ def test_the_docs_and_the_standard_job_name_every_field():
     docs = "".join(path.read_text() for path in (REPOSITORY / "docs").glob("*.md"))
     stored = tomllib.loads((REPOSITORY / "benchmarks/standard_job.toml").read_text())
     unknown_to_the_release = {  # It runs the job too.
-        **{"measures": [], "strangers": [], "advantage": "gae"},
+        **{"measures": [], "strangers": [], "advantage": "gae", "early_share": 0.7},
         **{f"{key}_options": {} for key in ("substrate", "algorithm", "advantage", "league")},
+        "early_options": {},
         "co_players": stored["co_players"] | {"weights": []},
     }
     assert resolve(srl.Config(**stored)).config.as_dict() == stored | unknown_to_the_release

@@ -17,7 +17,9 @@ def payoffs(table):
 def test_a_benefit_is_the_others_excess_reward_and_is_doubted_if_seldom_seen():
     table = {(ROCK, ROCK): (20_000, 1000), (PAPER, ROCK): (25_000, 8000)}
     table |= {(ROCK, PAPER): (50_000, 0), (ROCK, RARE): (5000, 1000)}
-    assert payoffs(table).benefits() == pytest.approx({ROCK: 0.09, PAPER: -1 / 11, RARE: 0.05})
+    # The mean is 0.1 a step. Each excess is spread over its own steps and 20,000 more.
+    excesses = {ROCK: 4500 / 65_000, PAPER: -5000 / 70_000, RARE: 500 / 25_000}
+    assert payoffs(table).benefits() == pytest.approx(excesses)
 
 
 def test_a_best_response_earns_most_for_each_step_and_is_not_one_lucky_meeting():

@@ -53,7 +53,7 @@ def test_every_agent_of_a_large_population_learns():
 
 def test_a_large_population_repeats_and_is_evaluated_and_drawn():
     config = tiny_config(
-        agents=5, rollout={"steps": 1000}, steps=1, ppo={"sequence_length": 20, "epochs": 1}
+        agents=5, rollout={"steps": 40}, steps=1, substrate_options={"episode_length": 40}
     )
     alone, together = (srl.train(config.replace(workers=n)) for n in (1, 2))
     assert without_timings(alone.metrics) == without_timings(together.metrics)

@@ -9,7 +9,7 @@ def config(**changes):
     """Eight updates of 16 steps, in episodes that last 4 steps at first, and then 8."""
     games = {"substrate_options": {"episode_length": 8}, "early_options": {"episode_length": 4}}
     values = {"steps": 8 * 64, "early_share": 0.5, "rollout": {"envs": 2, "steps": 16}}
-    return tiny_config("coins", **games | values | changes)
+    return tiny_config(**games | values | changes)
 
 
 def test_episodes_are_of_the_variant_until_its_share_of_the_budget_is_spent():
@@ -35,9 +35,9 @@ def test_a_resumed_run_starts_in_the_game_that_is_due(updates, length):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"Avatar.view.forward": 3}, r"^early_options cannot .* RGB the shape \(40, 88, 3\)"),
-        ({"ChoiceCoinRegrow.regrowRat": 1}, "did you mean 'ChoiceCoinRegrow.regrowRate'"),
-        ({"ChoiceCoinRegrow.regrowRate": "high"}, "^early_options: .* must be"),
+        ({"Avatar.view.forward": 2}, r"^early_options cannot .* RGB the shape \(32, 40, 3\)"),
+        ({"CookingPot.cookingTim": 1}, "did you mean 'CookingPot.cookingTime'"),
+        ({"CookingPot.cookingTime": "long"}, "^early_options: .* must be"),
     ],
 )
 def test_options_that_cannot_be_played_are_refused_at_once(options, message):
