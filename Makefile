@@ -58,6 +58,7 @@ floors: $(FLOORS)/installed
 	$(FLOORS)/bin/substrates-rl watch $(FLOORS)/job/run --max-steps 20 --out $(FLOORS)/job/a.gif
 	$(FLOORS)/bin/substrates-rl watch $(FLOORS)/job/run --max-steps 20 --out $(FLOORS)/job/a.mp4
 	$(FLOORS)/bin/substrates-rl report $(FLOORS)/job/run --out $(FLOORS)/job/report.html
+	$(FLOORS)/bin/python -m pytest -q tests/exports tests/browser tests/evaluation/test_recording.py
 
 $(FLOORS)/installed: pyproject.toml constraints.txt tools/floors.py
 	$(PYTHON) -m venv --clear $(FLOORS)

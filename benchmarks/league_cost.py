@@ -25,6 +25,7 @@ LEAGUES = {
     "diverse, training partners": ("diverse", {"partner_steps": 10**10}),
     "diverse": ("diverse", {"partner_steps": 1}),
     "hardest": ("hardest", {"partner_steps": 1}),
+    "diverse, with advice": ("diverse", {"partner_steps": 1, "advice": 1}),
 }
 
 
