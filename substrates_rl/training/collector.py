@@ -85,6 +85,7 @@ class Collector:
         draws = np.stack([self._draws(env, update, buffer.steps) for env in self._envs], -1)
         head_runner = HeadRunner(network, weights, environments) if network.head_choice else None
         finished, earned = [], np.zeros(environments.seats.shape)
+        features: list[np.ndarray] = []
         stopwatch.lap("acting")
         observations.trim_dictionaries()
         environments.observe()
@@ -93,7 +94,7 @@ class Collector:
         for time in range(buffer.steps):
             memory = self._memory
             decision = actor.act(observations, memory, draws[time], told)
-            decision = league.valued(decision, views) if league else decision
+            features += [decision.features] if told is not None else []
             self._memory = decision.memory
             buffer.write_state(time, columns, memory.state)
             seen = {"first": memory.first, "previous_action": memory.previous_action}
@@ -144,6 +145,8 @@ class Collector:
                 stopwatch.lap("engine")
                 environments.observe()
                 stopwatch.lap("adapters")
+        if league:
+            league.add_values(buffer, columns, features, views)
         sums = {
             "reward_per_step": earned.T.copy().sum(1),
             **(head_runner.finish(buffer, columns) if head_runner else {}),

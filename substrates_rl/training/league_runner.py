@@ -9,6 +9,7 @@ import torch
 
 from encoders.stacked import Weights
 from substrates_rl._util.seeds import derive_seed
+from substrates_rl.buffers.rollout import RolloutBuffer
 from substrates_rl.config.league import DiverseOptions
 from substrates_rl.envs.vector import Environments, FinishedEpisode
 from substrates_rl.leagues.bonuses import Tally
@@ -112,10 +113,16 @@ class LeagueRunner:
         """Tells the critics the other seats' preferences. `weights` are the agents' own."""
         if not self._spec.preferences:
             return decision
-        with torch.inference_mode():
-            inputs = map(torch.from_numpy, (decision.features, self._others))
-            added = value_of_others(weights, *inputs).numpy()
-        return decision._replace(value=decision.value + added * self.fields()["has_critic"])
+        added = _added_value(weights, decision.features, self.fields())
+        return decision._replace(value=decision.value + added)
+
+    def add_values(
+        self, buffer: RolloutBuffer, envs: slice, features: list[np.ndarray], weights: Weights
+    ) -> None:
+        """Does as `valued` for all of a rollout's values, in one call."""
+        if self._spec.preferences:
+            fields = {name: buffer[name][:, :, envs] for name in (OTHERS_PREFERENCES, "has_critic")}
+            buffer["value"][:, :, envs] += _added_value(weights, np.stack(features, 1), fields)
 
     def actions(self, sampled: np.ndarray) -> np.ndarray:
         """A seat with no network has sampled uniformly, which is right for a random player."""
@@ -213,3 +220,11 @@ class LeagueRunner:
             [(commonest, _)] = collections.Counter(table.preferences.values()).most_common(1)
             self.best_responses[:, column] = self._view.best_responses.get(commonest, commonest)
             self.best_responses[:, column, 0] -= self._view.origin
+
+
+@torch.inference_mode()
+def _added_value(
+    weights: Weights, features: np.ndarray, fields: dict[str, np.ndarray]
+) -> np.ndarray:
+    inputs = map(torch.from_numpy, (features, fields[OTHERS_PREFERENCES]))
+    return value_of_others(weights, *inputs).numpy() * fields["has_critic"]
