@@ -12,6 +12,9 @@ from encoders.contract import Encoder, EncoderError, View
 CELL_FEATURES = 16
 OUTPUT_CHANNELS = 32
 WINDOW = 4
+# A step moves a feature of pixels through 192 weights, and a feature of an id through one. At equal
+# learning rates, embeddings would stay near their random start.
+EMBEDDING_RATE_FACTOR = 10.0
 
 
 class CellEncoder(Encoder):
@@ -182,7 +185,7 @@ class Cells(Layers):
 class _SumOfEmbeddings(nn.Module):
     def __init__(self, vocabulary: int) -> None:
         super().__init__()
-        self.weight = nn.Parameter(0.5 * torch.randn(vocabulary, CELL_FEATURES))
+        self.weight = nn.Parameter(0.15 * torch.randn(vocabulary, CELL_FEATURES))
         self.bias = nn.Parameter(torch.zeros(CELL_FEATURES))
 
     def forward(self, ids: torch.Tensor) -> torch.Tensor:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
-from encoders.convolutions import CellEncoder
+from encoders.convolutions import EMBEDDING_RATE_FACTOR, CellEncoder, Layers
 from encoders.kernels.affine import affine, affine_reference
 from encoders.kernels.windows import LANES
 from encoders.lookup import FrozenLookup, convolve_tiles, look_up, look_up_and_project
@@ -166,6 +166,14 @@ class Network:
                 )
                 if self.settings.fast_path and not encoder_choice.is_built_in(encoder)
             }
+
+    def rate_factors(self) -> dict[str, float]:
+        """Returns the factors on the learning rate that are not 1, by the weight's name."""
+        return {
+            f"encoders.{index}.first.weight": EMBEDDING_RATE_FACTOR
+            for index, encoder in enumerate(self.modules.encoders)
+            if isinstance(encoder, Layers)
+        }
 
     def on(self, device: str) -> "Network":
         """A copy for weights on `device`: an encoder may hold constants that must move too."""

@@ -11,6 +11,8 @@ from substrates_rl.algorithms.optim.adam import EPSILON
 from substrates_rl.algorithms.optim.nonzero import nonzero_spans, nonzero_spans_reference
 from substrates_rl.algorithms.optim.stacked import StackedOptimiser
 from substrates_rl.runs.checkpoint import load_checkpoint
+from substrates_rl.training.resolve import resolve
+from substrates_rl.training.trainer import Trainer
 from tests import probes
 from tests.helpers import tiny_config
 
@@ -46,6 +48,17 @@ def test_an_agent_that_sat_out_a_rollout_keeps_its_weights_and_its_moments(optim
             checked += (has_learned & ~played).sum()
             has_learned |= played
     assert checked > 5
+
+
+@pytest.mark.parametrize(("encoder", "size"), [("conv8x8", 0.1), ("cells", 1.0)])
+def test_embeddings_take_steps_ten_times_as_large(encoder, size):
+    names = "encoders.0.first.weight", "encoders.0.second.weight"
+    with Trainer(resolve(tiny_config(network={"encoder": encoder}))) as trainer:
+        optimiser = optimiser_of(trainer)
+        before = {name: optimiser.weights()[name].clone() for name in names}
+        step(optimiser, {name: [1.0, 1.0] for name in names})
+        moves = [(before[name] - optimiser.weights()[name]).mean().item() for name in names]
+    assert moves == pytest.approx([size, 0.1], rel=1e-3)
 
 
 @pytest.mark.parametrize("muon", [False, True])

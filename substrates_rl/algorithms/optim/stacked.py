@@ -59,6 +59,8 @@ class StackedOptimiser:
             if muon and name.startswith(_BODY) and len(network.layout.shapes[name]) > 1
         ]
         self._layout, self._shards, groups = network.layout, all_rows.shards, all_rows.groups
+        factors = network.rate_factors()
+        self._factors = np.array([factors.get(name, 1.0) for name in self._layout.shapes])
         self._own, self._rows = rows, slice(rows.start, rows.stop)
         self._groups = [group for group in groups if set(group) & set(rows)]
         kept = [name for name in parameters.specs if name != "gradients"]
@@ -119,6 +121,7 @@ class StackedOptimiser:
         if self._barrier:
             self._barrier()
         rates = np.array([(own_rates or {}).get(name, rate) for name in self._layout.shapes])
+        rates = rates * self._factors
         if self._batched:
             return self._batched(gradients, rates.tolist(), max_norm)
         has_gradient = nonzero_spans(gradients, self._layout.bounds)  # [row, weight]
