@@ -56,23 +56,28 @@ def agreement(name: str, steps: int, seed: int = 1000) -> tuple[float, float, fl
     return float(agrees), float(unknown), float(np.mean([same for same, _ in results.values()]))
 
 
-def cost(name: str, steps: int) -> float:
-    """Returns the time of an episode's steps with CELLS and the usual keys, over that without."""
-    plain = srl.make(name, seed=0)
-    labelled = srl.make(name, seed=0, observe=[*plain.adapter.keys, "CELLS"])
-    shape = steps, len(plain.roles)
-    seconds = np.zeros(2)
-    plain.reset(), labelled.reset()
-    for step, actions in enumerate(
-        np.random.default_rng(0).integers(len(plain.action_names), size=shape)
-    ):
-        for side in (0, 1) if step % 2 else (1, 0):
-            start = time.perf_counter()
-            timestep = (plain, labelled)[side].step(actions)
-            seconds[side] += time.perf_counter() - start
-        if timestep.last():
-            break
-    return seconds[1] / seconds[0]
+def times(name: str, steps: int) -> list[float]:
+    """Returns the time of `env.step` with CELLS, over that with the usual keys.
+
+    The first two ratios are of a third episode, with CELLS in place of RGB and beside it. The last
+    is beside RGB in the first episode, in which every tile is new.
+    """
+    keys = (plain := srl.make(name, seed=0)).adapter.keys
+    choices = [key for key in keys if key != "RGB"], keys
+    envs = [plain, *(srl.make(name, seed=0, observe=[*own, "CELLS"]) for own in choices)]
+    generator, seconds = np.random.default_rng(0), np.zeros((3, len(envs)))
+    for spent in seconds:
+        for env in envs:
+            env.reset()
+        for actions in generator.integers(len(plain.action_names), size=(steps, len(plain.roles))):
+            for side in generator.permutation(len(envs)):
+                start = time.perf_counter()
+                timestep = envs[side].step(actions)
+                spent[side] += time.perf_counter() - start
+            if timestep.last():
+                break
+    first, _, last = seconds / seconds[:, :1]
+    return [*last[1:], first[2]]
 
 
 def main() -> None:
@@ -82,11 +87,11 @@ def main() -> None:
     arguments, rows = parser.parse_args(), []
     for name in arguments.substrates:
         shares = agreement(name, arguments.steps)
-        labels, slower = len(atlas_of(load_substrate(name)).names), cost(name, arguments.steps) - 1
-        rows.append([name, labels, *(f"{share:.2%}" for share in shares), f"{slower:.0%}"])
+        labels, ratios = len(atlas_of(load_substrate(name)).names), times(name, arguments.steps)
+        rows.append([name, labels, *(f"{x:.2%}" for x in shares), *(f"{x:.2f}×" for x in ratios)])
         print(*rows[-1], flush=True)
-    header = ["Substrate", "Labels", "Cells that agree", "Unknown", "Stacks that agree", "Cost"]
-    measure.print_table(header, rows)
+    header = ["Substrate", "Labels", "Cells that agree", "Unknown", "Stacks that agree"]
+    measure.print_table([*header, "In place of RGB", "Beside RGB", "First episode"], rows)
     print(f"\n{measure.hardware()}")
 
 

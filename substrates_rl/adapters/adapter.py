@@ -213,7 +213,7 @@ class Adapter:
         if self.layers and key == TURNED_LAYER:
             if (sprites := level.sprites()) is None:
                 raise InputError(f"{self.substrate.name} has its own renderer; observe LAYER.")
-            return self.layers.translate(level, sprites[seat])
+            return self.layers.turned(level, sprites[seat])
         value = level.observe(key, seat)
         if key == "WORLD.RGB" and value.size != self._pooling**2 * math.prod(self.specs[key].shape):
             raise InputError(
@@ -268,15 +268,15 @@ class Adapter:
         counts = {
             k: np.asarray(self.read_all(level, k), self.specs[k].dtype) for k in self.vector_keys
         }
-        shares_pixels = guard.CELLS in self.keys and "RGB" in self.keys
-        order = [key for key in self.keys if key != guard.CELLS] if shares_pixels else self.keys
-        seen = [
-            {k: counts[k][seat, ...] if k in counts else self.read(level, k, seat) for k in order}
-            for seat in seats
-        ]
-        for own in seen if shares_pixels else ():
-            own[guard.CELLS] = self._read_cells(own["RGB"])
-        return seen
+        is_drawn = guard.CELLS in self.keys and len(seats) and level.sprites() is not None
+        views = self._drawn_views(level, seats) if is_drawn else {}
+
+        def value(key: str, index: int, seat: int) -> np.ndarray:
+            if key in counts:
+                return counts[key][seat, ...]
+            return views[key][index] if key in views else self.read(level, key, seat)
+
+        return [{key: value(key, *own) for key in self.keys} for own in enumerate(seats)]
 
     def check_roles(self, roles: Sequence[str]) -> None:
         """Checks that the substrate can seat `roles`, and that `specs` holds with them.
@@ -314,6 +314,13 @@ class Adapter:
         from substrates_rl.adapters.cells import CellReader
 
         return CellReader(self._atlas)
+
+    @functools.cached_property
+    def _drawn_views(self) -> Callable[[Level, Sequence[int]], dict[str, np.ndarray]]:
+        from substrates_rl.adapters.cells import CellReader
+        from substrates_rl.adapters.drawn import DrawnViews
+
+        return DrawnViews(self, CellReader(self._atlas))
 
     def _array_spec(self, key: str) -> ArraySpec:
         if key == guard.REWARD:

@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from substrates_rl.adapters.adapter import Adapter
+from substrates_rl.adapters.cells import CellReader
 from substrates_rl.adapters.tiles import TileDictionary
+from substrates_rl.config.guard import CELLS
 from substrates_rl.engine.level import Level
 
 _SLOTS = 2**16
@@ -49,3 +51,20 @@ class DrawnCells:
                     self._tiles.encode(self._adapter.read(levels[level], self._key, seat), ids[row])
                     self._tile_of_stack[stacks] = ids[row]
         return ids
+
+
+class DrawnViews:
+    """Gives seats' CELLS, and their RGB if that is observed too, from one `DrawnCells`."""
+
+    def __init__(self, adapter: Adapter, reader: CellReader) -> None:
+        self._adapter, self._reader = adapter, reader
+        self._drawn: dict[object, DrawnCells] = {}  # Of the last look.
+
+    def __call__(self, level: Level, seats: Sequence[int]) -> dict[str, np.ndarray]:
+        """Returns arrays [index in `seats`, ...] by key. The level must have `sprites`."""
+        reader, look = self._reader, level.look
+        if reader.make_room() or look not in self._drawn:
+            self._drawn = {look: DrawnCells(self._adapter, "RGB", reader.tiles, level)}
+        ids = self._drawn[look].tile_ids([level], np.asarray(seats, np.int64))
+        pixels = {"RGB": reader.tiles.decode(ids)} if "RGB" in self._adapter.keys else {}
+        return {CELLS: reader.labels(ids), **pixels}

@@ -4,11 +4,13 @@ The engine renumbers sprites and layers for each build, so a wall's id changes w
 players. They are translated by name to the numbering of the substrate's default roles.
 """
 
+import functools
 import weakref
 
 import numpy as np
 
 from substrates_rl.engine.level import Level
+from substrates_rl.engine.sprite_images import HEADINGS
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError
 
@@ -20,7 +22,7 @@ class StableLayers:
         legends = substrate.layer_legends
         self.layer_names = list(dict.fromkeys(name for names, _ in legends for name in names))
         self.sprite_names = list(dict.fromkeys(name for _, names in legends for name in names))
-        self._substrate = substrate.name
+        self._substrate = substrate
         self._maps: weakref.WeakKeyDictionary[Level, tuple[_Legend, np.ndarray, np.ndarray]]
         self._maps = weakref.WeakKeyDictionary()
 
@@ -37,11 +39,29 @@ class StableLayers:
         stable[:, :, layer_positions] = sprite_ids[layers]
         return stable
 
+    def turned(self, level: Level, sprites: np.ndarray) -> np.ndarray:
+        """As `translate`, for one seat's `Level.sprites`. Headings that look alike get one id."""
+        return self._first_alike[self.translate(level, sprites)]
+
+    @functools.cached_property
+    def _first_alike(self) -> np.ndarray:
+        """Otherwise a thing that never turns would change its id whenever the viewer does."""
+        level = self._substrate.level(self._substrate.probe_roles)
+        level.reset(0)
+        ids = {name: index for index, name in enumerate(self.sprite_names)}
+        table = np.arange(len(ids), dtype=np.int32)
+        for name, sprite in level.sprite_images().items():
+            first: dict[bytes, int] = {}
+            for heading, image in zip(HEADINGS, sprite.images, strict=True):
+                if own := ids.get(f"{name}.{heading}"):
+                    table[own] = first.setdefault(image.tobytes(), own)
+        return table
+
     def _positions(self, names: list[str], known: list[str]) -> np.ndarray:
         position = {name: index for index, name in enumerate(known)}
         if unknown := [name for name in names if name not in position]:
             raise InputError(
                 f"with these players, LAYER holds {unknown[0]!r}, which has no id with "
-                f"{self._substrate}'s default roles; use those roles, or observe RGB."
+                f"{self._substrate.name}'s default roles; use those roles, or observe RGB."
             )
         return np.array([position[name] for name in names], np.int32)

@@ -48,6 +48,13 @@ class TileDictionary:
         self._count = self._checked(count)
         return largest
 
+    def decode(self, ids: np.ndarray) -> np.ndarray:
+        """Returns the frames [frame, height, width, channels] of `ids` [frame, rows, columns]."""
+        (count, rows, columns), (_, size, _, channels) = ids.shape, self._tiles.shape
+        lines = np.empty((count, rows * size, columns * self._words.shape[2]), self._word)
+        _decode(ids, self._words, lines)
+        return lines.view(self._tiles.dtype).reshape(count, rows * size, columns * size, channels)
+
     def merge(self, tiles: np.ndarray) -> np.ndarray:
         """Adds another dictionary's tiles, and returns their ids here."""
         ids = np.empty((len(tiles), 1), np.uint16)
@@ -104,6 +111,16 @@ def _encode(
                     count += 1
             ids[row, column] = tile
     return count
+
+
+@cached_njit
+def _decode(ids: np.ndarray, tiles: np.ndarray, lines: np.ndarray) -> None:
+    _, height, width = tiles.shape
+    for frame, row, column in np.ndindex(ids.shape):
+        tile, top, left = ids[frame, row, column], row * height, column * width
+        for x in range(width):
+            for y in range(height):
+                lines[np.uintp(frame), np.uintp(top + y), np.uintp(left + x)] = tiles[tile, y, x]
 
 
 @cached_njit

@@ -52,6 +52,23 @@ def test_equal_pixels_give_equal_labels_in_any_cell_order_and_episode(name):
     assert len(known) > 5
 
 
+@pytest.mark.parametrize("name", ["territory__open", "coins", "lab2d/commons_harvest"])
+def test_an_environment_with_cells_shows_the_engines_pixels_and_their_labels(name, monkeypatch):
+    monkeypatch.setattr("substrates_rl.adapters.cells._MOST_TILES", 30)  # So caches get cleared.
+    plain, both, alone = (
+        srl.make(name, seed=0, observe=keys) for keys in (["RGB"], ["CELLS", "RGB"], ["CELLS"])
+    )
+    for _ in range(2):  # Coins has other colours in each episode.
+        steps = [[env.reset() for env in (plain, both, alone)]]
+        for actions in random_actions(plain.adapter.substrate, 20):
+            steps.append([env.step(actions) for env in (plain, both, alone)])
+        for step in steps:
+            for drawn, own, only in zip(*(t.observation for t in step), strict=True):
+                cells = plain.adapter.cells(drawn["RGB"])
+                np.testing.assert_equal(own, {"CELLS": cells, "RGB": drawn["RGB"]})
+                np.testing.assert_equal(only, {"CELLS": cells})
+
+
 def test_what_is_invisible_has_no_label():
     env, seen = played(
         "commons_harvest__open", 0, observe=["CELLS", "TURNED_LAYER"], allow_privileged=True
@@ -126,6 +143,14 @@ def test_the_turned_layer_covers_the_cells_of_rgb_and_layer_is_unchanged():
     assert not np.array_equal(turned, north)
     with pytest.raises(srl.PrivilegedObservationError):
         srl.make("coins", observe=["TURNED_LAYER"])
+
+
+def test_in_the_turned_layer_only_things_that_look_turned_have_several_ids():
+    env, seen = played(KITCHEN, 60, observe=["TURNED_LAYER"], allow_privileged=True)
+    names = env.adapter.layers.sprite_names
+    shown = {names[n] for n in np.unique([own["TURNED_LAYER"] for own in seen])}
+    assert {name for name in shown if name.startswith("counter.")} == {"counter.N"}
+    assert len({name for name in shown if name.startswith("Avatar2.")}) > 1
 
 
 def test_the_cells_encoder_trains_on_the_fast_path_and_its_scores_are_official(short_episodes):
