@@ -2,16 +2,22 @@
 
 import argparse
 import collections
+import statistics
 import time
 
 import numpy as np
 
 import substrates_rl as srl
 from benchmarks import measure
+from benchmarks.turns import update_speeds
 from substrates_rl.adapters.atlas import UNKNOWN, Atlas, Labels, atlas_of
 from substrates_rl.adapters.sprite_matching import drawn
+from substrates_rl.config.schema import as_config
 from substrates_rl.engine.catalogue import load_substrate, melting_pot_names
 from substrates_rl.engine.sprite_images import HEADINGS, Sprite
+
+# One with two seats and small views, a usual one, and one with very many distinct tiles.
+_TRAINED = "collaborative_cooking__cramped", "clean_up", "predator_prey__orchard"
 
 
 def visible_labels(atlas: Atlas, sprites: dict[str, Sprite], names: list[str]) -> Labels | None:
@@ -80,6 +86,16 @@ def times(name: str, steps: int) -> list[float]:
     return [*last[1:], first[2]]
 
 
+def training_time(name: str, updates: int = 30) -> float:
+    """Returns the time of a step of training with `cells`, over that with `conv8x8`."""
+    configs = [
+        as_config({"substrate": name, "recipe": "general", "network": {"encoder": encoder}})
+        for encoder in ("conv8x8", "cells")
+    ]
+    pixels, labels = map(statistics.harmonic_mean, update_speeds(configs, updates, warm_up=4))
+    return pixels / labels
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("substrates", nargs="*", default=melting_pot_names())
@@ -92,6 +108,10 @@ def main() -> None:
         print(*rows[-1], flush=True)
     header = ["Substrate", "Labels", "Cells that agree", "Unknown", "Stacks that agree"]
     measure.print_table([*header, "In place of RGB", "Beside RGB", "First episode"], rows)
+    trained = [name for name in _TRAINED if name in arguments.substrates]
+    measure.print_table(
+        ["Substrate", "Training"], [[n, f"{training_time(n):.2f}×"] for n in trained]
+    )
     print(f"\n{measure.hardware()}")
 
 
