@@ -32,7 +32,7 @@ def blocks(page):
 
 @pytest.fixture
 def in_miniature(monkeypatch, short_episodes):
-    """Everything stays in this process, 16 steps count as 200k, and plots are not rendered."""
+    """All in this process, with at most five updates and three scenarios, and no plot rendered."""
     canonical, dimensions_of = resolve._canonical, resolve.dimensions_of
 
     def small(config, substrate):
@@ -43,17 +43,17 @@ def in_miniature(monkeypatch, short_episodes):
             changes["replay"] = config.replay.replace(learn_every=8, capacity=5000)
         return canonical(config.replace(seconds=config.seconds and 0.1, **changes), substrate)
 
+    def few_updates(config, *more):
+        steps = max(200_000, (config.steps or 0) // 5)
+        return dataclasses.replace(dimensions_of(config, *more), steps_per_update=steps)
+
     def run_here(assignments, home, running):
         for assignment in assignments:
             trial.work(assignment, home / assignment.trial.name, 1)
             yield assignment, None
 
     monkeypatch.setattr(resolve, "_canonical", small)
-    monkeypatch.setattr(
-        resolve,
-        "dimensions_of",
-        lambda *args: dataclasses.replace(dimensions_of(*args), steps_per_update=200_000),
-    )
+    monkeypatch.setattr(resolve, "dimensions_of", few_updates)
     monkeypatch.setattr(executors, "run_here", run_here)
     monkeypatch.setattr(trial, "os", types.SimpleNamespace(dup2=lambda *files: None))
     monkeypatch.setattr("substrates_rl.audits.audit.melting_pot_names", lambda: ["coins"])
@@ -62,6 +62,12 @@ def in_miniature(monkeypatch, short_episodes):
     evaluation = inspect.getmodule(srl.evaluate)
     batches = evaluation.episode_batches
     monkeypatch.setattr(evaluation, "episode_batches", lambda s, n, *more: batches(s, 1, *more))
+    shared_out = evaluation._shared_out
+    monkeypatch.setattr(
+        evaluation,
+        "_shared_out",
+        lambda *args: [own[:1] + own[1:][-2:] for own in shared_out(*args)],
+    )
     play = Arena.play
     monkeypatch.setattr(
         Arena, "play", lambda a, m, limits, _: play(a, m, limits.replace(episodes=1), False)

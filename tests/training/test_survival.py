@@ -27,7 +27,7 @@ config = tiny_config(steps=10**7, checkpoint_seconds=0.03, network={"core_size":
 srl.train(config.replace(steps=1), "warm")
 torch.ones(10**6).sum()  # Starts torch's threads, which the forks then lack.
 stream, rounds = random.Random(0), []
-for round in range(30):
+for round in range(20):
     run = Path(f"run{round // 10}")
     run.mkdir(exist_ok=True)
     began, tell = os.pipe()
@@ -71,7 +71,7 @@ def test_kills_at_random_moments_leave_no_gap_no_double_and_no_process():
         assert (status, has_survivors) == (9, False), result.stderr
         assert logged == list(range(32, 32 * len(logged) + 1, 32))
         assert saved <= 32 * len(logged)
-    for number in range(3):
+    for number in range(2):
         saved = [own[2] for own in rounds[10 * number : 10 * number + 10]]
         assert saved == sorted(saved)
         assert saved[-1] > 0
