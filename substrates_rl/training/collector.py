@@ -67,6 +67,7 @@ class Collector:
         behaviour: Behaviour,
         pool: tuple[PoolView, torch.Tensor] | None,
         is_early: bool,
+        share_done: float,
     ) -> Collected:
         """`weights` has a row for each agent. `pool` is a league's partners and their matrix."""
         stopwatch = Stopwatch()
@@ -110,9 +111,11 @@ class Collector:
             rewards, outcomes = environments.step(actions)
             earned += rewards * environments.playing
             if self._reward_runner:
-                rewards = self._reward_runner()
+                rewards = self._reward_runner(share_done)
             if league:
                 rewards = league.after_step(rewards)
+            if self._shaping and shaping_weight:
+                rewards = rewards + self._shaping(shaping_weight)
             stopwatch.lap("engine")
             environments.observe()
             stopwatch.lap("adapters")

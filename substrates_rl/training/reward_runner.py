@@ -56,7 +56,7 @@ class RewardRunner:
         for column in range(envs):
             self._begin(column)
 
-    def __call__(self) -> np.ndarray:
+    def __call__(self, share_done: float) -> np.ndarray:
         """Returns the training rewards [agent, env] of the step just taken."""
         environments, results = self._environments, []
         actions = environments.actions.copy()
@@ -66,10 +66,8 @@ class RewardRunner:
             ):
                 seen = {key: level.observe_all(key) for key in plugins.observed_by(reward)}
                 events, agents = environments.episodes[column].last_events, self._agents[column]
-                result = reward(
-                    Transition(level.rewards.copy(), actions[column], events, seen, agents)
-                )
-                results.append(np.asarray(result, float))
+                parts = level.rewards.copy(), actions[column], events, seen, agents, share_done
+                results.append(np.asarray(reward(Transition(*parts)), float))
         seats = actions.shape[1]
         if any(result.shape != (seats,) for result in results) or not np.isfinite(results).all():
             wrong = next(r for r in results if r.shape != (seats,) or not np.isfinite(r).all())

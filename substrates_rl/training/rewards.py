@@ -25,6 +25,7 @@ class Transition:
         events: The step's events, as (name, seat) pairs. The seat is None if no player is named.
         observations: The keys in `Reward.observe`, after the step, each [seat, ...].
         agents: The index of the agent in each seat, or -1 for a co-player, [seat].
+        share_done: The share of the run's budget that was used before this rollout.
     """
 
     rewards: np.ndarray
@@ -32,6 +33,7 @@ class Transition:
     events: Sequence[Event]
     observations: Mapping[str, np.ndarray]
     agents: np.ndarray
+    share_done: float = 0.0
 
     def count(self, event: str) -> np.ndarray:
         """Counts each seat's occurrences of an event in this step.
@@ -207,7 +209,8 @@ class Reciprocity(Reward):
     A seat that is paid gets (1 - kindness) × own + kindness × others, or own - spite × others while
     it is angry. `others` is the mean of those who are paid with it. It is angry while the share of
     its rewards that were harms is above `patience`. That share is a moving mean, which keeps
-    `decay` at each reward.
+    `decay` at each reward. No one is angry in the first `grace` of the budget: players who are not
+    yet skilled harm each other by accident, and would never see what kindness pays.
     """
 
     def __init__(
@@ -217,11 +220,14 @@ class Reciprocity(Reward):
         spite: PerAgent = 0.0,
         patience: PerAgent = 0.2,
         decay: float = 0.7,
+        grace: float = 0.0,
     ) -> None:
         super().__init__(agents)
         self._kindness, self._spite = self.per_agent(kindness), self.per_agent(spite)
         self._patience, self._decay = self.per_agent(patience), decay
-        for name, value in {"kindness": kindness, "patience": patience, "decay": decay}.items():
+        self._grace = grace
+        shares = {"kindness": kindness, "patience": patience, "decay": decay, "grace": grace}
+        for name, value in shares.items():
             if not 0 <= np.min(value) <= np.max(value) <= 1:
                 raise InputError(f"the {name} of reciprocity must be from 0 to 1, not {value}.")
 
@@ -233,6 +239,7 @@ class Reciprocity(Reward):
         if not rewards.any():
             return rewards
         is_paid, is_angry = rewards != 0, self._harms > self._patience[agents]
+        is_angry &= step.share_done >= self._grace
         self._harms = self._harms + is_paid * (1 - self._decay) * (is_harmed(rewards) - self._harms)
         others = is_paid * others_rewards(rewards)
         calm = rewards + self._kindness[agents] * (others - rewards)

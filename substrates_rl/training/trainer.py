@@ -94,7 +94,8 @@ class Trainer:
         if partners := self.partners:
             partners.publish(self.parameters["weights"][self._leaders])
         view, is_early = partners and partners.view(), self._is_early
-        collected = self._delegate("collect", self.updates, behaviour, view, is_early)
+        arguments = self.updates, behaviour, view, is_early, self._share_done
+        collected = self._delegate("collect", *arguments)
         league_metrics = self._update_pool(partners, collected) if partners else {}
         renumbering = self._shared_tiles.merge([part.tiles for part in collected])
         update = self.algorithm.prepare(self.updates, self.agent_steps)

@@ -80,13 +80,14 @@ class TrainingWorker:
         behaviour: Behaviour = SAMPLING,
         view: PoolView | None = None,
         is_early: bool = False,
+        share_done: float = 0.0,
     ) -> Collected | None:
         if self._collector is None:
             return None
         pool = (view, self._pool) if view and self._pool is not None else None
         with self._seeded("collect", update), expecting_beats(self._allowance):
             return self._collector.collect(
-                self._buffer, self._weights, update, behaviour, pool, is_early
+                self._buffer, self._weights, update, behaviour, pool, is_early, share_done
             )
 
     def learn(self, tiles: Tiles, update: UpdateSpec, renumbering: Renumbering) -> Learned | None:

@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -62,6 +64,28 @@ def test_a_reciprocator_is_kind_until_harmed_and_again_once_that_has_faded():
         steps = [[1, 0, 0], theft, [0, 0, 0], revenge, [4, 4, 0], theft]
         paid = [reward(step(own, [0, 1, 2])).tolist() for own in steps]
         assert paid == [[0.75, 0, 0], calm, [0] * 3, [-1.25, 3, 0], [0, 4, 0], calm]
+
+
+def test_a_reciprocator_is_not_angry_in_its_period_of_grace():
+    reward = Reciprocity(2, kindness=0.5, grace=0.25)
+    reward.reset()
+    reward(step([-2, 1], [0, 1]))
+    late = [dataclasses.replace(step([1, -2], [0, 1]), share_done=own) for own in (0.2, 0.25)]
+    assert [reward(own)[0] for own in late] == [-0.5, 1]
+
+
+class Progress(srl.Reward):
+    def __call__(self, step):
+        return np.full(len(step.rewards), step.share_done)
+
+
+def test_a_reward_is_told_the_share_of_the_budget_that_is_used():
+    with probes.probe_trainer(probes.Counter, reward=Progress, steps=256) as trainer:
+        for _ in range(3):
+            used = trainer.agent_steps / 256
+            trainer.update()
+            assert (trainer.buffer["reward"] == used).all()
+    assert used > 0
 
 
 @pytest.mark.parametrize("options", [{"kindness": [0, 2]}, {"patience": 3}, {"decay": -1}])
