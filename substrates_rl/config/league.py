@@ -39,6 +39,7 @@ class DiverseOptions(LeagueOptions):
     advice: float = setting(
         0.0, "weight of the loss for acting unlike the best response to the partner", ge=0
     )
+    final_advice: float = setting(0.0, "that weight at the end of the budget", ge=0)
     prediction_cost: float = setting(
         0.5, "weight of the loss for predicting the others' preferences", ge=0
     )

@@ -67,7 +67,8 @@ class PartnerPool:
         options, origin, advice = self._options, 0.0, 0.0
         if isinstance(options, DiverseOptions):
             origin = 0.0 if rates.is_zero_sum else options.first_orientation / 90
-            advice = float(np.interp(self._share_done, _ADVICE_FADES, [options.advice, 0]))
+            weights = options.advice, options.advice and options.final_advice
+            advice = float(np.interp(self._share_done, _ADVICE_FADES, weights))
         return PoolView(
             partners,
             self._trains_partners,

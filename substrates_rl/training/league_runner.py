@@ -64,6 +64,7 @@ class _Table:
     partners: list[Partner] = dataclasses.field(default_factory=list)
     preferences: dict[int, Preferences] = dataclasses.field(default_factory=dict)  # By agent.
     tempers: list[_Temper] = dataclasses.field(default_factory=list)
+    adviser: int | None = None  # The pool's slot of the diverse partners, if some are seated.
     next_check: float = 0  # The next step at which a temper may change without a harm.
 
 
@@ -140,6 +141,8 @@ class LeagueRunner:
                 if episode.steps >= training.redraw_step:
                     self._redraw(column, training)
                     self._tell(column, table)
+            if self._view.advice and table.adviser is not None and episode.rewards.any():
+                self._advise(column, table, table.adviser, episode)
             if table.tempers and (is_eventful or episode.steps >= table.next_check):
                 self._switch(column, table, episode)
         return rewards
@@ -173,13 +176,6 @@ class LeagueRunner:
             for agent, partner in zip(agents, drawn, strict=True):
                 if partner:
                     self._seat(partner, agent, column, table)
-            for slot in {
-                own.slot for own in table.partners if own.conduct and own.slot is not None
-            }:
-                rows = [self._spec.row(slot, role) for role in self._spec.agent_roles]
-                self.adviser_rows[:, column] = np.where(
-                    environments.playing[:, column], rows, _NO_NETWORK
-                )
         self._tell(column, table)
         return table
 
@@ -191,7 +187,7 @@ class LeagueRunner:
         self.rows[agent, column] = _NO_NETWORK if slot is None else self._spec.row(slot, role)
         if conduct := partner.conduct:
             self._preferences[agent, column] = table.preferences[agent] = conduct.first
-            self._origins[agent, column] = self._view.origin
+            self._origins[agent, column], table.adviser = self._view.origin, slot
             if conduct.switch_step or conduct.patience:
                 seat = self._environments.seats[agent, column]
                 table.tempers.append(_Temper(agent, seat, conduct))
@@ -212,14 +208,26 @@ class LeagueRunner:
         self._tell(column, table)
 
     def _tell(self, column: int, table: _Table) -> None:
-        """Updates what the seats, their critics and their advisers are told."""
+        """Updates what the seats and their critics are told."""
         self._told[:, column] = own = self._preferences[:, column]
         self._told[:, column, :1] -= self._origins[:, column, None]
         self._others[:, column] = (own.sum(0) - own) / (len(self._spec.roles) - 1)
-        if self._view.advice and table.preferences:
-            [(commonest, _)] = collections.Counter(table.preferences.values()).most_common(1)
-            self.best_responses[:, column] = self._view.best_responses.get(commonest, commonest)
-            self.best_responses[:, column, 0] -= self._view.origin
+
+    def _advise(self, column: int, table: _Table, slot: int, episode: Episode) -> None:
+        """Advises each learner that was just paid to answer the partners who were paid with it.
+
+        Advice that followed a partner's hidden changes would teach the learner to act at random.
+        """
+        environments, view = self._environments, self._view
+        is_paid = episode.rewards[environments.seats[:, column]] != 0
+        met = [own for agent, own in table.preferences.items() if is_paid[agent]]
+        if not met:
+            return
+        [(commonest, _)] = collections.Counter(met).most_common(1)
+        for agent in np.flatnonzero(is_paid & environments.playing[:, column]).tolist():
+            self.adviser_rows[agent, column] = self._spec.row(slot, self._spec.agent_roles[agent])
+            self.best_responses[agent, column] = view.best_responses.get(commonest, commonest)
+            self.best_responses[agent, column, 0] -= view.origin
 
 
 @torch.inference_mode()
