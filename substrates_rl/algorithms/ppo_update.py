@@ -154,6 +154,9 @@ class PPOLearner:
             )
             history.append(statistics)
             had_steps.append(torch.from_numpy(played[order].any(1)))
+        if settings.weight_decay:  # For all of the update's steps in one pass over the weights.
+            steps = torch.stack([own["grad_norm"] > 0 for own in history]).sum(0)
+            self._optimiser.decay(steps * settings.learning_rate * settings.weight_decay)
         self._optimiser.publish()
         return mean_statistics(history, had_steps)
 

@@ -43,7 +43,10 @@ class RuleChoice:
             "advantage_options",
             *LEARNING_TABLES,
         }
-        return cls({key: value for key, value in config.as_dict().items() if key in keys})
+        values = {key: value for key, value in config.as_dict().items() if key in keys}
+        if config.uses_ppo:
+            values["ppo"] = config.ppo.within(config.step_budget, config.seconds).model_dump()
+        return cls(values)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return plugins.reduced(RuleChoice, (self.config,), self.config)

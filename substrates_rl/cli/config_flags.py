@@ -12,6 +12,7 @@ from substrates_rl.cli.shared_flags import Keywords, add_trust
 from substrates_rl.config.schema import Config, as_config, read_config_file, tables_with
 
 _PREFIX = "config."
+_VAGUE_TABLES = ("co_players", "shaping")
 
 
 def add_config(parser: argparse.ArgumentParser) -> None:
@@ -56,9 +57,7 @@ def _add_field_flags(parser: argparse.ArgumentParser) -> None:
                 if table == owners[0]:
                     _add_flag(shared, [name], name, field, f"for {', '.join(owners)}")
                 continue
-            is_vague = (
-                name in Config.model_fields or table == "co_players" or name in ("capacity", "save")
-            )
+            is_vague = name in (*Config.model_fields, "capacity", "save") or table in _VAGUE_TABLES
             _add_flag(group, [f"{table}_{name}" if is_vague else name, path], path, field)
 
 

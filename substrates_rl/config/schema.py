@@ -35,6 +35,7 @@ from substrates_rl.config.settings import (
     Workers,
     setting,
 )
+from substrates_rl.config.shaping import ShapingSettings
 from substrates_rl.errors import InputError, unknown_name
 
 DEFAULT_STEPS = 1_000_000
@@ -179,6 +180,7 @@ class Config(Settings):
     observation: AdapterSpec = AdapterSpec()
     network: NetworkSettings = NetworkSettings()
     rollout: RolloutSettings = RolloutSettings()
+    shaping: ShapingSettings = ShapingSettings()
     ppo: PPOSettings = PPOSettings()
     replay: ReplaySettings = ReplaySettings()
     dqn: DQNSettings = DQNSettings()

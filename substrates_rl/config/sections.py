@@ -1,5 +1,6 @@
 """A config's tables for the network, the replay and each algorithm."""
 
+import math
 from typing import Annotated, ClassVar, Literal, Self
 
 import pydantic
@@ -25,6 +26,7 @@ class NetworkSettings(Settings):
     mlp: tuple[Annotated[Count, pydantic.Field(le=8192)], ...] = setting(
         (64, 64), "widths of the layers between encoder and core", max_length=16
     )
+    layer_norm: bool = setting(False, "standardise each of those layers' outputs, before the ReLU")
     core_size: Count = setting(
         128, "width of the core's state, a multiple of 16", multiple_of=16, le=2048
     )
@@ -43,6 +45,12 @@ class PPOSettings(Settings):
         "adam", "muon uses Muon for the hidden layers' matrices, and Adam for the rest"
     )
     learning_rate: float = setting(1e-3, "the optimiser's step size", gt=0)
+    weight_decay: float = setting(
+        0.0,
+        "each step shrinks the hidden layers' matrices by this times the learning rate",
+        ge=0,
+        le=10,
+    )
     gamma: float = setting(0.995, "discount for each step", ge=0, le=1)
     gae_lambda: float = setting(0.8, "GAE's lambda for the advantages", ge=0, le=1)
     value_lambda: float = setting(0.98, "lambda for the value's targets", ge=0, le=1)
@@ -68,6 +76,19 @@ class PPOSettings(Settings):
     anneal_seconds: float | None = setting(
         None, "as anneal_steps, in seconds of training; such a run does not repeat exactly", gt=0
     )
+    anneal_share: float | None = setting(
+        None, "as anneal_steps, as a share of the run's budget", gt=0, le=1
+    )
+
+    def within(self, steps: int | None, seconds: float | None) -> Self:
+        """Returns a copy that gives `anneal_share` of this budget in steps and seconds."""
+        if not (share := self.anneal_share) or self.anneal_steps or self.anneal_seconds:
+            return self
+        spans = {
+            "anneal_steps": steps and math.ceil(share * steps),
+            "anneal_seconds": seconds and share * seconds,
+        }
+        return self.model_copy(update=spans)
 
     def after(self, agent_steps: int, seconds: float = 0.0) -> Self:
         """Returns a copy with the learning rate and the entropy cost annealed to this point."""
@@ -81,10 +102,11 @@ class PPOSettings(Settings):
     @pydantic.model_validator(mode="after")
     def _check_schedule(self) -> Self:
         has_final = (self.final_learning_rate, self.final_entropy_cost) != (None, None)
-        if has_final != bool(self.anneal_steps or self.anneal_seconds):
+        if has_final != bool(self.anneal_steps or self.anneal_seconds or self.anneal_share):
             raise InputError(
-                "ppo.anneal_steps (or anneal_seconds) goes with ppo.final_learning_rate or "
-                "ppo.final_entropy_cost: give a span and a final value, or neither."
+                "ppo.anneal_steps (or anneal_seconds or anneal_share) goes with "
+                "ppo.final_learning_rate or ppo.final_entropy_cost: give a span and a final value, "
+                "or neither."
             )
         return self
 

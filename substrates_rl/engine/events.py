@@ -3,7 +3,7 @@
 import functools
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +17,9 @@ _PLAYER_WITH_PART = re.compile(
 _CATEGORY = re.compile(rb"(class|type|colou?r|item|name|side)$", re.I)
 # Up to the next call, or the end of the block.
 _ADD_CALL = re.compile(r"""events:add\(\s*['"](\w+)['"](.*?)(?=events:add|\bend\b|\Z)""", re.S)
+
+
+RawEvent = tuple[str, list[Any]]  # As the engine gives it: a name, and keys and values in turn.
 
 
 class Event(NamedTuple):
@@ -44,23 +47,59 @@ def event_kinds(events: Iterable[tuple[str, list[Any]]]) -> Iterator[tuple[str, 
     event also gives the player's own, as in coins, it is `own` or `other`.
     """
     for name, payload in events:
-        fields, category = (
-            {
-                k: x
-                for k, x in zip(payload[1::2], payload[2::2], strict=False)
-                if isinstance(k, bytes)
-            },
-            "",
-        )
+        fields, category = _fields(payload), ""
         for key, value in fields.items():
             if _CATEGORY.search(key) and np.ndim(value) == 0:
                 if (own := fields.get(b"player_" + key)) is not None:
                     value = b"own" if own == value else b"other"
-                text = value.decode(errors="replace") if isinstance(value, bytes) else f"{value:g}"
-                category = f":{text}"
+                category = f":{_as_text(value)}"
         for event, seat in seat_events([(name, payload)]):
             if seat is not None:
                 yield event + category, seat
+
+
+def detailed_events(events: Iterable[RawEvent]) -> Iterator[tuple[str, tuple[Any, ...], int]]:
+    """As `seat_events`, for those that name a player, with their words and their categories."""
+    for name, payload in events:
+        details = tuple(
+            _as_text(value)
+            for key, value in _fields(payload).items()
+            if isinstance(value, bytes) or (_CATEGORY.search(key) and np.ndim(value) == 0)
+        )
+        for event, seat in seat_events([(name, payload)]):
+            if seat is not None:
+                yield event, details, seat
+
+
+class EventAmounts:
+    """Amounts for events, each named as NAME, or as NAME/FIELD:VALUE with any number of fields."""
+
+    def __init__(self, amounts: Mapping[str, float]) -> None:
+        self._rules: dict[str, list[tuple[dict[bytes, str], float]]] = {}
+        for pattern, amount in amounts.items():
+            name, *conditions = pattern.split("/")
+            wanted = {k.encode(): x for k, _, x in (own.partition(":") for own in conditions)}
+            self._rules.setdefault(name, []).append((wanted, amount))
+
+    def of(self, events: Iterable[RawEvent]) -> Iterator[tuple[float, int | None]]:
+        """Yields the amount and the seat of each match."""
+        for name, payload in events if self._rules else ():
+            for event, seat in seat_events([(name, payload)]):
+                for wanted, amount in self._rules.get(event, ()):
+                    fields = _fields(payload) if wanted else {}
+                    if all(k in fields and _as_text(fields[k]) == x for k, x in wanted.items()):
+                        yield amount, seat
+
+
+def _fields(payload: list[Any]) -> dict[bytes, Any]:
+    pairs = zip(payload[1::2], payload[2::2], strict=False)
+    return {key: value for key, value in pairs if isinstance(key, bytes)}
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return f"{value:g}" if np.ndim(value) == 0 else str(value)
 
 
 def event_name(kind: str) -> str:
@@ -75,12 +114,16 @@ def _suffix(key: bytes) -> str | None:
     return f".{match[match.lastindex or 0]}" if match else None
 
 
-def declared_events(lua_files: Iterable[Path]) -> set[str]:
-    """Returns the names that `seat_events` can yield for these files' `events:add` calls."""
-    names = set()
+def declared_events(lua_files: Iterable[Path]) -> dict[str, set[str]]:
+    """Returns the names that `seat_events` can yield for these files' `events:add` calls.
+
+    Each comes with the strings in its calls, among which are its fields' names.
+    """
+    names: dict[str, set[str]] = {}
     for path in lua_files:
         for name, rest in _ADD_CALL.findall(path.read_text(errors="replace")):
             keys = re.findall(r"""['"](\w+)['"]""", rest)
             suffixes = {_suffix(key.encode()) for key in keys} - {None}
-            names |= {f"{name}{suffix}" for suffix in suffixes} or {f"world.{name}"}
+            for event in {f"{name}{suffix}" for suffix in suffixes} or {f"world.{name}"}:
+                names.setdefault(event, set()).update(set(keys) - {"dict"})
     return names

@@ -114,7 +114,7 @@ class TreeSubstrate(EngineSubstrate):
         self.settings(self.probe_roles, 0)
         return self.probe_roles not in self._fixed_settings
 
-    def event_names(self) -> set[str] | None:
+    def event_fields(self) -> dict[str, set[str]] | None:
         return declared_events(self._lua_files())
 
     def _specs_with(self, roles: tuple[str, ...]) -> dict[str, ArraySpec]:

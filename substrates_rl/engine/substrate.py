@@ -86,6 +86,10 @@ class Substrate(abc.ABC):
 
     def event_names(self) -> set[str] | None:
         """Returns the events that its Lua can raise, named as in the metrics; None if unknown."""
+        return None if (fields := self.event_fields()) is None else set(fields)
+
+    def event_fields(self) -> dict[str, set[str]] | None:
+        """Returns the names of each of those events' fields, and perhaps some of their values."""
         return None
 
     def option_defaults(self) -> dict[str, Any]:

@@ -94,7 +94,7 @@ class _OneStep(nn.Module):
         ]
         x = torch.cat(grids or counts, -1)
         for layer in agent.mlp:
-            x = layer(x).relu()
+            x = network.activation(layer(x))
         chosen = (torch.arange(network.actions) == previous_action[:, None]) & ~first[:, None]
         state = [
             torch.where(first.view(1, *[1] * new.ndim), new.detach(), old)

@@ -8,6 +8,8 @@ from torch import nn
 
 from encoders.stacked import Weights
 
+NORM_EPSILON = 1e-5  # Added to the variance in layer normalisation.
+
 
 class _Caller(nn.Module):
     def __init__(self, module: nn.Module) -> None:

@@ -28,7 +28,7 @@ from substrates_rl.networks.behaviour import SAMPLING, Behaviour
 from substrates_rl.networks.cores import CORES, State
 from substrates_rl.networks.critics import Critics
 from substrates_rl.networks.dense import Dense
-from substrates_rl.networks.functional import symlog
+from substrates_rl.networks.functional import NORM_EPSILON, symlog
 from substrates_rl.networks.head_stack import HeadChoice, HeadStack
 from substrates_rl.networks.layout import Layout
 from substrates_rl.runtime.threads import one_thread
@@ -167,6 +167,12 @@ class Network:
                 if self.settings.fast_path and not encoder_choice.is_built_in(encoder)
             }
 
+    def activation(self, x: torch.Tensor) -> torch.Tensor:
+        """Follows each of the MLP's layers. It may overwrite `x`."""
+        if self.settings.layer_norm:
+            x = nn.functional.layer_norm(x, x.shape[-1:], eps=NORM_EPSILON)
+        return x.relu_()
+
     def rate_factors(self) -> dict[str, float]:
         """Returns the factors on the learning rate that are not 1, by the weight's name."""
         return {
@@ -216,7 +222,7 @@ class Network:
 class StackedPass:
     def __init__(self, network: Network, weights: Weights, frozen: bool, kernels: bool) -> None:
         modules = network.modules
-        self._kernels = kernels
+        self._kernels, self._activation = kernels, network.activation
         self._linear = affine if kernels else affine_reference
         self.encoders = {
             key: _bind_encoder(
@@ -255,8 +261,8 @@ class StackedPass:
         if (told := self._preferences) is not None:
             x = x + self._linear(observations[PREFERENCES], told, torch.zeros_like(told[:, 0]))
         for layer in self.mlp[1:]:
-            x = self._linear(x.relu_(), *layer)
-        x = x.relu_() if self.mlp else x
+            x = self._linear(self._activation(x), *layer)
+        x = self._activation(x) if self.mlp else x
         previous_action = self._one_hot[inputs.previous_action] * ~inputs.first[..., None]
         x = torch.cat([x, vector, previous_action.flatten(1, 2)], -1).view(*steps, -1)
         sequences = self.core_weights, x, inputs.first, state

@@ -83,6 +83,7 @@ class FusedStep:
             (len(weights) - 1) * weights.stride(0) + weights.shape[1],
         )
         self._weights = weights.as_strided([length], [1]).numpy(), stride, np.array(layers)
+        self._has_norm = network.settings.layer_norm
         self._encode = torch.inference_mode()(forward.encode)
         self._lookup, self._known, self._table = None, -1, np.empty(0)
         [(self._key, lookup), *others], encoder = (
@@ -120,6 +121,7 @@ class FusedStep:
             state[-1].reshape(seats, -1),
             groups,
             *self._weights,
+            self._has_norm,
         )
         state = [leaf.reshape(*shape, -1) for leaf in (hidden, cell)[: len(state)]]
         return logits.reshape(*shape, -1), values.reshape(shape), state, state[0]

@@ -9,6 +9,7 @@ import torch
 from substrates_rl._util.seeds import derive_seed
 from substrates_rl.buffers.replay import FINAL
 from substrates_rl.buffers.rollout import RolloutBuffer
+from substrates_rl.config.shaping import ShapingSettings
 from substrates_rl.engine.level import Outcome
 from substrates_rl.envs.vector import Environments, EnvironmentSpec, FinishedEpisode
 from substrates_rl.leagues.pool import PoolView
@@ -21,6 +22,7 @@ from substrates_rl.training.adviser import Adviser
 from substrates_rl.training.head_runner import HeadRunner
 from substrates_rl.training.league_runner import LeagueReport, LeagueRunner
 from substrates_rl.training.reward_runner import RewardRunner, RewardSpec
+from substrates_rl.training.shaping import ShapingRunner
 
 
 class CollectorSpec(NamedTuple):
@@ -30,6 +32,7 @@ class CollectorSpec(NamedTuple):
     is_shared: bool  # All agents have the same weights.
     keeps_endings: bool  # A replay needs the last observation of each truncated episode.
     league: LeagueSpec | None = None
+    shaping: ShapingSettings | None = None
 
 
 class Collected(NamedTuple):
@@ -57,6 +60,7 @@ class Collector:
             self._league = LeagueRunner(spec.league, self._environments, pool)
             self._adviser = Adviser(spec.network, self._league) if spec.league.advises else None
         self._reward_runner = RewardRunner(spec.reward, self._environments) if spec.reward else None
+        self._shaping = ShapingRunner(spec.shaping, self._environments) if spec.shaping else None
         self._memory = fresh_memory(spec.network, *self._environments.seats.shape)
 
     def collect(
@@ -86,6 +90,7 @@ class Collector:
         draws = np.stack([self._draws(env, update, buffer.steps) for env in self._envs], -1)
         head_runner = HeadRunner(network, weights, environments) if network.head_choice else None
         finished, earned = [], np.zeros(environments.seats.shape)
+        shaping_weight = self._spec.shaping.weight(share_done) if self._spec.shaping else 0
         features: list[np.ndarray] = []
         stopwatch.lap("acting")
         observations.trim_dictionaries()
@@ -144,6 +149,8 @@ class Collector:
                     if self._reward_runner
                     else episodes
                 )
+                if self._shaping:
+                    self._shaping.restart(ended)
                 self._memory.first[:, ended] = True
                 stopwatch.lap("engine")
                 environments.observe()

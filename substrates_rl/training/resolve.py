@@ -53,7 +53,8 @@ from substrates_rl.training.collector import CollectorSpec
 from substrates_rl.training.dimensions import Dimensions, dimensions_of
 from substrates_rl.training.reward_runner import RewardSpec
 from substrates_rl.training.rewards import REWARDS
-from substrates_rl.training.starting_point import starting_point
+from substrates_rl.training.shaping import check_shaping
+from substrates_rl.training.starting_point import starting_point, with_zoo_network
 
 # `Config` itself checks these, and whether a config resolves does not depend on them.
 UNCHECKED_FIELDS = {"seed", "steps", "seconds", "workers", "ppo", "dqn", "sac", "td3"}
@@ -87,8 +88,15 @@ class ResolvedConfig:
     def collector(self) -> CollectorSpec:
         is_shared = len(self.dimensions.rows.agent_groups) == 1
         has_replay = bool(self.dimensions.replay)
+        shaping = self.config.shaping if self.config.shaping.is_used else None
         return CollectorSpec(
-            self.environments, self.network, self.reward, is_shared, has_replay, self.league
+            self.environments,
+            self.network,
+            self.reward,
+            is_shared,
+            has_replay,
+            self.league,
+            shaping,
         )
 
     @property
@@ -162,7 +170,8 @@ def resolve(
         _match(config, substrate, seating, backgrounds),
         config.seed,
         as_tiles=config.network.fast_path,
-        read_events=config.count_events or bool(config.reward or preferences),
+        read_events=config.count_events
+        or bool(config.reward or preferences or config.shaping.is_used),
         limit=TimeLimit(rollout.episode_steps, rollout.envs) if rollout.episode_steps else None,
         early=_early_variant(config, adapter),
     )
@@ -171,6 +180,7 @@ def resolve(
     modules.heads.try_out({name: weight[None] for name, weight in modules.state_dict().items()})
     observed = {
         *modules.heads.observed(),
+        *check_shaping(config.shaping, substrate),
         *(reward.check(substrate, seating.agents) if reward else ()),
     }
     if config.evaluate_steps and (unfilled := set(seating.roles) - set(seating.agent_roles)):

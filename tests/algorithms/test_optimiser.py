@@ -34,6 +34,7 @@ def step(optimiser, gradients, number=1, **own_rates):
 @pytest.mark.parametrize("optimiser", ["adam", "muon"])
 def test_an_agent_that_sat_out_a_rollout_keeps_its_weights_and_its_moments(optimiser):
     changes = {"agents": 5, "rollout": {"envs": 1}, "ppo": {"optimiser": optimiser}}
+    changes["ppo"]["weight_decay"] = 0.1
     with probes.probe_trainer(probes.Counter, **changes) as trainer:
         has_learned, checked = np.zeros(5, bool), 0
         for _ in range(12):
@@ -48,6 +49,19 @@ def test_an_agent_that_sat_out_a_rollout_keeps_its_weights_and_its_moments(optim
             checked += (has_learned & ~played).sum()
             has_learned |= played
     assert checked > 5
+
+
+def test_weight_decay_shrinks_only_the_hidden_matrices():
+    def trained(decay):
+        ppo = {"weight_decay": decay, "learning_rate": 0.01, "epochs": 2, "minibatches": 2}
+        with probes.probe_trainer(probes.Counter, ppo=ppo) as trainer:
+            trainer.update()
+            return trainer.checkpoint().weights
+
+    plain, decayed = trained(0), trained(5)
+    for name, weight in plain.items():
+        is_hidden = name in ("mlp.0.weight", "core.input.weight", "core.recurrent")
+        torch.testing.assert_close(decayed[name], weight * (np.exp(-0.2) if is_hidden else 1))
 
 
 @pytest.mark.parametrize(("encoder", "size"), [("conv8x8", 0.1), ("cells", 1.0)])

@@ -22,7 +22,7 @@ CASES = {
         DUEL,
         {
             "observation": {"observe": ["CELLS", "INVENTORY", "REWARD"]},
-            "network": {"core": "mingru", "sharing": "all"},
+            "network": {"core": "mingru", "sharing": "all", "layer_norm": True},
             "league": "diverse",
         },
     ),

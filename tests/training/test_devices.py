@@ -22,7 +22,7 @@ VARIANTS = [
 ]
 JOBS = [
     *VARIANTS,
-    {"recipe": "general"},
+    {"recipe": "general", "network": {"layer_norm": True}, "ppo": {"weight_decay": 0.1}},
     {"heads": ["mappo"]},
     {"network": {"fast_path": False}},
     *({"algorithm": name} for name in ("dqn", "sac", "td3")),

@@ -196,6 +196,7 @@ def test_a_learner_beside_a_diverse_partner_is_advised_by_the_best_response():
         is_advised = buffer["advice"].any(-1)
         assert 0.1 < is_advised.sum() / buffer["playing"].sum() < 0.6
         assert (buffer["playing"] & ~buffer["playing"][::-1])[is_advised].all()
+        assert buffer["first"].any() and not is_advised[buffer["first"]].any()
         responses = {round(other[0], 3): own for other, own in view.best_responses.items()}
         for agent, env in zip(*np.nonzero(is_advised[:, 0]), strict=True):
             told = responses[round(float(buffer["preferences"][1 - agent, 0, env, 0]), 3)]

@@ -56,9 +56,10 @@ def test_episodes_that_are_cut_off_start_staggered_and_are_bootstrapped():
     assert line["episode_length"] == (2 + 4 + 6 * 6) / 8
 
 
-def test_an_annealed_run_slows_down_at_the_step_that_it_names():
-    ppo = {"anneal_steps": 64, "final_learning_rate": 1e-9}
-    with probes.probe_trainer(probes.Counter, ppo=ppo) as trainer:
+@pytest.mark.parametrize("span", [{"anneal_steps": 64}, {"anneal_share": 0.25}])
+def test_an_annealed_run_slows_down_at_the_step_that_it_names(span):
+    ppo = {**span, "final_learning_rate": 1e-9}
+    with probes.probe_trainer(probes.Counter, ppo=ppo, steps=256) as trainer:
         moved = []
         for _ in range(3):
             before = trainer.parameters["weights"].copy()
@@ -84,6 +85,7 @@ def test_seats_are_shuffled_within_each_role_every_episode():
         {"network": {"core": "none"}, "observation": {"sprite_size": 2, "rescale": "area"}},
         {"network": {"fast_path": False}},
         {"network": {"encoder": "narrow", "core": "mingru"}},
+        {"network": {"encoder": "cells", "layer_norm": True}},
         {"network": {"core": f"{EXAMPLES}/my_core.py:Window"}},
         {"network": {"encoder": f"{EXAMPLES}/my_encoder.py:TwoStrides"}},
         {"observation": {"observe": ["RGB", "LAYER", "POSITION"], "allow_privileged": True}},

@@ -53,11 +53,12 @@ class StackedOptimiser:
         muon: bool = False,
     ) -> None:
         """With `muon`, the matrices before the output layers are updated by Muon, not Adam."""
-        self._matrices = [
+        self._hidden = [
             name
             for name in network.layout.trainable
-            if muon and name.startswith(_BODY) and len(network.layout.shapes[name]) > 1
+            if name.startswith(_BODY) and len(network.layout.shapes[name]) > 1
         ]
+        self._matrices = self._hidden if muon else []
         self._layout, self._shards, groups = network.layout, all_rows.shards, all_rows.groups
         factors = network.rate_factors()
         self._factors = np.array([factors.get(name, 1.0) for name in self._layout.shapes])
@@ -160,6 +161,13 @@ class StackedOptimiser:
             weights, momenta, gradients = map(self._layout.views, flats)
             for name in filter(by_name.get, self._matrices):
                 muon_step(weights[name], momenta[name], gradients[name], by_name[name])
+
+    def decay(self, amounts: torch.Tensor) -> None:
+        """Shrinks the hidden layers' matrices by the factor exp(-amount), with `amounts` [row]."""
+        for name, factor in zip(self._layout.shapes, self._factors.tolist(), strict=True):
+            if name in self._hidden:
+                view = self._views[name]
+                view.mul_((-factor * amounts).exp().view(-1, *[1] * (view.ndim - 1)))
 
     def target_weights(self) -> dict[str, torch.Tensor]:
         return self._layout.views(self._tensors["target_weights"])

@@ -10,6 +10,7 @@ from encoders.convolutions import OUTPUT_CHANNELS, WINDOW
 from encoders.kernels.matmul import multiply
 from encoders.kernels.simd import aligned_empty, item, kernel, load, store, where_less
 from encoders.kernels.window_sum import ROW
+from substrates_rl.networks.functional import NORM_EPSILON
 from substrates_rl.networks.kernels.lstm import lstm_cell, reset_rows
 from substrates_rl.networks.kernels.mingru import mingru_cell
 
@@ -24,6 +25,17 @@ def _dense(x: np.ndarray, row: np.ndarray, layer: np.ndarray) -> np.ndarray:
     out = aligned_empty(1, len(x), layer[3])[0]
     multiply(x, _matrix(row, layer), row[layer[1] : layer[1] + layer[3]].reshape(1, -1), out)
     return out
+
+
+@njit
+def _layer_norm(x: np.ndarray) -> None:
+    for row in x:
+        mean, variance = row.sum() / np.float32(len(row)), np.float32(0)
+        for value in row:
+            variance += (value - mean) * (value - mean)
+        scale = np.float32(1 / np.sqrt(variance / len(row) + NORM_EPSILON))
+        for i in range(len(row)):
+            row[i] = (row[i] - mean) * scale
 
 
 @kernel("f4[:, ::1](f4[:, :, ::1], u2[:, :, ::1], i8[:, ::1], i8[:, ::1])")
@@ -55,7 +67,7 @@ _SEATS = "f4[:, ::1]"
 @kernel(
     f"Tuple(({_SEATS}, f4[::1], {_SEATS}, {_SEATS}))"
     f"({_SEATS}, {_SEATS}, {_SEATS}, i8[:], b1[:], {_SEATS}, {_SEATS}, i8[:, ::1], "
-    "f4[::1], i8, i8[:, ::1])"
+    "f4[::1], i8, i8[:, ::1], b1)"
 )
 def step(
     features: np.ndarray,
@@ -69,6 +81,7 @@ def step(
     weights: np.ndarray,
     stride: int,
     layers: np.ndarray,
+    has_norm: bool,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Returns the logits, the values, and the new hidden and cell states.
 
@@ -95,6 +108,8 @@ def step(
             x = _dense(x, row, layers[layer])
             if layer == 0 and told[3]:
                 multiply(preferences[start:stop], _matrix(row, told), x, x)
+            if has_norm:
+                _layer_norm(x)
             np.maximum(x, np.float32(0), x)
         width, counts = x.shape[1], vector.shape[1]
         for b in range(stop - start):

@@ -1,0 +1,127 @@
+"""Pays the bonuses of the `[shaping]` table, on top of any training reward."""
+
+import collections
+import math
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from substrates_rl.config.shaping import ShapingSettings
+from substrates_rl.engine.events import EventAmounts, detailed_events
+from substrates_rl.engine.level import Level
+from substrates_rl.engine.substrate import Substrate
+from substrates_rl.envs.vector import Environments
+from substrates_rl.errors import InputError, unknown_name
+from substrates_rl.players.episode import Episode
+
+_MEMORY_STEPS = 200  # What "lately" means.
+_NOT_NOVEL = ("zap", "sanctioning", "set_sanctioning_level", "removal_due_to_sanctioning")
+
+
+class _RecentCounts:
+    """Counts that decay with time."""
+
+    def __init__(self) -> None:
+        self._counts: dict[Hashable, tuple[float, int]] = collections.defaultdict(lambda: (0.0, 0))
+
+    def add(self, key: Hashable, step: int) -> float:
+        count, since = self._counts[key]
+        count = 1 + count * (1 - 1 / _MEMORY_STEPS) ** (step - since)
+        self._counts[key] = count, step
+        return count
+
+
+class EpisodeShaping:
+    """The bonuses of one episode."""
+
+    def __init__(self, settings: ShapingSettings, episode: Episode, level: Level) -> None:
+        self._settings, self._episode, self._level = settings, episode, level
+        self._hints, self._counts = EventAmounts(settings.hints), _RecentCounts()
+        self._places, self._worth = self._read_places(), self._read_worth()
+
+    def pay(self) -> list[float]:
+        """Returns each seat's bonus for the step just taken."""
+        settings, episode = self._settings, self._episode
+        bonuses = [0.0] * len(episode.rewards)
+        for amount, seat in self._hints.of(episode.raw_events):
+            for own in range(len(bonuses)) if seat is None else (seat,):
+                bonuses[own] += amount
+        for name, details, seat in detailed_events(episode.raw_events if settings.novelty else ()):
+            if name.partition(".")[0] not in _NOT_NOVEL:
+                count = self._counts.add((seat, name, details), episode.steps)
+                bonuses[seat] += settings.novelty / count
+        if settings.stock:
+            before, self._worth = self._worth, self._read_worth()
+            bonuses = (bonuses + self._worth - before).tolist()
+        before_places, self._places = self._places, self._read_places()
+        for seat, (old, new) in enumerate(zip(before_places, self._places, strict=True)):
+            if _distance(old, new) == 1:  # A longer move is a respawn.
+                bonuses[seat] += self._for_moving(seat, old, new)
+        return bonuses
+
+    def _for_moving(self, seat: int, old: Sequence[int], new: Sequence[int]) -> float:
+        settings, bonus = self._settings, 0.0
+        if settings.roaming:
+            bonus += settings.roaming / self._counts.add((seat, *new), self._episode.steps) ** 2
+        if settings.approach and (others := self._places[:seat] + self._places[seat + 1 :]):
+            before, after = (min(_distance(own, other) for other in others) for own in (old, new))
+            bonus += settings.approach * (before - after)
+        return bonus
+
+    def _read_places(self) -> list[list[int]]:
+        is_needed = self._settings.roaming or self._settings.approach
+        return self._level.observe_all("POSITION").tolist() if is_needed else []
+
+    def _read_worth(self) -> np.ndarray:
+        stock = self._settings.stock
+        return self._level.observe_all("INVENTORY") @ stock if stock else np.zeros(0)
+
+
+def _distance(a: Sequence[int], b: Sequence[int]) -> int:
+    return abs(a[0] - b[0]) + abs(a[1] - b[1])
+
+
+def check_shaping(settings: ShapingSettings, substrate: Substrate) -> list[str]:
+    """Returns the observations that the bonuses read.
+
+    Raises:
+        InputError: If they need an event, a field or an observation that the substrate lacks.
+    """
+    known = (substrate.event_fields() or {}) if settings.hints else {}
+    for name, *conditions in (own.split("/") for own in settings.hints) if known else ():
+        if name not in known:
+            raise unknown_name(f"event in {substrate.name}:", name, known.keys())
+        for field in sorted({own.partition(":")[0] for own in conditions} - known[name]):
+            raise unknown_name(f"field of {name}:", field, known[name])
+    needs = {"POSITION": settings.roaming or settings.approach, "INVENTORY": settings.stock}
+    keys = [key for key, is_needed in needs.items() if is_needed]
+    for key in (own for own in keys if own not in substrate.observation_specs):
+        bonus = "stock" if key == "INVENTORY" else "roaming and approach"
+        raise InputError(f"{substrate.name} has no {key}; leave {bonus} out of [shaping].")
+    if settings.stock and (shape := substrate.observation_specs["INVENTORY"].shape) != (
+        len(settings.stock),
+    ):
+        raise InputError(
+            f"shaping.stock needs a number for each of the {math.prod(shape)} items in INVENTORY, "
+            f"unlike {list(settings.stock)}."
+        )
+    return keys
+
+
+class ShapingRunner:
+    def __init__(self, settings: ShapingSettings, environments: Environments) -> None:
+        self._settings, self._environments = settings, environments
+        self._episodes = [self._begin(column) for column in range(len(environments.episodes))]
+
+    def __call__(self, weight: float) -> np.ndarray:
+        """Returns the bonuses [agent, env] of the step just taken."""
+        bonuses = np.array([own.pay() for own in self._episodes])
+        return weight * self._environments.by_agent(list(bonuses))
+
+    def restart(self, ended: np.ndarray) -> None:
+        for column in np.flatnonzero(ended).tolist():
+            self._episodes[column] = self._begin(column)
+
+    def _begin(self, column: int) -> EpisodeShaping:
+        own = self._environments
+        return EpisodeShaping(self._settings, own.episodes[column], own.levels[column])
