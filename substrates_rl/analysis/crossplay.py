@@ -141,7 +141,7 @@ def crossplay(
         RunError: If the engine or a worker fails.
     """
     limits = Limits(episodes=episodes, seed=seed, workers=workers)
-    sources = [load_players(own, trust) for own in named_populations(populations)]
+    sources = [load_players(own, trust) for own in named_populations(populations, substrate)]
     arena = Arena(sources, substrate, game_settings(substrate_options, players, map), trust)
     folder = checked_folder(out, "crossplay") if out else None
     # The sides swap seats from one episode to the next, since seats may differ.

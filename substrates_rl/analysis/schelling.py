@@ -207,7 +207,7 @@ def schelling(
         RunError: If the engine or a worker fails.
     """
     limits = Limits(episodes=episodes, seed=seed, workers=workers)
-    if len(named := named_populations([cooperators, defectors])) != 2:
+    if len(named := named_populations([cooperators, defectors], substrate)) != 2:
         raise InputError(
             f"a Schelling diagram takes two populations, and these name {len(named)}. Name one "
             "run, or RUN@STEP, for each side."

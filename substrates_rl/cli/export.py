@@ -4,7 +4,7 @@ from substrates_rl.cli.shared_flags import add_trust
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("population", metavar="RUN", help="a run, RUN@STEP or RUN@best")
+    parser.add_argument("population", metavar="RUN", help="a run, RUN@STEP, RUN@best or zoo:NAME")
     parser.add_argument("--out", required=True, metavar="DIR", help="a new folder")
     add_trust(parser)
 

@@ -125,6 +125,18 @@ def _recipes() -> list[dict[str, Any]]:
     return [recipe._asdict() for recipe in recipes().values()]
 
 
+def _zoo() -> list[dict[str, Any]]:
+    from substrates_rl.runs.zoo import zoo_results
+
+    def described(result: dict[str, Any]) -> str:
+        text = f"recipe {result['recipe']}, {result['agent_steps'] / 1e6:.1f}M steps"
+        if result.get("score") is None:
+            return f"{text}, no score"
+        return f"{text}, score {result['score']:.2f} (ACB {result['published']['acb']:.2f})"
+
+    return [result | {"description": described(result)} for result in zoo_results().values()]
+
+
 _KINDS: dict[str, Callable[..., list[dict[str, Any]]]] = {
     "substrates": _substrates,
     "scenarios": _scenarios,
@@ -132,6 +144,7 @@ _KINDS: dict[str, Callable[..., list[dict[str, Any]]]] = {
     "cells": _cells,
     "layers": _layers,
     "recipes": _recipes,
+    "zoo": _zoo,
     "options": _options,
     "map": _map,
 }

@@ -39,13 +39,13 @@ def add_trust(parser: argparse.ArgumentParser) -> None:
 
 
 def add_population(parser: argparse.ArgumentParser, nargs: str | None = None) -> None:
-    many = "; or several, a folder of runs, or RUN@all" * bool(nargs)
+    many = "; or several, a folder of runs, RUN@all, or zoo" * bool(nargs)
     parser.add_argument(
         "population",
         nargs=nargs,
-        metavar="RUN|random|FILE.py:factory",
-        help="a run (or RUN@STEP, RUN@best), the random policy, or a function that makes "
-        f"policies{many}",
+        metavar="RUN|zoo:SUBSTRATE|random|FILE.py:factory",
+        help="a run (or RUN@STEP, RUN@best), the zoo's agents, the random policy, or a function "
+        f"that makes policies{many}",
     )
     add_game(parser)
     parser.add_argument("--bots", metavar="DIR", help="the official bots, if not the fetched ones")

@@ -76,9 +76,10 @@ def evaluate(
     """Plays one population or many in scenarios, and scores them.
 
     Args:
-        population: A `Run`, a `Population`, a run's path, "random", "noop", "FILE.py:factory", a
-            Policy, a dict of policies by name, or a `PolicyPopulation`. Or many: a list of these, a
-            folder of runs, or RUN@all. Those of one substrate are pooled as its seeds.
+        population: A `Run`, a `Population`, a run's path, "zoo:SUBSTRATE", "random", "noop",
+            "FILE.py:factory", a Policy, a dict of policies by name, or a `PolicyPopulation`. Or
+            many: a list of these, a folder of runs, RUN@all, or "zoo". Those of one substrate are
+            pooled as its seeds.
         scenarios: One or a list of: names, TOML files, `CustomScenario`s, and the groups
             "built_in", "official", "published", "contest" and "strangers". The default is the
             first two. A group's member that cannot run is listed in the result's `skipped`.
@@ -125,11 +126,11 @@ def evaluate(
     published, folder = load_baselines(baselines), Path(out).expanduser() if out else None
     sources = [
         _with_options(load_players(own, trust), roles, observation)
-        for own in named_populations(population)
+        for own in named_populations(population, substrate)
     ]
     finders = [selection.ScenarioFinder.of(source, substrate, given) for source in sources]
     if any(selection.needs_strangers(choice) for choice in choices):
-        named = load_strangers(strangers, trust)
+        named = load_strangers(strangers, trust, substrate)
         finders = [
             dataclasses.replace(finder, strangers=strangers_of(source, named, sources, trust))
             for finder, source in zip(finders, sources, strict=True)

@@ -16,6 +16,7 @@ from substrates_rl.players.sources import PlayerSource, is_trained, load_players
 from substrates_rl.plugins.identity import digest, source_of
 from substrates_rl.plugins.references import RUN_PREFIX
 from substrates_rl.plugins.trust import Trust, checked_trust
+from substrates_rl.runs.zoo import is_stored_agent
 
 if TYPE_CHECKING:
     from substrates_rl.players.bot_team import BotLibrary
@@ -103,7 +104,7 @@ class Backgrounds:
             return player_source(entry, substrate)
         if plugins.is_reference(entry):
             return player_source(load_players(entry), substrate, f"background_{position}/")
-        if entry.startswith(RUN_PREFIX):
+        if is_stored_agent(entry):
             folder = entry.removeprefix(RUN_PREFIX)
             if folder not in self._runs:
                 self._runs[folder] = self._load_run(entry, Path(folder).expanduser())

@@ -37,7 +37,7 @@ class BotLibrary:
 
     def player_source(self, name: str, substrate: Substrate) -> PlayerSource:
         if name not in self._configs:
-            hint = "A background is random, noop, an official bot, or run:FOLDER."
+            hint = "A background is random, noop, an official bot, run:FOLDER or zoo:SUBSTRATE."
             raise unknown_name("bot", name, [*self._configs, RANDOM, NOOP], hint)
         config = self._configs[name]
         if config.substrate != substrate.name:

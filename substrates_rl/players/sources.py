@@ -28,6 +28,7 @@ from substrates_rl.plugins.references import RUN_PREFIX
 from substrates_rl.plugins.trust import Trust
 from substrates_rl.runs.marks import Marks
 from substrates_rl.runs.naming import every_snapshot, runs_below
+from substrates_rl.runs.zoo import ZOO_PREFIX, is_whole_zoo, zoo_substrates
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,15 +104,21 @@ def is_trained(source: Any) -> bool:
     return module is not None and isinstance(source, module.Population)
 
 
-def named_populations(given: Any) -> list[Any]:
-    """Expands one population or a list: a folder to the runs below it, and RUN@all to snapshots."""
+def named_populations(given: Any, substrate: str | None = None) -> list[Any]:
+    """Expands one population or a list: a folder to the runs below it, and RUN@all to snapshots.
+
+    `zoo` is the zoo's agents for `substrate`, or for every one, unless it is a folder with runs.
+    """
     found: list[Any] = []
     for entry in every_snapshot(given if isinstance(given, list | tuple) else [given]):
         if isinstance(entry, str) and entry.startswith(RUN_PREFIX):
             entry = Path(entry.removeprefix(RUN_PREFIX).strip())
         is_path = isinstance(entry, str | os.PathLike) and entry not in (RANDOM, NOOP)
         runs = runs_below(Path(entry).expanduser()) if is_path else []
-        found += runs if runs and runs != [Path(entry).expanduser()] else [entry]
+        if is_whole_zoo(entry) and not runs:
+            found += [ZOO_PREFIX + own for own in ([substrate] if substrate else zoo_substrates())]
+        else:
+            found += runs if runs and runs != [Path(entry).expanduser()] else [entry]
     if not found:
         raise InputError("name at least one population.")
     return found

@@ -13,6 +13,7 @@ from substrates_rl.players.sources import is_trained, load_players, named_popula
 from substrates_rl.plugins.references import RUN_PREFIX
 from substrates_rl.plugins.trust import Trust
 from substrates_rl.runs.naming import BEST, checkpoint_paths
+from substrates_rl.runs.zoo import SUFFIX
 
 # Each one's built-in scenario with the same seats, and its description.
 STRANGERS_SCENARIOS = {
@@ -35,9 +36,10 @@ def beside_strangers(name: str, built_in: Scenario, entries: Sequence[Any]) -> S
     return dataclasses.replace(built_in, name=name, background=background, description=description)
 
 
-def load_strangers(named: Any, trust: Trust) -> list[Any]:
-    """Loads the runs that a user names: runs, checkpoints, folders of runs, or RUN@all."""
-    strangers = [load_players(own, trust) for own in named_populations(named)] if named else []
+def load_strangers(named: Any, trust: Trust, substrate: str | None = None) -> list[Any]:
+    """Loads the runs that a user names: runs, checkpoints, folders of runs, RUN@all or the zoo."""
+    entries = named_populations(named, substrate) if named else []
+    strangers = [load_players(own, trust) for own in entries]
     for stranger in strangers:
         if not is_trained(stranger):
             raise InputError(f"strangers must be runs, unlike {stranger}.")
@@ -81,6 +83,8 @@ def strangers_of(
 
 def _run_folder(population: Any) -> Path:
     path = population.checkpoint_path.resolve()
+    if path.suffix == SUFFIX:  # It stands alone.
+        return path
     return path.parent if path.name == BEST else path.parent.parent
 
 

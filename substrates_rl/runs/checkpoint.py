@@ -3,19 +3,24 @@
 import dataclasses
 import hashlib
 import io
+import json
 import warnings
 import zipfile
 from pathlib import Path
 from typing import Any
 
+import safetensors
+import safetensors.torch
 import torch
 
 from substrates_rl._util import files
 from substrates_rl.config.settings import parse_count
 from substrates_rl.errors import InputError
+from substrates_rl.networks.network import TRAINING_ONLY
 from substrates_rl.plugins.identity import Sources
 from substrates_rl.runs.migrations import FORMAT_VERSION, migrated
 from substrates_rl.runs.naming import BEST, FOLDER, SNAPSHOTS, checkpoint_paths, step_of
+from substrates_rl.runs.zoo import SUFFIX, is_whole_zoo, is_zoo_agent, zoo_file
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,6 +62,19 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     files.write_atomically(path, contents.getvalue())
 
 
+def write_agents(path: Path, checkpoint: Checkpoint) -> None:
+    """Writes only what playing needs, in half precision, as a .safetensors file."""
+    weights = {
+        name: weight.half().contiguous()
+        for name, weight in checkpoint.weights.items()
+        if not name.startswith(TRAINING_ONLY)
+    }
+    stored = {key: x for key, x in vars(checkpoint).items() if key not in ("path", "weights")}
+    fields = json.dumps({"format_version": FORMAT_VERSION, **stored, "learner": {}})
+    path.parent.mkdir(exist_ok=True)
+    files.write_atomically(path, safetensors.torch.save(weights, {"checkpoint": fields}))
+
+
 def file_name(checkpoint: Checkpoint) -> str:
     return f"step-{checkpoint.agent_steps:012d}.pt"
 
@@ -69,12 +87,14 @@ def save_checkpoint(run: Path, checkpoint: Checkpoint, keep: int) -> None:
 
 
 def load_checkpoint(path: Path) -> Checkpoint:
-    """Reads a checkpoint file, the newest intact one of a run's folder, RUN@STEP or RUN@best."""
+    """Reads a file, a run's newest intact checkpoint, RUN@STEP, RUN@best or zoo:SUBSTRATE."""
+    path = zoo_file(path) if is_zoo_agent(path) else path
     run, at, step = str(path).rpartition("@")
     if not files.shipped(path).exists() and at and files.shipped(Path(run)).is_dir():
         return _load_step(files.shipped(Path(run)), step)
     if not (path := files.shipped(path)).exists():
-        raise InputError(f"there is no run at {path}.")
+        hint = " Name one of the zoo's agents, as zoo:SUBSTRATE." * is_whole_zoo(path)
+        raise InputError(f"there is no run at {path}.{hint}")
     candidates = [path] if path.is_file() else checkpoint_paths(path)[::-1]
     if not candidates:
         raise InputError(f"{path} is not a run's folder: it has no {FOLDER}/step-*.pt.")
@@ -108,15 +128,7 @@ def _load_step(run: Path, step: str) -> Checkpoint:
 
 def _read(path: Path) -> Checkpoint | None:
     """Returns None if the file is damaged."""
-    with path.open("rb") as file:
-        try:
-            with zipfile.ZipFile(file) as archive:
-                if archive.testzip():  # torch itself does not check the CRCs.
-                    return None
-            file.seek(0)
-            contents = torch.load(file, map_location="cpu", weights_only=True)
-        except Exception:  # Damage shows as any of many types.
-            return None
+    contents = _agents_in(path) if path.suffix == SUFFIX else _contents_of(path)
     if not isinstance(contents, dict) or not isinstance(contents.get("format_version"), int):
         return None
     if (version := contents.pop("format_version")) > FORMAT_VERSION:
@@ -129,4 +141,25 @@ def _read(path: Path) -> Checkpoint | None:
         known = {field.name for field in dataclasses.fields(Checkpoint)} - {"path"}
         return Checkpoint(**{key: contents[key] for key in known & set(contents)}, path=path)
     except (KeyError, TypeError):  # A field that every checkpoint needs is missing.
+        return None
+
+
+def _contents_of(path: Path) -> Any:
+    with path.open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                if archive.testzip():  # torch itself does not check the CRCs.
+                    return None
+            file.seek(0)
+            return torch.load(file, map_location="cpu", weights_only=True)
+        except Exception:  # Damage shows as any of many types.
+            return None
+
+
+def _agents_in(path: Path) -> Any:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            weights = {name: file.get_tensor(name).float() for name in sorted(file.keys())}
+            return json.loads(file.metadata()["checkpoint"]) | {"weights": weights}
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError):
         return None

@@ -7,6 +7,7 @@ from typing import Any
 
 from substrates_rl.errors import InputError
 from substrates_rl.plugins.references import RUN_PREFIX
+from substrates_rl.runs.zoo import is_zoo_agent
 
 FOLDER, SNAPSHOTS, BEST = "checkpoints", "snapshots", "best.pt"
 _ALL = "@all"
@@ -39,7 +40,8 @@ def runs_below(folder: Path) -> list[Path]:
 
 def _snapshots(entry: Any) -> list[Any]:
     text = os.fspath(entry) if isinstance(entry, str | os.PathLike) else ""
-    if not text.lower().endswith(_ALL) or Path(text.removeprefix(RUN_PREFIX)).exists():
+    is_all = text.lower().endswith(_ALL) and not is_zoo_agent(text)
+    if not is_all or Path(text.removeprefix(RUN_PREFIX)).exists():
         return [entry]
     name = text[: -len(_ALL)]
     run = Path(name.removeprefix(RUN_PREFIX).strip()).expanduser()

@@ -47,8 +47,9 @@ from substrates_rl.plugins.identity import (
 from substrates_rl.plugins.references import RUN_PREFIX
 from substrates_rl.plugins.trust import Trust
 from substrates_rl.runs.checkpoint import Checkpoint
-from substrates_rl.runs.naming import every_snapshot
+from substrates_rl.runs.naming import every_snapshot, runs_below
 from substrates_rl.runs.population import Population
+from substrates_rl.runs.zoo import is_whole_zoo, is_zoo_agent
 from substrates_rl.training.collector import CollectorSpec
 from substrates_rl.training.dimensions import Dimensions, dimensions_of
 from substrates_rl.training.reward_runner import RewardSpec
@@ -151,7 +152,7 @@ def resolve(
         InputError: If the config cannot be trained. The message names the fix.
     """
     substrate = substrate or load_substrate(config.substrate, config.substrate_options, config.map)
-    config, adapter = _canonical(config, substrate)
+    config, adapter = _canonical(with_zoo_network(config), substrate)
     seating, rule = _seating(config), RuleChoice.of(config)
     heads, choice = _head_choice(config, substrate, seating), _league_choice(config, seating)
     preferences = choice.preferences if choice else 0
@@ -187,7 +188,8 @@ def resolve(
         raise InputError(
             f"evaluate_steps needs self-play, but no agent has the role {min(unfilled)!r}."
         )
-    strangers = [own.playing(substrate) for own in load_strangers(config.strangers, trust)]
+    loaded = load_strangers(config.strangers, trust, substrate.name)
+    strangers = [own.playing(substrate) for own in loaded]
     return ResolvedConfig(
         config=config,
         dimensions=dimensions,
@@ -297,9 +299,7 @@ def _canonical(config: Config, substrate: Substrate) -> tuple[Config, Adapter]:
         steps=config.step_budget,
         device=_checked_device(config.device),
         reward=config.reward and name("reward", config.reward, REWARDS),
-        strangers=[
-            Path(own.removeprefix(RUN_PREFIX)).expanduser().absolute() for own in config.strangers
-        ],
+        strangers=list(map(_absolute_run, config.strangers)),
         algorithm=_absolute(config.algorithm),
         advantage=name("advantage", config.advantage, ADVANTAGES),
         league=config.league and name("league", config.league, LEAGUES),
@@ -314,6 +314,12 @@ def _canonical(config: Config, substrate: Substrate) -> tuple[Config, Adapter]:
 
 def _absolute(name: str) -> str:
     return plugins.absolute_reference(name) if plugins.is_reference(name) else name
+
+
+def _absolute_run(name: str) -> Path:
+    path = Path(name.removeprefix(RUN_PREFIX)).expanduser()
+    is_zoo = is_zoo_agent(path) or (is_whole_zoo(path) and not runs_below(path))
+    return path if is_zoo else path.absolute()
 
 
 def _seating(config: Config) -> Seating:

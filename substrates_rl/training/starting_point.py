@@ -6,11 +6,26 @@ from pathlib import Path
 import torch
 
 from substrates_rl import plugins
+from substrates_rl._util.nesting import flattened
 from substrates_rl._util.seeds import derive_seed
+from substrates_rl.config.schema import Config
 from substrates_rl.errors import InputError
 from substrates_rl.networks.network import TRAINING_ONLY, Network
 from substrates_rl.networks.rows import Groups, network_of
 from substrates_rl.runs.checkpoint import Checkpoint, load_checkpoint
+from substrates_rl.runs.zoo import is_zoo_agent
+
+
+def with_zoo_network(config: Config) -> Config:
+    """Takes the observations and layers that a config leaves out from its `init_from` zoo agent."""
+    if not is_zoo_agent(config.init_from):
+        return config
+    stored = load_checkpoint(Path(config.init_from or "")).config
+    layers = {key: x for key, x in stored["network"].items() if key not in ("sharing", "fast_path")}
+    return config.replace(
+        observation=stored["observation"] | config.observation.model_dump(exclude_unset=True),
+        network=layers | config.network.model_dump(exclude_unset=True),
+    )
 
 
 def starting_point(name: str | None, network: Network, roles: Sequence[str]) -> Checkpoint | None:
@@ -21,9 +36,11 @@ def starting_point(name: str | None, network: Network, roles: Sequence[str]) -> 
     wanted = {
         "observation.observe": list(network.adapter.keys),
         "observation.sprite_size": network.adapter.spec.sprite_size,
+        "network.layer_norm": network.settings.layer_norm,
     }
+    stored = {"network.layer_norm": False} | flattened(origin.config)
     for key, value in wanted.items():
-        if (found := origin.config["observation"][key.partition(".")[2]]) != value:
+        if (found := stored[key]) != value:
             raise InputError(f"cannot start from {name}: it has {key} = {found}, and not {value}.")
     theirs = {
         key: w.shape[1:] for key, w in origin.weights.items() if not key.startswith(TRAINING_ONLY)
