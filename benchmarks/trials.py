@@ -4,10 +4,11 @@ The file has a JSON line for each finished trial, so a study resumes on any mach
 """
 
 import dataclasses
+import functools
 import hashlib
 import json
 import multiprocessing
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
@@ -23,14 +24,15 @@ Result = dict[str, Any]
 @dataclasses.dataclass(frozen=True)
 class Trial:
     name: str
-    values: Mapping[str, Any]  # As in a config file, with a budget in seconds.
+    values: Mapping[str, Any]  # As in a config file.
     episodes: int  # Of each published scenario.
 
     @property
     def config(self) -> srl.Config:
-        """The learning rate falls over the whole budget."""
-        schedule = {"workers": 1, "ppo": {"anneal_seconds": self.values["seconds"]}}
-        return srl.Config(**merge(dict(self.values), schedule))
+        """With a budget in seconds, the learning rate falls over all of it."""
+        seconds = self.values.get("seconds")
+        schedule = {"ppo": {"anneal_seconds": seconds}} if seconds else {}
+        return srl.Config(**merge(dict(self.values), {"workers": 1, **schedule}))
 
     @property
     def key(self) -> str:
@@ -46,15 +48,22 @@ def stored(file: Path) -> dict[str, Result]:
     return {result["key"]: result for result in map(json.loads, lines)}
 
 
-def run_missing(trials: Sequence[Trial], file: Path, out: Path, cores: int) -> None:
-    """Starts them in order. One that was interrupted resumes from its folder in `out`."""
+def missing(trials: Iterable[Trial], file: Path) -> list[Trial]:
     done = stored(file)
+    return [trial for trial in trials if trial.key not in done]
+
+
+def run_missing(trials: Sequence[Trial], file: Path, out: Path, cores: int) -> None:
+    run_all(functools.partial(_run, out=out), missing(trials, file), file, cores)
+
+
+def run_all(work: Callable[[Any], Result], jobs: Sequence[Any], file: Path, cores: int) -> None:
+    """Starts the jobs in order, each in a new process, and stores their results as they come."""
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(cores, context, max_tasks_per_child=1) as pool:
-        futures = [pool.submit(_run, trial, out) for trial in trials if trial.key not in done]
-        for future in as_completed(futures):
+        for future in as_completed([pool.submit(work, job) for job in jobs]):
             _store(result := future.result(), file)
-            print(f"{result['name']}: {result['score']:.3f}", flush=True)
+            print(f"{result['name']}: {result.get('score') or 'done'}", flush=True)
 
 
 def results_of(trials: Iterable[Trial], file: Path) -> list[Result]:
@@ -63,18 +72,27 @@ def results_of(trials: Iterable[Trial], file: Path) -> list[Result]:
     return [done[trial.key] for trial in trials if trial.key in done]
 
 
-def _run(trial: Trial, out: Path) -> Result:
-    folder, config = out / trial.key, trial.config
-    run = srl.train(config, folder, resume=folder.exists(), progress=False)
-    scores = srl.evaluate(run, "published", episodes=trial.episodes, seed=config.seed, workers=1)
-    scores.save(folder / "evaluations" / "published")
-    end, suite = run.metrics[-1], scores.suite
-    return {
+def train(trial: Trial, out: Path) -> tuple[srl.Run, Result]:
+    """Returns the run and its cost. One that was interrupted resumes from its folder in `out`."""
+    folder = out / trial.key
+    run = srl.train(trial.config, folder, resume=folder.exists(), progress=False)
+    end = run.metrics[-1]
+    return run, {
         "name": trial.name,
         "key": trial.key,
         "hardware": measure.hardware(),
         "seconds": round(end["seconds"]),
         "agent_steps": end["agent_steps"],
+    }
+
+
+def _run(trial: Trial, out: Path) -> Result:
+    run, cost = train(trial, out)
+    seed, folder = run.config.seed, run.path / "evaluations" / "published"
+    options: dict[str, Any] = {"out": folder, "resume": folder.exists(), "workers": 1}
+    scores = srl.evaluate(run, "published", episodes=trial.episodes, seed=seed, **options)
+    suite = scores.suite
+    return cost | {
         "episodes": trial.episodes,
         "score": round(suite["score"], 4),
         "acb": round(suite["published"]["acb"], 4),
