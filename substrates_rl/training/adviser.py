@@ -26,6 +26,8 @@ class Adviser:
         """Returns action probabilities [agent, env, action], times the weight of their loss."""
         rows, told = self._league.adviser_rows, self._league.best_responses
         if not self._actor or rows.max() < 0:
+            for leaf in self._state:  # As the actor does for seats without a row.
+                leaf.fill(0)
             return self._silence
         if not np.array_equal(rows, self._rows):
             self._rows = rows.copy()
