@@ -14,7 +14,7 @@ from substrates_rl._util.nesting import flattened
 from substrates_rl._util.terminal import progress_bar
 from substrates_rl.config.game import game_settings
 from substrates_rl.config.observation import AdapterSpec
-from substrates_rl.config.schema import INCIDENTAL
+from substrates_rl.config.schema import INCIDENTAL, Config
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.errors import InputError, PrivilegedObservationError
 from substrates_rl.evaluation.journal import Journal, content_key, open_journal
@@ -265,7 +265,8 @@ def _warn_of_unlike_runs(sources: Sequence[Any]) -> None:
     for source in filter(is_trained, sources):
         by_substrate.setdefault(source.substrate, []).append(source)
     for substrate, runs in by_substrate.items():
-        settings = [flattened(run.config) for run in runs]
+        # A run of an earlier release lacks the newer keys, and has their defaults.
+        settings = [flattened(Config(**run.config).as_dict()) for run in runs]
         keys = sorted({key for own in settings for key in own} - INCIDENTAL)
         unlike = [key for key in keys if any(s.get(key) != settings[0].get(key) for s in settings)]
         if unlike or len({own["seed"] for own in settings}) < len(runs):

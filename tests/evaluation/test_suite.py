@@ -112,6 +112,16 @@ def test_a_folder_of_runs_gets_one_score(cli, short_episodes, monkeypatch):
     assert result["scenarios"][0]["normalized_score"] == pytest.approx(2.1)
 
 
+@pytest.mark.filterwarnings("error:.*are pooled as if")
+def test_a_run_without_the_newer_keys_is_pooled_with_one_that_has_their_defaults(
+    kitchen_run, short_episodes
+):
+    older = srl.load_population(kitchen_run.path)
+    del older.config["shaping"], older.config["network"]["layer_norm"]
+    older.config["seed"] += 1
+    assert len(srl.evaluate([kitchen_run, older], "self_play", episodes=1, workers=1).runs) == 2
+
+
 def test_unlike_runs_are_not_pooled_silently(kitchen_run, short_episodes):
     other = srl.train(tiny_config(seed=1), "other")
     with pytest.warns(UserWarning, match="differ in network.encoder"):
