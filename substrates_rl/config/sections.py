@@ -26,12 +26,14 @@ class NetworkSettings(Settings):
     mlp: tuple[Annotated[Count, pydantic.Field(le=8192)], ...] = setting(
         (64, 64), "widths of the layers between encoder and core", max_length=16
     )
-    layer_norm: bool = setting(False, "standardise each of those layers' outputs, before the ReLU")
     core_size: Count = setting(
         128, "width of the core's state, a multiple of 16", multiple_of=16, le=2048
     )
     fast_path: bool = setting(
         True, "tile ids, lookups and stacked agents; off, plain pixels and Conv2d, agent by agent"
+    )
+    layer_norm: bool = setting(
+        False, "standardise the outputs of the mlp's layers, before the ReLU"
     )
 
 
@@ -45,12 +47,6 @@ class PPOSettings(Settings):
         "adam", "muon uses Muon for the hidden layers' matrices, and Adam for the rest"
     )
     learning_rate: float = setting(1e-3, "the optimiser's step size", gt=0)
-    weight_decay: float = setting(
-        0.0,
-        "each step shrinks the hidden layers' matrices by this times the learning rate",
-        ge=0,
-        le=10,
-    )
     gamma: float = setting(0.995, "discount for each step", ge=0, le=1)
     gae_lambda: float = setting(0.8, "GAE's lambda for the advantages", ge=0, le=1)
     value_lambda: float = setting(0.98, "lambda for the value's targets", ge=0, le=1)
@@ -78,6 +74,12 @@ class PPOSettings(Settings):
     )
     anneal_share: float | None = setting(
         None, "as anneal_steps, as a share of the run's budget", gt=0, le=1
+    )
+    weight_decay: float = setting(
+        0.0,
+        "each step shrinks the hidden layers' matrices by this times the learning rate",
+        ge=0,
+        le=10,
     )
 
     def within(self, steps: int | None, seconds: float | None) -> Self:

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar
 
-import numpy as np
 import pydantic
 
 from substrates_rl._util.nesting import flattened
+from substrates_rl._util.schedules import linear_schedule
 from substrates_rl.config.settings import Settings, setting
 from substrates_rl.errors import InputError
 
@@ -39,4 +39,4 @@ class ShapingSettings(Settings):
 
     def weight(self, share_done: float) -> float:
         """Returns 1 up to half of `until`, and then falls linearly to `remainder`."""
-        return float(np.interp(share_done, [self.until / 2, self.until], [1, self.remainder]))
+        return linear_schedule(1, self.remainder, 2 * share_done / self.until - 1)
