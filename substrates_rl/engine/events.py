@@ -71,14 +71,20 @@ def detailed_events(events: Iterable[RawEvent]) -> Iterator[tuple[str, tuple[Any
                 yield event, details, seat
 
 
+def parse_event_pattern(pattern: str) -> tuple[str, dict[str, str]]:
+    """Splits NAME/FIELD:VALUE/... into the name, and the values by field."""
+    name, *conditions = pattern.split("/")
+    return name, {field: value for field, _, value in (own.partition(":") for own in conditions)}
+
+
 class EventAmounts:
     """Amounts for events, each named as NAME, or as NAME/FIELD:VALUE with any number of fields."""
 
     def __init__(self, amounts: Mapping[str, float]) -> None:
         self._rules: dict[str, list[tuple[dict[bytes, str], float]]] = {}
         for pattern, amount in amounts.items():
-            name, *conditions = pattern.split("/")
-            wanted = {k.encode(): x for k, _, x in (own.partition(":") for own in conditions)}
+            name, fields = parse_event_pattern(pattern)
+            wanted = {field.encode(): value for field, value in fields.items()}
             self._rules.setdefault(name, []).append((wanted, amount))
 
     def of(self, events: Iterable[RawEvent]) -> Iterator[tuple[float, int | None]]:

@@ -98,7 +98,7 @@ class Environments:
         agents[self.seats[playing, column]] = np.flatnonzero(playing)
         return agents
 
-    def by_agent(self, by_seat: Sequence[np.ndarray]) -> np.ndarray:
+    def by_agent(self, by_seat: Sequence[np.ndarray | list[float]]) -> np.ndarray:
         """Maps [env, seat] to [agent, env], with 0 for agents that sit out."""
         return np.array(by_seat)[self._columns, self.seats] * (self.seats != NO_SEAT)
 

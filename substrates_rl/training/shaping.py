@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from substrates_rl.config.shaping import ShapingSettings
-from substrates_rl.engine.events import EventAmounts, detailed_events
+from substrates_rl.engine.events import EventAmounts, detailed_events, parse_event_pattern
 from substrates_rl.engine.level import Level
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.envs.vector import Environments
@@ -87,12 +87,12 @@ def check_shaping(settings: ShapingSettings, substrate: Substrate) -> list[str]:
     Raises:
         InputError: If they need an event, a field or an observation that the substrate lacks.
     """
-    known = (substrate.event_fields() or {}) if settings.hints else {}
-    for name, *conditions in (own.split("/") for own in settings.hints) if known else ():
-        if name not in known:
-            raise unknown_name(f"event in {substrate.name}:", name, known.keys())
-        for field in sorted({own.partition(":")[0] for own in conditions} - known[name]):
-            raise unknown_name(f"field of {name}:", field, known[name])
+    if settings.hints and (known := substrate.event_fields()):
+        for name, fields in map(parse_event_pattern, settings.hints):
+            if name not in known:
+                raise unknown_name(f"event in {substrate.name}:", name, known.keys())
+            for field in sorted(fields.keys() - known[name]):
+                raise unknown_name(f"field of {name}:", field, known[name])
     needs = {"POSITION": settings.roaming or settings.approach, "INVENTORY": settings.stock}
     keys = [key for key, is_needed in needs.items() if is_needed]
     for key in (own for own in keys if own not in substrate.observation_specs):
@@ -115,8 +115,7 @@ class ShapingRunner:
 
     def __call__(self, weight: float) -> np.ndarray:
         """Returns the bonuses [agent, env] of the step just taken."""
-        bonuses = np.array([own.pay() for own in self._episodes])
-        return weight * self._environments.by_agent(list(bonuses))
+        return weight * self._environments.by_agent([own.pay() for own in self._episodes])
 
     def restart(self, ended: np.ndarray) -> None:
         for column in np.flatnonzero(ended).tolist():
