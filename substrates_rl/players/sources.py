@@ -27,8 +27,8 @@ from substrates_rl.plugins.objects import has_no_file
 from substrates_rl.plugins.references import RUN_PREFIX
 from substrates_rl.plugins.trust import Trust
 from substrates_rl.runs.marks import Marks
-from substrates_rl.runs.naming import every_snapshot, runs_below
-from substrates_rl.runs.zoo import ZOO_PREFIX, is_whole_zoo, zoo_substrates
+from substrates_rl.runs.naming import every_snapshot, means_whole_zoo, runs_below
+from substrates_rl.runs.zoo import ZOO_PREFIX, zoo_substrates
 
 
 @dataclasses.dataclass(frozen=True)
@@ -115,7 +115,7 @@ def named_populations(given: Any, substrate: str | None = None) -> list[Any]:
             entry = Path(entry.removeprefix(RUN_PREFIX).strip())
         is_path = isinstance(entry, str | os.PathLike) and entry not in (RANDOM, NOOP)
         runs = runs_below(Path(entry).expanduser()) if is_path else []
-        if is_whole_zoo(entry) and not runs:
+        if means_whole_zoo(entry):
             found += [ZOO_PREFIX + own for own in ([substrate] if substrate else zoo_substrates())]
         else:
             found += runs if runs and runs != [Path(entry).expanduser()] else [entry]

@@ -7,7 +7,7 @@ from typing import Any
 
 from substrates_rl.errors import InputError
 from substrates_rl.plugins.references import RUN_PREFIX
-from substrates_rl.runs.zoo import is_zoo_agent
+from substrates_rl.runs.zoo import is_whole_zoo, is_zoo_agent
 
 FOLDER, SNAPSHOTS, BEST = "checkpoints", "snapshots", "best.pt"
 _ALL = "@all"
@@ -36,6 +36,11 @@ def runs_below(folder: Path) -> list[Path]:
             below.clear()
             runs.append(Path(here))
     return list({run.resolve(): run for run in runs}.values())
+
+
+def means_whole_zoo(entry: Any) -> bool:
+    """Whether `entry` is `zoo`, and the user has no folder of runs with that name."""
+    return is_whole_zoo(entry) and not runs_below(Path(entry))
 
 
 def _snapshots(entry: Any) -> list[Any]:

@@ -47,9 +47,9 @@ from substrates_rl.plugins.identity import (
 from substrates_rl.plugins.references import RUN_PREFIX
 from substrates_rl.plugins.trust import Trust
 from substrates_rl.runs.checkpoint import Checkpoint
-from substrates_rl.runs.naming import every_snapshot, runs_below
+from substrates_rl.runs.naming import every_snapshot, means_whole_zoo
 from substrates_rl.runs.population import Population
-from substrates_rl.runs.zoo import is_whole_zoo, is_zoo_agent
+from substrates_rl.runs.zoo import is_zoo_agent
 from substrates_rl.training.collector import CollectorSpec
 from substrates_rl.training.dimensions import Dimensions, dimensions_of
 from substrates_rl.training.reward_runner import RewardSpec
@@ -318,8 +318,7 @@ def _absolute(name: str) -> str:
 
 def _absolute_run(name: str) -> Path:
     path = Path(name.removeprefix(RUN_PREFIX)).expanduser()
-    is_zoo = is_zoo_agent(path) or (is_whole_zoo(path) and not runs_below(path))
-    return path if is_zoo else path.absolute()
+    return path if is_zoo_agent(path) or means_whole_zoo(path) else path.absolute()
 
 
 def _seating(config: Config) -> Seating:
