@@ -43,6 +43,12 @@ def _scores(results: list[Result]) -> str:
     return f"{statistics.fmean(scores):.2f} ({each})" if scores else ""
 
 
+def _steps(results: list[Result]) -> str:
+    """A range, since equal seconds give unequal steps on machines that differ or are shared."""
+    millions = [result["agent_steps"] / 1e6 for result in results]
+    return f"{min(millions):.1f}M to {max(millions):.1f}M"
+
+
 def print_table(study: Study, file: Path) -> None:
     names = list(dict.fromkeys(name for variants in study.values() for name in variants))
     rows, machines = [], set()
@@ -50,8 +56,7 @@ def print_table(study: Study, file: Path) -> None:
         results = {name: results_of(variants.get(name, []), file) for name in names}
         if every := [result for own in results.values() for result in own]:
             minutes = statistics.fmean(result["seconds"] for result in every) / 60
-            steps = statistics.fmean(result["agent_steps"] for result in every) / 1e6
-            row = substrate, f"{minutes:.0f}", f"{steps:.1f}M", f"{every[0]['acb']:.2f}"
+            row = substrate, f"{minutes:.0f}", _steps(every), f"{every[0]['acb']:.2f}"
             rows.append([*row, *map(_scores, results.values())])
             machines |= {result["hardware"] for result in every}
     measure.print_table(["Substrate", "Minutes", "Steps", "ACB", *names], rows)

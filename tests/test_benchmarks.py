@@ -35,7 +35,7 @@ def test_a_study_runs_only_the_trials_that_its_file_lacks(tmp_path, monkeypatch,
     def run(trial, out):
         ran.append(trial.name)
         seconds, score = trial.config.ppo.anneal_seconds, trial.config.seed / 10
-        measured = {"seconds": seconds, "agent_steps": 2e6, "score": score, "acb": 0.5}
+        measured = {"seconds": seconds, "agent_steps": 1e7 * score, "score": score, "acb": 0.5}
         return {"name": trial.name, "key": trial.key, "hardware": "a CPU", **measured}
 
     def trial(seed, seconds):
@@ -48,4 +48,4 @@ def test_a_study_runs_only_the_trials_that_its_file_lacks(tmp_path, monkeypatch,
     trials.run_missing(changed := [trial(1, 120), trial(2, 120)], file, tmp_path, 1)
     assert (ran, len(trials.stored(file))) == (["coins-1", "coins-2", "coins-2"], 2)
     leagues.print_table({"coins": {"past": [*changed, trial(3, 120)]}}, file)
-    assert "| coins | 2 | 2.0M | 0.50 | 0.15 (0.10, 0.20) |" in capsys.readouterr().out
+    assert "| coins | 2 | 1.0M to 2.0M | 0.50 | 0.15 (0.10, 0.20) |" in capsys.readouterr().out
