@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import substrates_rl as srl
+from substrates_rl.runtime import processes
 from tests.helpers import ARENA, tiny_config
 
 hypothesis.settings.register_profile(
@@ -45,6 +46,12 @@ def cache_with_content_only(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def scratch_working_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def forked_workers(monkeypatch):
+    """As in a script. Earlier tests leave idle threads, and a spawned worker takes seconds."""
+    monkeypatch.setattr(processes, "can_fork", lambda: not processes._torch_uses_a_device())
 
 
 @pytest.fixture(scope="session")

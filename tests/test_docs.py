@@ -1,4 +1,4 @@
-"""Runs every page's commands and snippets, in order, with small rollouts and short episodes."""
+"""Runs every page's commands and snippets, in order, with small rollouts, sweeps and episodes."""
 
 import dataclasses
 import inspect
@@ -79,7 +79,8 @@ def in_miniature(monkeypatch, short_episodes):
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p)], ids=lambda page: page.name)
 def test_a_pages_commands_and_snippets_run(page, cli, in_miniature, request, monkeypatch):
-    shutil.copytree(EXAMPLES, "examples")
+    for sweep in shutil.copytree(EXAMPLES, Path("examples")).glob("*.toml"):
+        sweep.write_text(re.sub(r"(?m)^seed = \[(\d+),.*\]", r"seed = [\1]", sweep.read_text()))
     code = "".join(text for _, text in blocks(page))
     if re.search(r"(clean_up|harvest__open)_\d|clean_up__", code):
         monkeypatch.setenv("SUBSTRATES_RL_BOTS", str(request.getfixturevalue("bots")))

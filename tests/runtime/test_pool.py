@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 import substrates_rl as srl
-from substrates_rl.runtime import heartbeat, processes
+from substrates_rl.runtime import heartbeat
 from substrates_rl.runtime.isolation import Isolated
 from substrates_rl.runtime.pool import Pool
 from substrates_rl.runtime.resources import cgroup_limits, share
@@ -47,10 +47,7 @@ class Worker:
     ],
 )
 @pytest.mark.parametrize("fork", [False, True])
-def test_a_failure_comes_back_by_its_cause_and_leaves_no_process(
-    how, kind, message, fork, monkeypatch
-):
-    monkeypatch.setattr(processes, "can_fork", lambda: True)  # pytest's own threads are idle.
+def test_a_failure_comes_back_by_its_cause_and_leaves_no_process(how, kind, message, fork):
     with Pool(2, Worker, may_fork=fork) as pool:
         pids = pool.call("pid")
         assert sorted(pool.distribute("negate", [5, 6, 7])) == [(0, -5), (1, -6), (2, -7)]

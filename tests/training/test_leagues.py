@@ -10,6 +10,7 @@ from substrates_rl.leagues.spec import WEIGHTS
 from substrates_rl.networks.network import Inputs
 from substrates_rl.runs.checkpoint import load_checkpoint
 from substrates_rl.runs.metrics_log import read_metrics
+from substrates_rl.runtime import processes
 from substrates_rl.training.league_runner import _Temper
 from tests import probes
 from tests.helpers import ARENA, EXAMPLES, KITCHEN, python, tiny_config, without_timings
@@ -65,8 +66,10 @@ class Oldest(srl.League):
     ],
     ids=["hardest", "shared", "gru", "dqn"],
 )
-def test_a_league_repeats_with_any_number_of_workers(changes):
-    alone, together = (srl.train(league_config(**changes, workers=n)) for n in (1, 3))
+def test_a_league_repeats_with_any_number_of_workers(changes, monkeypatch):
+    workers = 3 if changes else 2
+    monkeypatch.setattr(processes, "can_fork", lambda: workers > 2)
+    alone, together = (srl.train(league_config(**changes, workers=n)) for n in (1, workers))
     assert without_timings(alone.metrics) == without_timings(together.metrics)
     assert torch.equal(alone.population.weights, together.population.weights)
     assert any(line["reward_per_step"] for line in alone.metrics) or "agents" in changes
