@@ -115,7 +115,8 @@ def test_a_random_policy_gets_its_published_return(bots, name, published):
 
 @pytest.mark.parametrize("fork", [False, True])
 def test_one_worker_and_two_give_the_same_scores(arena_run, bots, tmp_path, monkeypatch, fork):
-    monkeypatch.setattr(processes, "can_fork", lambda: fork)
+    if not fork:
+        monkeypatch.setattr(processes, "can_fork", lambda: False)
     # This bot's puppeteer draws random numbers. Any of the arena's puppets can follow its goals.
     shutil.copytree(bots / ARENA / "puppet_1", tmp_path / ARENA / "puppet_3")
     scenario = srl.CustomScenario(

@@ -68,7 +68,8 @@ class Oldest(srl.League):
 )
 def test_a_league_repeats_with_any_number_of_workers(changes, monkeypatch):
     workers = 3 if changes else 2
-    monkeypatch.setattr(processes, "can_fork", lambda: workers > 2)
+    if workers == 2:
+        monkeypatch.setattr(processes, "can_fork", lambda: False)
     alone, together = (srl.train(league_config(**changes, workers=n)) for n in (1, workers))
     assert without_timings(alone.metrics) == without_timings(together.metrics)
     assert torch.equal(alone.population.weights, together.population.weights)

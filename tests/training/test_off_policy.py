@@ -102,7 +102,8 @@ def test_td3s_actor_waits_and_the_target_network_trails():
     ],
 )
 def test_any_number_of_workers_gives_the_same_bits(changes, monkeypatch):
-    monkeypatch.setattr(processes, "can_fork", lambda: changes["algorithm"] == "td3")
+    if changes["algorithm"] != "td3":
+        monkeypatch.setattr(processes, "can_fork", lambda: False)
     assert same_run(*(srl.train(tiny_config(workers=n, steps=128, **changes)) for n in (1, 2)))
 
 

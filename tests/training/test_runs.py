@@ -69,7 +69,8 @@ def test_the_stored_config_repeats_the_run_and_another_seed_does_not(kitchen_run
     ],
 )
 def test_any_number_of_workers_gives_the_same_bits(workers, changes, monkeypatch):
-    monkeypatch.setattr(processes, "can_fork", lambda: workers > 2)
+    if workers == 2:
+        monkeypatch.setattr(processes, "can_fork", lambda: False)
     alone, together = (srl.train(tiny_config(workers=n, **changes)) for n in (1, workers))
     assert same_run(alone, together)
     assert alone.config.substrate != "coins" or any(line["episodes"] for line in alone.metrics)
