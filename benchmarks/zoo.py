@@ -1,6 +1,6 @@
 """Tunes, trains and scores the zoo. Every command resumes, and gives each substrate one core.
 
-round NAME   trains and scores the open substrates with `auto`, into results/zoo_rounds.jsonl
+round NAME   trains and scores the open substrates with zoo.toml, into results/zoo_rounds.jsonl
 train        trains the agents that the package lacks, or whose recipe has changed
 score        scores the package's files, into its results.jsonl
 """
@@ -16,11 +16,13 @@ from typing import Any
 import substrates_rl as srl
 from benchmarks import measure, trials
 from benchmarks.trials import Result, Trial
-from substrates_rl.config.recipes import AUTO, find_recipe
+from substrates_rl.config.recipes import Recipe, best_recipe, parse_recipes, recipes
+from substrates_rl.engine.catalogue import melting_pot_names
 from substrates_rl.runs import zoo
 from substrates_rl.runs.checkpoint import load_checkpoint, write_agents
 from substrates_rl.runtime.resources import usable_cores
 
+RECIPES = Path(__file__).with_suffix(".toml")
 ROUNDS = Path(__file__).parent / "results" / "zoo_rounds.jsonl"
 SHIPPED = zoo.ZOO_FOLDER / zoo.RESULTS_FILE
 SHIPPED_SEED, SHIPPED_EPISODES = 1000, 20
@@ -43,34 +45,40 @@ HELD_OUT = (
 WITHOUT_BOTS = tuple(f"predator_prey__{own}" for own in ("alley_hunt", "orchard", "random_forest"))
 
 
+def recipe_of(substrate: str) -> Recipe:
+    return best_recipe(parse_recipes(RECIPES.read_text(), recipes()), substrate)
+
+
+def _values(substrate: str, seed: int) -> dict[str, Any]:
+    return recipe_of(substrate).values | {"substrate": substrate, "seed": seed}
+
+
 def round_trials(name: str, seed: int, share: float, episodes: int) -> list[Trial]:
     """Returns a trial for each open substrate, with `share` of its recipe's steps."""
     found = []
-    for substrate in (own for own in srl.substrate_names() if own not in HELD_OUT):
-        values = {"substrate": substrate, "recipe": AUTO, "seed": seed}
+    for substrate in (own for own in melting_pot_names() if own not in HELD_OUT):
+        values = _values(substrate, seed)
         steps = round(share * (srl.Config(**values).step_budget or 0))
         found.append(Trial(f"{name}-{substrate}", values | {"steps": steps}, episodes))
     return found
 
 
 def shipped_trials() -> list[Trial]:
-    return [
-        Trial(own, {"substrate": own, "recipe": AUTO, "seed": SHIPPED_SEED}, SHIPPED_EPISODES)
-        for own in srl.substrate_names()
-    ]
+    names = melting_pot_names()
+    return [Trial(own, _values(own, SHIPPED_SEED), SHIPPED_EPISODES) for own in names]
 
 
 def _play_round(trial: Trial, out: Path) -> Result:
     run, cost = trials.train(trial, out)
     substrate = run.config.substrate
     scores = _scores(run, substrate, trial.episodes, run.config.seed, run.path / "evaluations")
-    return cost | {"recipe": find_recipe(AUTO, substrate).name} | scores
+    return cost | {"recipe": recipe_of(substrate).name} | scores
 
 
 def _ship(trial: Trial, out: Path) -> Result:
     run, cost = trials.train(trial, out)
     write_agents(zoo.ZOO_FOLDER / f"{trial.name}{zoo.SUFFIX}", load_checkpoint(run.path))
-    return cost | {"recipe": find_recipe(AUTO, trial.name).name}
+    return cost | {"recipe": recipe_of(trial.name).name}
 
 
 def _score_shipped(result: Result, out: Path) -> Result:

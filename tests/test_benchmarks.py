@@ -2,7 +2,7 @@ import contextlib
 import types
 from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks import leagues, measure, trials, turns
+from benchmarks import leagues, measure, trials, turns, zoo
 from substrates_rl.training.resolve import resolve
 from tests.helpers import tiny_config
 
@@ -49,3 +49,16 @@ def test_a_study_runs_only_the_trials_that_its_file_lacks(tmp_path, monkeypatch,
     assert (ran, len(trials.stored(file))) == (["coins-1", "coins-2", "coins-2"], 2)
     leagues.print_table({"coins": {"past": [*changed, trial(3, 120)]}}, file)
     assert "| coins | 2 | 1.0M to 2.0M | 0.50 | 0.15 (0.10, 0.20) |" in capsys.readouterr().out
+
+
+def test_every_substrate_has_a_zoo_recipe_that_a_config_accepts():
+    configs = {trial.name: trial.config for trial in zoo.shipped_trials()}
+    assert len(configs) == 49
+    assert all(config.substrate == name and config.steps for name, config in configs.items())
+
+
+def test_a_held_out_substrate_shares_an_open_ones_recipe_and_is_in_no_round():
+    played = [trial.config.substrate for trial in zoo.round_trials("1", 1, 0.5, 8)]
+    assert (len(played), set(played) & set(zoo.HELD_OUT)) == (37, set())
+    tuned = {zoo.recipe_of(name).name for name in played}
+    assert {zoo.recipe_of(name).name for name in zoo.HELD_OUT} <= tuned

@@ -3,6 +3,7 @@
 import fnmatch
 import functools
 import tomllib
+from collections.abc import Mapping
 from importlib import resources
 from typing import Any, NamedTuple
 
@@ -22,24 +23,33 @@ class Recipe(NamedTuple):
 
 @functools.cache
 def recipes() -> dict[str, Recipe]:
-    tables = tomllib.loads(resources.files(__package__).joinpath("recipes.toml").read_text("utf-8"))
-    found: dict[str, Recipe] = {}
-    for name, values in tables.items():
+    text = resources.files(__package__).joinpath("recipes.toml").read_text("utf-8")
+    return parse_recipes(text, {})
+
+
+def parse_recipes(text: str, earlier: Mapping[str, Recipe]) -> dict[str, Recipe]:
+    """Returns the `earlier` recipes, followed by those in `text`, which may extend them."""
+    found = dict(earlier)
+    for name, values in tomllib.loads(text).items():
         description, suits = values.pop("description"), values.pop("suits", [])
         base = found[values.pop("extends")].values if "extends" in values else {}
         found[name] = Recipe(name, description, suits, merge(base, values))
     return found
 
 
+def best_recipe(known: dict[str, Recipe], substrate: Any) -> Recipe:
+    """Returns the last recipe that suits `substrate`, which is the most specific one."""
+    return next(
+        recipe
+        for recipe in reversed(known.values())
+        if any(fnmatch.fnmatchcase(_plain(substrate), pattern) for pattern in recipe.suits)
+    )
+
+
 def find_recipe(name: str, substrate: Any) -> Recipe:
-    """Looks up a recipe. `auto` selects the last match for `substrate`, the most specific one."""
     key, known = _plain(name), recipes()
     if key == AUTO:
-        return next(
-            recipe
-            for recipe in reversed(known.values())
-            if any(fnmatch.fnmatchcase(_plain(substrate), pattern) for pattern in recipe.suits)
-        )
+        return best_recipe(known, substrate)
     if key not in known:
         raise unknown_name(
             "recipe", name, [*known, AUTO], "`substrates-rl list recipes` shows them all."
