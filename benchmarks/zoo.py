@@ -16,8 +16,11 @@ from typing import Any
 import substrates_rl as srl
 from benchmarks import measure, trials
 from benchmarks.trials import Result, Trial
+from substrates_rl.analysis.report.run_data import find_runs
 from substrates_rl.config.recipes import Recipe, best_recipe, parse_recipes, recipes
 from substrates_rl.engine.catalogue import melting_pot_names
+from substrates_rl.evaluation.published import load_baselines
+from substrates_rl.players.selection import official_for
 from substrates_rl.runs import zoo
 from substrates_rl.runs.checkpoint import load_checkpoint, write_agents
 from substrates_rl.runtime.resources import usable_cores
@@ -41,8 +44,17 @@ HELD_OUT = (
     "stag_hunt_in_the_matrix__repeated",
     "territory__inside_out",
 )
-# The assets of release 2.1 that we could obtain have none of these substrates' bots.
-WITHOUT_BOTS = tuple(f"predator_prey__{own}" for own in ("alley_hunt", "orchard", "random_forest"))
+# The bots that we could obtain, from release 2.1, fill only these of the substrates' published
+# scenarios. They are listed so that the score is over the same scenarios with a fuller set of bots.
+PARTLY_FILLED: dict[str, tuple[int, ...]] = {
+    "predator_prey__alley_hunt": (),
+    "predator_prey__open": (4,),
+    "predator_prey__orchard": (),
+    "predator_prey__random_forest": (),
+    "territory__inside_out": (2, 3, 4, 5),
+    "territory__open": (2, 3),
+    "territory__rooms": (2, 3),
+}
 
 
 def recipe_of(substrate: str) -> Recipe:
@@ -68,11 +80,30 @@ def shipped_trials() -> list[Trial]:
     return [Trial(own, _values(own, SHIPPED_SEED), SHIPPED_EPISODES) for own in names]
 
 
+def scored_scenarios(substrate: str) -> list[str]:
+    if substrate in PARTLY_FILLED:
+        return [f"{substrate}_{number}" for number in PARTLY_FILLED[substrate]]
+    baselines = load_baselines()
+    if baselines is None:
+        raise SystemExit("Scores need the published results. Run `substrates-rl fetch baselines`.")
+    return [own.name for own in official_for(substrate) if baselines.has_score(own.name)]
+
+
 def _play_round(trial: Trial, out: Path) -> Result:
     run, cost = trials.train(trial, out)
-    substrate = run.config.substrate
-    scores = _scores(run, substrate, trial.episodes, run.config.seed, run.path / "evaluations")
-    return cost | {"recipe": recipe_of(substrate).name} | scores
+    substrate, folder = run.config.substrate, run.path / "evaluations" / "published"
+    scores = _scores(run, substrate, trial.episodes, run.config.seed, folder)
+    return cost | {"recipe": recipe_of(substrate).name} | _end_of_training(run) | scores
+
+
+def _end_of_training(run: srl.Run) -> Result:
+    """Returns what recipes are tuned by, since the scenarios may be played only between rounds."""
+    [data], _ = find_runs([run.path], None)
+    final, events = data.final(), data.final_events()
+    return {
+        "training_return": None if final is None else round(final, 2),
+        "events": {name: round(count, 1) for name, count in sorted(events.items())},
+    }
 
 
 def _ship(trial: Trial, out: Path) -> Result:
@@ -89,16 +120,14 @@ def _score_shipped(result: Result, out: Path) -> Result:
 
 def _scores(population: Any, substrate: str, episodes: int, seed: int, out: Path) -> Result:
     play = functools.partial(srl.evaluate, episodes=episodes, seed=seed, workers=1)
-    if substrate in WITHOUT_BOTS:
+    if not (scenarios := scored_scenarios(substrate)):
         [own], [random] = (
             play(each, "self_play", substrate=substrate).scenarios
             for each in (population, "random")
         )
         returns = {"self_play": _return(own), "random": _return(random)}
         return {"episodes": episodes, "score": None, "returns": returns}
-    evaluation = play(population, "published", out=out, resume=out.exists())
-    if evaluation.skipped:
-        raise SystemExit(f"{substrate} cannot be scored whole: {evaluation.skipped[0].reason}")
+    evaluation = play(population, scenarios, out=out, resume=out.exists())
     suite = evaluation.suite
     return {
         "episodes": episodes,

@@ -2,6 +2,8 @@ import contextlib
 import types
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from benchmarks import leagues, measure, trials, turns, zoo
 from substrates_rl.training.resolve import resolve
 from tests.helpers import tiny_config
@@ -62,3 +64,22 @@ def test_a_held_out_substrate_shares_an_open_ones_recipe_and_is_in_no_round():
     assert (len(played), set(played) & set(zoo.HELD_OUT)) == (37, set())
     tuned = {zoo.recipe_of(name).name for name in played}
     assert {zoo.recipe_of(name).name for name in zoo.HELD_OUT} <= tuned
+
+
+def test_the_zoo_is_scored_on_235_scenarios_of_46_substrates(baselines, monkeypatch):
+    monkeypatch.setenv("SUBSTRATES_RL_BASELINES", str(baselines))
+    counts = [len(zoo.scored_scenarios(own.name)) for own in zoo.shipped_trials()]
+    assert (sum(counts), len(counts) - counts.count(0)) == (235, 46)
+
+
+@pytest.mark.filterwarnings("ignore:no reward has been seen")
+def test_a_round_scores_a_substrate_that_lacks_some_bots(
+    baselines, monkeypatch, tmp_path, short_episodes
+):
+    monkeypatch.setenv("SUBSTRATES_RL_BASELINES", str(baselines))
+    config = tiny_config("territory__open", steps=300, rollout={"episode_steps": 8})
+    trial = trials.Trial("1-territory__open", config.model_dump(exclude_unset=True), episodes=2)
+    result = zoo._play_round(trial, tmp_path)
+    assert (result["recipe"], list(result["returns"])) == ("zoo_territory", ["2", "3"])
+    assert result["score"] == 0 < result["published"]["acb"]
+    assert result["training_return"] >= 0
