@@ -57,8 +57,13 @@ PARTLY_FILLED: dict[str, tuple[int, ...]] = {
 }
 
 
+@functools.cache
+def _recipes() -> dict[str, Recipe]:
+    return parse_recipes(RECIPES.read_text(), recipes())
+
+
 def recipe_of(substrate: str) -> Recipe:
-    return best_recipe(parse_recipes(RECIPES.read_text(), recipes()), substrate)
+    return best_recipe(_recipes(), substrate)
 
 
 def _values(substrate: str, seed: int) -> dict[str, Any]:
