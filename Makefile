@@ -13,7 +13,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: train test pytest lint kernels test-tensorflow benchmark gpu floors install
 
 train: .venv/installed
-	$(BIN)/substrates-rl train "$(SUBSTRATE)" --recipe auto --seconds $(TRAIN_SECONDS) --out "$(RUN)"
+	$(BIN)/substrates-rl train "$(SUBSTRATE)" --recipe basic --seconds $(TRAIN_SECONDS) --out "$(RUN)"
 	$(BIN)/substrates-rl evaluate "$(RUN)" --episodes 4
 	$(BIN)/substrates-rl watch "$(RUN)" --out "$(RUN)/self_play.gif"
 

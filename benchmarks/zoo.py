@@ -1,6 +1,6 @@
 """Tunes, trains and scores the zoo. Every command resumes, and gives each substrate one core.
 
-round NAME   trains and scores the open substrates with zoo.toml, into results/zoo_rounds.jsonl
+round NAME   trains and scores the open substrates, into results/zoo_rounds.jsonl
 train        trains the agents that the package lacks, or whose recipe has changed
 score        scores the package's files, into its results.jsonl
 """
@@ -17,7 +17,7 @@ import substrates_rl as srl
 from benchmarks import measure, trials
 from benchmarks.trials import Result, Trial
 from substrates_rl.analysis.report.run_data import find_runs
-from substrates_rl.config.recipes import Recipe, best_recipe, parse_recipes, recipes
+from substrates_rl.config.recipes import ZOO, Recipe, find_recipe
 from substrates_rl.engine.catalogue import melting_pot_names
 from substrates_rl.evaluation.published import load_baselines
 from substrates_rl.players.selection import official_for
@@ -25,7 +25,6 @@ from substrates_rl.runs import zoo
 from substrates_rl.runs.checkpoint import load_checkpoint, write_agents
 from substrates_rl.runtime.resources import usable_cores
 
-RECIPES = Path(__file__).with_suffix(".toml")
 ROUNDS = Path(__file__).parent / "results" / "zoo_rounds.jsonl"
 SHIPPED = zoo.ZOO_FOLDER / zoo.RESULTS_FILE
 SHIPPED_SEED, SHIPPED_EPISODES = 1000, 20
@@ -55,15 +54,32 @@ PARTLY_FILLED: dict[str, tuple[int, ...]] = {
     "territory__open": (2, 3),
     "territory__rooms": (2, 3),
 }
+# What a recipe can use that the published agents' training did not.
+AIDS = {
+    "sharing": "One network plays all the seats of a role.",
+    "labels": "Agents see `CELLS`, which is read from their own pixels.",
+    "shaping": "Bonuses for events, moves or things in view are added to the rewards.",
+    "social": "A player's training reward depends on the others' rewards.",
+    "league": "Some seats have past selves, idlers, random players or partners with other tastes.",
+    "variant": "Early training is in an easier variant of the game.",
+}
 
 
-@functools.cache
-def _recipes() -> dict[str, Recipe]:
-    return parse_recipes(RECIPES.read_text(), recipes())
+def aids_of(config: srl.Config) -> list[str]:
+    mix = config.reward_options.get("mix", 0)
+    is_used = {
+        "sharing": config.network.sharing != "none",
+        "labels": "CELLS" in (config.observation.observe or ()),
+        "shaping": config.shaping.is_used or config.reward == "event_bonus",
+        "social": config.reward not in (None, "event_bonus") or mix,
+        "league": config.league,
+        "variant": config.early_options,
+    }
+    return [aid for aid in AIDS if is_used[aid]]
 
 
 def recipe_of(substrate: str) -> Recipe:
-    return best_recipe(_recipes(), substrate)
+    return find_recipe(ZOO, substrate)
 
 
 def _values(substrate: str, seed: int) -> dict[str, Any]:
@@ -114,7 +130,7 @@ def _end_of_training(run: srl.Run) -> Result:
 def _ship(trial: Trial, out: Path) -> Result:
     run, cost = trials.train(trial, out)
     write_agents(zoo.ZOO_FOLDER / f"{trial.name}{zoo.SUFFIX}", load_checkpoint(run.path))
-    return cost | {"recipe": recipe_of(trial.name).name}
+    return cost | {"recipe": recipe_of(trial.name).name, "aids": aids_of(run.config)}
 
 
 def _score_shipped(result: Result, out: Path) -> Result:

@@ -3,58 +3,75 @@
 import fnmatch
 import functools
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib import resources
 from typing import Any, NamedTuple
 
-from substrates_rl._util.nesting import merge
-from substrates_rl.config.settings import Settings
-from substrates_rl.errors import unknown_name
+from substrates_rl._util.nesting import flattened, merge
+from substrates_rl.config.settings import INCIDENTAL, Settings
+from substrates_rl.errors import InputError, unknown_name
 
-AUTO = "auto"
+AUTO, BASIC, ZOO = "auto", "basic", "zoo"
+_FILES = {BASIC: "recipes.toml", ZOO: "zoo_recipes.toml"}
+# A zoo recipe's parts depend on each other, so with any other key `auto` is the basic recipe.
+FREE_KEYS = frozenset({*INCIDENTAL, "recipe", "substrate", "steps", "seconds", "out"})
 
 
 class Recipe(NamedTuple):
     name: str
     description: str
-    suits: list[str]  # Glob patterns of the substrates for which `auto` selects it.
+    suits: list[str]  # Glob patterns of the substrates for which its kind selects it.
     values: dict[str, Any]  # As in a config file.
+    kind: str = BASIC
 
 
 @functools.cache
 def recipes() -> dict[str, Recipe]:
-    text = resources.files(__package__).joinpath("recipes.toml").read_text("utf-8")
-    return parse_recipes(text, {})
-
-
-def parse_recipes(text: str, earlier: Mapping[str, Recipe]) -> dict[str, Recipe]:
-    """Returns the `earlier` recipes, followed by those in `text`, which may extend them."""
-    found = dict(earlier)
-    for name, values in tomllib.loads(text).items():
-        description, suits = values.pop("description"), values.pop("suits", [])
-        base = found[values.pop("extends")].values if "extends" in values else {}
-        found[name] = Recipe(name, description, suits, merge(base, values))
+    found: dict[str, Recipe] = {}
+    for kind, file in _FILES.items():
+        text = resources.files(__package__).joinpath(file).read_text("utf-8")
+        for name, values in tomllib.loads(text).items():
+            description, suits = values.pop("description"), values.pop("suits", [])
+            base = found[values.pop("extends")].values if "extends" in values else {}
+            found[name] = Recipe(name, description, suits, merge(base, values), kind)
     return found
 
 
-def best_recipe(known: dict[str, Recipe], substrate: Any) -> Recipe:
+def _best_recipe(kind: str, substrate: Any) -> Recipe | None:
     """Returns the last recipe that suits `substrate`, which is the most specific one."""
-    return next(
-        recipe
-        for recipe in reversed(known.values())
-        if any(fnmatch.fnmatchcase(_plain(substrate), pattern) for pattern in recipe.suits)
+    name = _plain(substrate)
+    if kind == ZOO and not name.isidentifier():  # A user's file may be named like a substrate.
+        return None
+    for recipe in reversed(recipes().values()):
+        if recipe.kind == kind and any(fnmatch.fnmatchcase(name, own) for own in recipe.suits):
+            return recipe
+    return None
+
+
+def find_recipe(name: str, substrate: Any, keys: Iterable[str] = ()) -> Recipe:
+    """`keys` are those that the config sets itself."""
+    key, known = _plain(name), recipes()
+    if key == AUTO:
+        key = ZOO if FREE_KEYS.issuperset(keys) and _best_recipe(ZOO, substrate) else BASIC
+    if key not in (*known, *_FILES):
+        hint = "`substrates-rl list recipes` shows them all."
+        raise unknown_name("recipe", name, [*known, AUTO, *_FILES], hint)
+    if recipe := known.get(key) or _best_recipe(key, substrate):
+        return recipe
+    raise InputError(
+        f"the zoo has recipes only for Melting Pot's own substrates, and {substrate!r} is none of "
+        "them. See `substrates-rl list`, or use --recipe basic."
     )
 
 
-def find_recipe(name: str, substrate: Any) -> Recipe:
-    key, known = _plain(name), recipes()
-    if key == AUTO:
-        return best_recipe(known, substrate)
-    if key not in known:
-        raise unknown_name(
-            "recipe", name, [*known, AUTO], "`substrates-rl list recipes` shows them all."
-        )
-    return known[key]
+def is_auto(values: Mapping[str, Any]) -> bool:
+    return _plain(values.get("recipe")) == AUTO
+
+
+def first_tied_key(values: Mapping[str, Any]) -> str | None:
+    """Returns a key of a config's values with which `auto` is not the zoo's recipe, or None."""
+    tied = {key: value for key, value in values.items() if key not in FREE_KEYS}
+    return min(flattened(tied) or tied, default=None)
 
 
 def over_recipe(values: dict[str, Any], default_substrate: str) -> dict[str, Any]:
@@ -66,7 +83,10 @@ def over_recipe(values: dict[str, Any], default_substrate: str) -> dict[str, Any
         key: value.model_dump(exclude_unset=True) if isinstance(value, Settings) else value
         for key, value in values.items()
     }
-    base = dict(find_recipe(given.pop("recipe"), given.get("substrate", default_substrate)).values)
+    recipe = find_recipe(given.pop("recipe"), given.get("substrate", default_substrate), values)
+    base = dict(recipe.values)
+    if recipe.kind == ZOO and len(recipe.suits) == 1 and recipe.suits[0].isidentifier():
+        base["substrate"] = recipe.suits[0]
     if _plain(given.get("algorithm")) in ("dqn", "sac", "td3"):
         for key in ("ppo", "advantage", "advantage_options"):
             base.pop(key, None)

@@ -1,5 +1,6 @@
 """`Config`, the settings of a training run, and its TOML form."""
 
+import dataclasses
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,7 +14,15 @@ from substrates_rl._util.nesting import merge, nested
 from substrates_rl._util.text_files import read_toml
 from substrates_rl.config import game
 from substrates_rl.config.observation import AdapterSpec
-from substrates_rl.config.recipes import over_recipe
+from substrates_rl.config.recipes import (
+    AUTO,
+    BASIC,
+    FREE_KEYS,
+    ZOO,
+    find_recipe,
+    is_auto,
+    over_recipe,
+)
 from substrates_rl.config.relative_paths import with_files_beside
 from substrates_rl.config.sections import (
     DQNSettings,
@@ -44,12 +53,6 @@ PRIVILEGED_MARK = "# PRIVILEGED: this run's scores are not official.\n"
 BOTS_MARK = "# TRAINED BESIDE OFFICIAL BOTS: this run's scores are not official.\n"
 ALGORITHM_TABLES = {"ppo": ("ppo",), **{name: (name, "replay") for name in ("dqn", "sac", "td3")}}
 LEARNING_TABLES = ("ppo", "replay", "dqn", "sac", "td3")
-# These change how a run is carried out, and not what it learns.
-INCIDENTAL = {
-    *("seed", "workers", "device", "checkpoint_seconds", "keep_checkpoints", "snapshot_steps"),
-    *("evaluate_steps", "evaluate_episodes", "count_events", "replay.save", "measures", "wandb"),
-    "strangers",
-}
 
 
 def _as_text(path: Any) -> Any:
@@ -112,6 +115,14 @@ class CoPlayerSettings(Settings):
         return self
 
 
+@dataclasses.dataclass(frozen=True)
+class _Origin:
+    """How a config was made, which does not count when two are compared."""
+
+    is_auto_zoo: bool = dataclasses.field(default=False, compare=False)  # `auto` chose the zoo's.
+    gives_steps: bool = dataclasses.field(default=False, compare=False)
+
+
 class Config(Settings):
     """The settings of a training run. It is immutable, and is validated when it is built.
 
@@ -122,7 +133,7 @@ class Config(Settings):
     substrate: SubstrateName = setting(
         "prisoners_dilemma_in_the_matrix__arena", "what to train on: a name, or FILE.py"
     )
-    recipe: str | None = setting(None, "settings to start from: a recipe's name, or auto")
+    recipe: str | None = setting(None, "settings to start from: a recipe, auto, zoo or basic")
     roles: tuple[str, ...] | None = setting(None, "each player's role; left out, the default ones")
     substrate_options: game.SubstrateOptions = game.OPTIONS
     players: Count | None = game.PLAYERS
@@ -187,6 +198,7 @@ class Config(Settings):
     sac: SACSettings = SACSettings()
     td3: TD3Settings = TD3Settings()
     co_players: CoPlayerSettings = CoPlayerSettings()
+    _origin: _Origin = pydantic.PrivateAttr(_Origin())
 
     def __init__(self, **values: Any) -> None:
         """Validates the settings.
@@ -198,9 +210,11 @@ class Config(Settings):
         Raises:
             InputError: If a key is unknown, a value is invalid, or two values conflict.
         """
-        if isinstance(values.get("recipe"), str):
-            values = over_recipe(values, Config.model_fields["substrate"].default)
-        super().__init__(**values)
+        default = Config.model_fields["substrate"].default
+        has_recipe = isinstance(values.get("recipe"), str)
+        super().__init__(**(over_recipe(values, default) if has_recipe else values))
+        if is_auto(values) and find_recipe(AUTO, self.substrate, values).kind == ZOO:
+            self._origin = _Origin(True, "steps" in values)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -222,7 +236,8 @@ class Config(Settings):
 
         Args:
             **changes: New values by field name. A table replaces the whole table, so its omitted
-                keys return to their defaults.
+                keys return to their defaults. As when a config is built, a change to what is
+                learned makes `recipe="auto"` the basic recipe.
 
         Returns:
             The validated copy.
@@ -235,7 +250,13 @@ class Config(Settings):
                 "a recipe cannot replace a config's values; start from it, as in "
                 f"Config(recipe={changes['recipe']!r})."
             )
-        return super().replace(**changes)
+        if not self._origin.is_auto_zoo:
+            return super().replace(**changes)
+        if any(changes[key] != getattr(self, key, None) for key in changes.keys() - FREE_KEYS):
+            return with_basic_recipe(self).replace(**changes)
+        copy = super().replace(**changes)
+        copy._origin = _Origin(True, self._origin.gives_steps or "steps" in changes)
+        return copy
 
     def as_dict(self) -> dict[str, Any]:
         """Converts the config to plain data.
@@ -365,6 +386,22 @@ class Config(Settings):
 
 
 _TABLES = Config.tables()
+
+
+def with_basic_recipe(config: Config) -> Config:
+    """Returns the config that `auto` would have given without the zoo's recipes."""
+    if not config._origin.is_auto_zoo:
+        return config
+    kept = config.model_fields_set & FREE_KEYS - {"recipe", "steps"}
+    kept |= {"steps"} if config._origin.gives_steps else set()
+    return Config(recipe=BASIC, **{key: getattr(config, key) for key in kept})
+
+
+def settled(config: Config) -> Config:
+    """Returns a copy that keeps its recipe's values, whatever is replaced in it."""
+    copy = config.model_copy()
+    copy._origin = _Origin()
+    return copy
 
 
 def tables_with(key: str) -> list[str]:

@@ -8,6 +8,12 @@ import pydantic
 from substrates_rl import plugins
 from substrates_rl.errors import InputError, unknown_name
 
+# These change how a run is carried out, and not what it learns.
+INCIDENTAL = {
+    *("seed", "workers", "device", "checkpoint_seconds", "keep_checkpoints", "snapshot_steps"),
+    *("evaluate_steps", "evaluate_episodes", "count_events", "replay.save", "measures", "wandb"),
+    "strangers",
+}
 _SUFFIXES = {"k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9}
 
 

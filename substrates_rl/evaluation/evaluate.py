@@ -14,7 +14,8 @@ from substrates_rl._util.nesting import flattened
 from substrates_rl._util.terminal import progress_bar
 from substrates_rl.config.game import game_settings
 from substrates_rl.config.observation import AdapterSpec
-from substrates_rl.config.schema import INCIDENTAL, Config
+from substrates_rl.config.schema import Config
+from substrates_rl.config.settings import INCIDENTAL
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.errors import InputError, PrivilegedObservationError
 from substrates_rl.evaluation.journal import Journal, content_key, open_journal

@@ -13,6 +13,7 @@ import pydantic
 
 from substrates_rl._util.nesting import flattened, nested
 from substrates_rl._util.text_files import read_toml
+from substrates_rl.config.recipes import BASIC, first_tied_key, is_auto
 from substrates_rl.config.relative_paths import with_files_beside
 from substrates_rl.config.schema import Config, own_path, tables_with
 from substrates_rl.config.settings import Count, Settings, Whole, setting
@@ -92,6 +93,8 @@ def expand(base: dict[str, Any], settings: SweepSettings) -> list[Trial]:
             f"this grid has {size:,} trials ({' × '.join(map(str, sizes))}), and the limit is "
             f"{MOST_TRIALS:,}. Take fewer values, or link some of them in [sweep.variants]."
         )
+    # Trials are compared with each other, so `auto` means one kind of recipe in all of them.
+    is_basic = any(first_tied_key(own) for own in (base, axes, *variants.values()))
     trials: dict[str, Trial] = {}
     names: set[str] = set()
     for *values, variant in itertools.product(*axes.values(), variants or [None]):
@@ -107,6 +110,7 @@ def expand(base: dict[str, Any], settings: SweepSettings) -> list[Trial]:
         names.add(trial.name)
         try:
             own = flattened(base) | linked | point
+            own |= {"recipe": BASIC} if is_basic and is_auto(own) else {}
             trial = dataclasses.replace(trial, config=Config(**nested(own)))
         except InputError as error:
             raise type(error)(f"trial {trial.number} ({trial.label}): {error}") from None

@@ -13,7 +13,8 @@ from typing import Any
 from substrates_rl._util.nesting import flattened
 from substrates_rl._util.signals import handling_interrupts
 from substrates_rl._util.terminal import progress_bar
-from substrates_rl.config.schema import Config
+from substrates_rl.config.auto import as_trained
+from substrates_rl.config.schema import Config, with_basic_recipe
 from substrates_rl.errors import InputError
 from substrates_rl.plugins.identity import changed_part, describe_change, texts_by_place
 from substrates_rl.plugins.trust import Trust
@@ -87,6 +88,7 @@ def sweep(
     home = folder / sweep_records.TRIALS_FOLDER
     if trial is not None and not 0 <= trial < len(trials):
         raise InputError(f"--trial must be from 0 to {len(trials) - 1}, not {trial}.")
+    trials = _as_started(trials, home)
     chosen = trials if trial is None else [trials[trial]]
     planned = plan(chosen, settings, trust, check_devices=not (scheduler or dry_run))
     refuse_unused_scenarios(settings, {own.config.substrate for own in trials})
@@ -115,6 +117,17 @@ def sweep(
     return Sweep(
         folder, sweep_records.trial_states(folder, [listing[own.number] for own in chosen])
     )
+
+
+def _as_started(trials: list[Trial], home: Path) -> list[Trial]:
+    """Keeps a sweep on the basic recipes, if that is what `auto` meant when it started."""
+    for trial in trials:
+        record = sweep_records.read_record(home / trial.name / sweep_records.TRIAL_FILE)
+        if record and as_trained(trial.config, Config(**record["config"])) is not trial.config:
+            return [
+                dataclasses.replace(own, config=with_basic_recipe(own.config)) for own in trials
+            ]
+    return trials
 
 
 def _needs_work(assignment: Assignment, home: Path) -> bool:

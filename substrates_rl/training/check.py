@@ -12,7 +12,7 @@ from substrates_rl._util.seeding import seeded
 from substrates_rl.algorithms.base import LossContext
 from substrates_rl.algorithms.ppo import PPOBatch
 from substrates_rl.algorithms.ppo_update import minibatch_inputs
-from substrates_rl.config.schema import LEARNING_TABLES, Config
+from substrates_rl.config.schema import LEARNING_TABLES, Config, settled
 from substrates_rl.errors import InputError
 from substrates_rl.networks.custom_core import initial_leaves
 from substrates_rl.networks.functional import taken
@@ -42,7 +42,7 @@ def check(config: Config, trust: Trust = ()) -> list[str]:
         EncoderError: If the encoder does not fit its view, or returns the wrong shape or type.
         RunError: If the engine fails, or a loss is not finite.
     """
-    small = config.replace(
+    small = settled(config).replace(
         workers=1,
         device="cpu",
         rollout={"envs": 2, "steps": _STEPS},

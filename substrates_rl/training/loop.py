@@ -73,7 +73,7 @@ def run_training(
             stack.enter_context(lock_folder(folder))
             checkpoint = checkpoint_to_resume(folder, changes)
         if checkpoint and folder:
-            resolved = resolve_resumed(folder, checkpoint, changes, trust)
+            resolved = resolve_resumed(folder, checkpoint, config, trust)
         else:
             refuse_oversized(config := as_config(config))
             resolved = resolve(config, trust=trust)

@@ -106,7 +106,7 @@ def plan(config: Config | Mapping[str, Any], *, resume: bool = False, trust: Tru
         folder = Path(changes["out"]).expanduser()
         checkpoint = checkpoint_to_resume(folder, changes)
     if checkpoint:
-        resolved = resolve_resumed(folder, checkpoint, changes, trust)
+        resolved = resolve_resumed(folder, checkpoint, config, trust)
     else:
         resolved = resolve(as_config(config), trust=trust)
         resolved.origin()

@@ -18,7 +18,7 @@ from substrates_rl.algorithms.base import LearnerSpec
 from substrates_rl.algorithms.rules import RuleChoice
 from substrates_rl.config import guard
 from substrates_rl.config.league import DiverseOptions
-from substrates_rl.config.schema import Config
+from substrates_rl.config.schema import Config, settled
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.envs.vector import EnvironmentSpec, TimeLimit
@@ -152,7 +152,7 @@ def resolve(
         InputError: If the config cannot be trained. The message names the fix.
     """
     substrate = substrate or load_substrate(config.substrate, config.substrate_options, config.map)
-    config, adapter = _canonical(with_zoo_network(config), substrate)
+    config, adapter = _canonical(with_zoo_network(settled(config)), substrate)
     seating, rule = _seating(config), RuleChoice.of(config)
     heads, choice = _head_choice(config, substrate, seating), _league_choice(config, seating)
     preferences = choice.preferences if choice else 0
@@ -181,7 +181,7 @@ def resolve(
     modules.heads.try_out({name: weight[None] for name, weight in modules.state_dict().items()})
     observed = {
         *modules.heads.observed(),
-        *check_shaping(config.shaping, substrate),
+        *check_shaping(config.shaping, adapter),
         *(reward.check(substrate, seating.agents) if reward else ()),
     }
     if config.evaluate_steps and (unfilled := set(seating.roles) - set(seating.agent_roles)):

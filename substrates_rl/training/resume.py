@@ -8,7 +8,8 @@ from typing import Any
 from substrates_rl import plugins
 from substrates_rl._util import files
 from substrates_rl._util.nesting import flattened, merge, nested
-from substrates_rl.config.recipes import over_recipe
+from substrates_rl.config.auto import as_trained, trained_kind
+from substrates_rl.config.recipes import is_auto, over_recipe
 from substrates_rl.config.schema import Config, as_config, with_tables
 from substrates_rl.errors import InputError
 from substrates_rl.plugins.identity import (
@@ -54,21 +55,25 @@ def changes_in(config: Config | Changes) -> Changes:
 
 
 def resolve_resumed(
-    folder: Path, checkpoint: Checkpoint, changes: Changes, trust: Trust
+    folder: Path, checkpoint: Checkpoint, wanted: Config | Changes, trust: Trust
 ) -> ResolvedConfig:
-    """Resolves the stored config with `changes` applied.
+    """Resolves the stored config with the values that `wanted` sets.
 
     Raises:
         InputError: If a setting, a file or a co-player differs, and may not change within a run.
     """
-    changes = _in_full(changes, checkpoint.config)
+    stored = Config(**checkpoint.config)
+    if isinstance(wanted, Config):
+        wanted = as_trained(wanted, stored)
+    elif is_auto(wanted):
+        wanted = {**wanted, "recipe": trained_kind(stored)}
+    changes = _in_full(changes_in(wanted), checkpoint.config)
     given, kept = flattened(changes), flattened(checkpoint.config)
     left_out = {*given, *(_BUDGET if given.keys() & _BUDGET else ())}
     if "players" in given and given["players"] != kept.get("players"):
         left_out.add("roles")  # So that the message names the setting that was changed.
     kept = {key: value for key, value in kept.items() if key not in left_out}
     config = Config(**merge(nested(trusted(kept, checkpoint.user_files, trust)), changes))
-    stored = Config(**checkpoint.config)
     resolved = resolve(config, trust=trust, pins=_pins(folder, checkpoint))
     if key := first_conflict(stored, resolved.config):
         before, after = (flattened(own.as_dict()).get(key) for own in (stored, resolved.config))

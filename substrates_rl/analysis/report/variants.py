@@ -8,7 +8,8 @@ from typing import Any
 
 from substrates_rl._util.nesting import flattened
 from substrates_rl.analysis.report.run_data import SOCIAL, RunData
-from substrates_rl.config.schema import INCIDENTAL, LEARNING_TABLES
+from substrates_rl.config.schema import LEARNING_TABLES
+from substrates_rl.config.settings import INCIDENTAL
 from substrates_rl.plugins.identity import texts_by_place
 from substrates_rl.plugins.references import (
     RUN_PREFIX,
