@@ -60,7 +60,9 @@ class Collector:
             self._league = LeagueRunner(spec.league, self._environments, pool)
             self._adviser = Adviser(spec.network, self._league) if spec.league.advises else None
         self._reward_runner = RewardRunner(spec.reward, self._environments) if spec.reward else None
-        self._shaping = ShapingRunner(spec.shaping, self._environments) if spec.shaping else None
+        self._shaping = spec.shaping and ShapingRunner(
+            spec.shaping, spec.environments.adapter, self._environments
+        )
         self._memory = fresh_memory(spec.network, *self._environments.seats.shape)
 
     def collect(
@@ -119,10 +121,10 @@ class Collector:
                 rewards = self._reward_runner(share_done)
             if league:
                 rewards = league.after_step(rewards)
-            if self._shaping and shaping_weight:
-                rewards = rewards + self._shaping(shaping_weight)
             stopwatch.lap("engine")
             environments.observe()
+            if self._shaping and shaping_weight:
+                rewards = rewards + self._shaping(shaping_weight)
             stopwatch.lap("adapters")
 
             ended = outcomes != Outcome.RUNNING
