@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from benchmarks import leagues, measure, trials, turns, zoo
+from benchmarks import leagues, measure, scoreboard, trials, turns, zoo
 from substrates_rl.training.resolve import resolve
 from tests.helpers import tiny_config
 
@@ -83,3 +83,18 @@ def test_a_round_scores_a_substrate_that_lacks_some_bots(
     assert (result["recipe"], list(result["returns"])) == ("zoo_territory", ["2", "3"])
     assert result["score"] == 0 < result["published"]["acb"]
     assert result["training_return"] >= 0
+
+
+def test_the_scoreboard_reports_held_out_substrates_apart_and_marks_the_best():
+    def result(name, score, acb):
+        published = {"random": 0, "acb": acb, "vmpo": 0.1, "opre": 0.1}
+        cost = {"agent_steps": 2e6, "seconds": 600, "hardware": "1 cores of X", "aids": ["league"]}
+        scores = {"score": score, "ci95": [0.3, 0.9], "published": published, "episodes": 20}
+        return {"name": name, "returns": {"self_play": [5, 1], "random": [2, 1]}, **cost, **scores}
+
+    results = [("coins", 0.4, 0.8), ("daycare", 0.6, 0.2), (zoo.HELD_OUT[0], 0.8, 0.2)]
+    page = scoreboard.page([*(result(*own) for own in results), result("botless", None, 0)])
+    assert "| All | 3 | 6 | **0.600** ± 0.173 | 0.000 | 0.400 | 0.100 | 0.100 |" in page
+    assert "| Held out | 1 | 2 | **0.800** ± 0.300 |" in page
+    assert "| `coins` | 2 | 0.40 (0.30–0.90) | 0.00 | **0.80** | 0.10 | 0.10 | 2.0M | 10 |" in page
+    assert "| `botless` | 5.0 ± 1.0 | 2.0 ± 1.0 | 2.0M | 10 | league |" in page
