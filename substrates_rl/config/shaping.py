@@ -40,6 +40,7 @@ class ShapingSettings(Settings):
     remainder: float = setting(0.0, "the share of them that never fades", ge=0, le=1)
     touch: dict[str, float] = setting({}, "a bonus for each step at one of these labels of CELLS")
     seek: dict[str, float] = setting({}, "a bonus for each step towards LABEL, or HELD>LABEL")
+    mix: float = setting(0.0, "the share of each hint that all the players divide", ge=0, le=1)
 
     @property
     def reads_labels(self) -> bool:

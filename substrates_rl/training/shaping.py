@@ -47,6 +47,9 @@ class EpisodeShaping:
         for amount, seat in self._hints.of(episode.raw_events):
             for own in range(len(bonuses)) if seat is None else (seat,):
                 bonuses[own] += amount
+        if settings.mix and any(bonuses):
+            mean = sum(bonuses) / len(bonuses)
+            bonuses = [own + settings.mix * (mean - own) for own in bonuses]
         for name, details, seat in detailed_events(episode.raw_events if settings.novelty else ()):
             if name.partition(".")[0] not in _NOT_NOVEL:
                 count = self._counts.add((seat, name, details), episode.steps)

@@ -41,6 +41,12 @@ def test_hints_match_events_by_name_and_by_field():
     assert bonuses.tolist() == [[1, 11], [0, -3], [100, 100]]
 
 
+def test_hints_can_be_shared_even_when_they_add_up_to_nothing():
+    settings = {"hints": {"mining": 4, "zap": {"source": 2, "target": -2}}, "mix": 0.5}
+    bonuses = paid(settings, [{}, {"events": [mined(0, 1)]}, {"events": [ZAP]}])
+    assert bonuses.tolist() == [[3, 1], [1, -1]]
+
+
 def test_novelty_falls_with_a_players_own_repeats_of_one_kind():
     events = [[mined(0, 1), ZAP], [mined(0, 1), mined(1, 1)], [mined(0, 2)]]
     bonuses = paid({"novelty": 2}, [{}, *({"events": own} for own in events)])
