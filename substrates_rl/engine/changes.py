@@ -7,6 +7,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 EPISODE_LENGTH = "episode_length"
+# No level's shortcuts assume these options' values. A test compares each with upstream's Lua.
+SHORTCUT_SAFE = (
+    "FixedRateRegrow.regrowRate",
+    "GiftBeam.beamRadius",
+    "Reactant.reactivities.low",
+    "Reactant.reactivities.vesicle_low",
+    "Receiver.globalReward",
+    "Receiver.reward",
+    "Specialization.weakProbability",
+    "Tagger.cooldownTime",
+    "Taste.defaultReward",
+    "Trading.radius",
+    "ZappedByColor.framesTillRespawn",
+)
 Definition = dict[str, Any]  # A level's nested settings, as plain dicts and lists.
 
 
@@ -30,6 +44,10 @@ class Changes:
     @property
     def edits_objects(self) -> bool:
         return bool(self.map or self.options.keys() - {EPISODE_LENGTH})
+
+    @property
+    def keeps_shortcuts(self) -> bool:
+        return not self.map and self.options.keys() <= {EPISODE_LENGTH, *SHORTCUT_SAFE}
 
     def edit_config(self, config: Any) -> None:
         """Sets a config's fields, and its map, from which some builders place objects."""

@@ -148,7 +148,7 @@ class TreeSubstrate(EngineSubstrate):
         settings: dict[str, str] = self._upstream_builder().parse_python_settings_for_dmlab2d(
             nested
         )
-        if self.changes.edits_objects:
+        if not self.changes.keeps_shortcuts:
             settings["prelude.own"] = "true"  # A level's shortcuts are tested on its own objects.
         folder = self._lua_folder(
             Path(settings.get("levelDirectory", ""), settings.pop("levelName"))

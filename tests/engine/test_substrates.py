@@ -11,6 +11,7 @@ from substrates_rl.engine.catalogue import (
     melting_pot_names,
     substrate_names,
 )
+from substrates_rl.engine.changes import SHORTCUT_SAFE
 from substrates_rl.engine.level import Outcome
 from substrates_rl.errors import InputError
 from substrates_rl.players.background import Backgrounds
@@ -20,9 +21,9 @@ from substrates_rl.players.sources import player_source
 from tests.helpers import ARENA, KITCHEN, python, random_actions
 
 
-def fingerprint(name, seed=2**62 + 1, steps=40, reference=False, played=None):
+def fingerprint(name, seed=2**62 + 1, steps=40, reference=False, played=None, options=None):
     """A hash of all that an episode shows. `reference` runs Melting Pot's own Lua loops."""
-    substrate = load_substrate(name)
+    substrate = load_substrate(name, options or {})
     roles, script = played or (substrate.default_roles, random_actions(substrate, steps))
     level = substrate.level(roles)
     if reference:
@@ -45,6 +46,32 @@ def fingerprint(name, seed=2**62 + 1, steps=40, reference=False, played=None):
             )
     assert level.sprites().shape[1:] == level.observe("LAYER", 0).shape
     return digest.hexdigest()
+
+
+SAFE_OPTIONS = {
+    "chemistry__two_metabolic_cycles": {
+        "Reactant.reactivities.low": 0.2,
+        "Reactant.reactivities.vesicle_low": 0.0,
+    },
+    "gift_refinements": {"FixedRateRegrow.regrowRate": 0.05, "GiftBeam.beamRadius": 2},
+    KITCHEN: {"Receiver.globalReward": False, "Receiver.reward": 8},
+    "fruit_market__concentric_rivers": {
+        "Specialization.weakProbability": 0.5,
+        "Taste.defaultReward": 0,
+        "Trading.radius": 8,
+    },
+    "hidden_agenda": {"Tagger.cooldownTime": 2},
+    "paintball__king_of_the_hill": {"ZappedByColor.framesTillRespawn": 3},
+}
+
+
+@pytest.mark.parametrize("name", SAFE_OPTIONS)
+def test_options_that_keep_the_shortcuts_play_as_upstream_does(name):
+    assert {key for own in SAFE_OPTIONS.values() for key in own} == set(SHORTCUT_SAFE)
+    substrate = load_substrate(name, options := SAFE_OPTIONS[name])
+    assert "prelude.own" not in substrate.settings(substrate.default_roles, 0)
+    fast, plain = (fingerprint(name, 1, 120, own, options=options) for own in (False, True))
+    assert fast == plain
 
 
 def test_the_catalogue_has_every_substrate():
