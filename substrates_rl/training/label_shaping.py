@@ -10,8 +10,6 @@ from substrates_rl.config.guard import CELLS
 from substrates_rl.config.shaping import ShapingSettings, parse_seek
 from substrates_rl.errors import InputError, unknown_name
 
-_UNSEEN = 1000  # The distance to a label that is not in view.
-
 
 def label_masks(settings: ShapingSettings, adapter: Adapter) -> dict[str, np.ndarray]:
     """Returns, for each pattern in the settings, which of the legend's labels it matches.
@@ -41,31 +39,37 @@ class LabelShaping:
         self._masks = label_masks(settings, adapter)
         rows, columns = np.indices(adapter.specs[CELLS].shape[:2])
         row, column = adapter.own_cell
-        self._distances = (abs(rows - row) + abs(columns - column)).ravel().astype(np.int16)
+        distances = (abs(rows - row) + abs(columns - column)).ravel()
+        self._nearness = (distances.max() + 1 - distances).astype(np.int16)
         self._reach = np.flatnonzero((columns == column) & ((rows == row) | (rows == row - 1)))
-        self._before = np.full((len(settings.seek), *seen.vector.shape[:2]), _UNSEEN)
+        self._worth = self._read()[1]
 
     def __call__(self) -> np.ndarray:
         """Returns the bonuses [agent, env] for the views that have just been observed."""
-        settings, bonuses = self._settings, np.zeros(self._before.shape[1:])
-        shows = {pattern: self._shows(mask) for pattern, mask in self._masks.items()}
-        touches = {pattern: own[..., self._reach].any(-1) for pattern, own in shows.items()}
-        for pattern, amount in settings.touch.items():
-            bonuses += amount * touches[pattern]
-        rules = list(map(parse_seek, settings.seek))
-        is_free = ~np.any([touches[held] for held, _ in rules if held], 0)
-        for before, (held, goal), amount in zip(
-            self._before, rules, settings.seek.values(), strict=True
-        ):
-            nearest = np.where(shows[goal], self._distances, _UNSEEN).min(-1)
-            now = np.where(touches[held] if held else is_free, nearest, _UNSEEN)
-            # A longer change is a turn, or a goal that has come or gone.
-            bonuses += amount * (before - now) * (abs(before - now) == 1)
-            before[:] = now
-        return bonuses
+        touched, worth = self._read()
+        gained, self._worth = worth - self._worth, worth
+        return touched + gained
 
     def restart(self, ended: np.ndarray) -> None:
-        self._before[..., ended] = _UNSEEN
+        """Call this once the new episodes have been observed."""
+        self._worth[:, ended] = self._read()[1][:, ended]
+
+    def _read(self) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the bonuses of `touch`, and the potential of `seek`. Both are [agent, env].
+
+        Only a potential's changes are paid. Paying for steps alone would let a player turn its
+        back on a label, retreat for free, and be paid again for coming.
+        """
+        shows = {pattern: self._shows(mask) for pattern, mask in self._masks.items()}
+        touches = {pattern: own[..., self._reach].any(-1) for pattern, own in shows.items()}
+        touched, worth = np.zeros((2, *self._seen.vector.shape[:2]))
+        for pattern, amount in self._settings.touch.items():
+            touched += amount * touches[pattern]
+        for rule, amount in self._settings.seek.items():
+            held, goal = parse_seek(rule)
+            nearness = (shows[goal] * self._nearness).max(-1)
+            worth += amount * nearness * (touches[held] if held else 1)
+        return touched, worth
 
     def _shows(self, mask: np.ndarray) -> np.ndarray:
         """Returns whether each cell has one of the labels in `mask`, [agent, env, cell]."""
