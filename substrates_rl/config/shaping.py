@@ -39,7 +39,7 @@ class ShapingSettings(Settings):
     until: float = setting(0.8, "share of the budget at which they have faded", gt=0, le=1)
     remainder: float = setting(0.0, "the share of them that never fades", ge=0, le=1)
     touch: dict[str, float] = setting({}, "a bonus for each step at one of these labels of CELLS")
-    seek: dict[str, float] = setting({}, "the worth of each cell nearer to LABEL, or HELD>LABEL")
+    seek: dict[str, float] = setting({}, "a bonus for coming nearer to LABEL, or HELD>LABEL")
     mix: float = setting(0.0, "the share of each hint that all the players divide", ge=0, le=1)
 
     @property

@@ -151,11 +151,11 @@ class Collector:
                     if self._reward_runner
                     else episodes
                 )
+                if self._shaping:
+                    self._shaping.restart(ended)
                 self._memory.first[:, ended] = True
                 stopwatch.lap("engine")
                 environments.observe()
-                if self._shaping:
-                    self._shaping.restart(ended)
                 stopwatch.lap("adapters")
         if league:
             league.add_values(buffer, columns, features, views)

@@ -10,6 +10,8 @@ from substrates_rl.config.guard import CELLS
 from substrates_rl.config.shaping import ShapingSettings, parse_seek
 from substrates_rl.errors import InputError, unknown_name
 
+_FORGETTING = 1 / 8  # Cells that a player's record of nearness recedes in each step.
+
 
 def label_masks(settings: ShapingSettings, adapter: Adapter) -> dict[str, np.ndarray]:
     """Returns, for each pattern in the settings, which of the legend's labels it matches.
@@ -39,37 +41,32 @@ class LabelShaping:
         self._masks = label_masks(settings, adapter)
         rows, columns = np.indices(adapter.specs[CELLS].shape[:2])
         row, column = adapter.own_cell
-        distances = (abs(rows - row) + abs(columns - column)).ravel()
-        self._nearness = (distances.max() + 1 - distances).astype(np.int16)
+        self._distances = (abs(rows - row) + abs(columns - column)).ravel().astype(np.float32)
         self._reach = np.flatnonzero((columns == column) & ((rows == row) | (rows == row - 1)))
-        self._worth = self._read()[1]
+        self._records = np.full((len(settings.seek), *seen.vector.shape[:2]), np.inf)
 
     def __call__(self) -> np.ndarray:
         """Returns the bonuses [agent, env] for the views that have just been observed."""
-        touched, worth = self._read()
-        gained, self._worth = worth - self._worth, worth
-        return touched + gained
-
-    def restart(self, ended: np.ndarray) -> None:
-        """Call this once the new episodes have been observed."""
-        self._worth[:, ended] = self._read()[1][:, ended]
-
-    def _read(self) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the bonuses of `touch`, and the potential of `seek`. Both are [agent, env].
-
-        Only a potential's changes are paid. Paying for steps alone would let a player turn its
-        back on a label, retreat for free, and be paid again for coming.
-        """
+        settings, bonuses = self._settings, np.zeros(self._records.shape[1:])
         shows = {pattern: self._shows(mask) for pattern, mask in self._masks.items()}
         touches = {pattern: own[..., self._reach].any(-1) for pattern, own in shows.items()}
-        touched, worth = np.zeros((2, *self._seen.vector.shape[:2]))
-        for pattern, amount in self._settings.touch.items():
-            touched += amount * touches[pattern]
-        for rule, amount in self._settings.seek.items():
-            held, goal = parse_seek(rule)
-            nearness = (shows[goal] * self._nearness).max(-1)
-            worth += amount * nearness * (touches[held] if held else 1)
-        return touched, worth
+        for pattern, amount in settings.touch.items():
+            bonuses += amount * touches[pattern]
+        rules = list(map(parse_seek, settings.seek))
+        is_free = ~np.any([touches[held] for held, _ in rules if held], 0)
+        for record, (held, goal), amount in zip(
+            self._records, rules, settings.seek.values(), strict=True
+        ):
+            # Only a new record pays. If every step did, players would learn to pace to and fro.
+            applies = touches[held] if held else is_free
+            nearest = np.where(shows[goal], self._distances, np.inf).min(-1)
+            is_nearer = applies & (nearest < record) & np.isfinite(record)
+            bonuses[is_nearer] += amount * np.minimum(record[is_nearer] - nearest[is_nearer], 1)
+            record[:] = np.where(applies, np.minimum(record + _FORGETTING, nearest), np.inf)
+        return bonuses
+
+    def restart(self, ended: np.ndarray) -> None:
+        self._records[..., ended] = np.inf
 
     def _shows(self, mask: np.ndarray) -> np.ndarray:
         """Returns whether each cell has one of the labels in `mask`, [agent, env, cell]."""

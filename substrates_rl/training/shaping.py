@@ -120,10 +120,8 @@ class ShapingRunner:
     ) -> None:
         self._settings, self._environments = settings, environments
         self._episodes = [self._begin(column) for column in range(len(environments.episodes))]
-        self._labels = None
-        if settings.reads_labels:
-            environments.observe()
-            self._labels = LabelShaping(settings, adapter, environments.observations)
+        seen = environments.observations
+        self._labels = LabelShaping(settings, adapter, seen) if settings.reads_labels else None
 
     def __call__(self, weight: float) -> np.ndarray:
         """Returns the bonuses [agent, env] of the step just taken, once it has been observed."""
@@ -131,7 +129,6 @@ class ShapingRunner:
         return weight * (bonuses + self._labels() if self._labels else bonuses)
 
     def restart(self, ended: np.ndarray) -> None:
-        """Call this once the new episodes have been observed."""
         if self._labels:
             self._labels.restart(ended)
         for column in np.flatnonzero(ended).tolist():

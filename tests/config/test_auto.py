@@ -5,6 +5,7 @@ import pytest
 
 import substrates_rl as srl
 from substrates_rl.config.recipes import find_recipe
+from substrates_rl.engine.catalogue import melting_pot_names
 from substrates_rl.sweeps.grid import read_sweep
 from substrates_rl.training.resolve import resolve
 from tests.helpers import KITCHEN
@@ -83,3 +84,10 @@ def test_a_sweep_that_started_with_the_basic_recipes_keeps_them():
     srl.sweep(write_sweep("basic", "grid.seed = [1]"))
     trials = srl.sweep(write_sweep("auto", "grid.seed = [1, 2]"), dry_run=True).trials
     assert [own["status"] for own in trials] == ["done", "pending"]
+
+
+@pytest.mark.parametrize("substrate", melting_pot_names())
+def test_every_substrates_zoo_recipe_names_what_it_has_and_keeps_scores_official(substrate):
+    assert find_recipe("auto", substrate).kind == "zoo"
+    resolved = resolve(srl.Config(substrate=substrate, recipe="auto", workers=1)).config
+    assert not resolved.observation.privileged and not resolved.co_players.seats

@@ -85,30 +85,26 @@ def test_a_kitchen_pays_for_roaming_and_records_that_it_read_positions(cli):
 
 
 @pytest.mark.parametrize("as_tiles", [True, False])
-def test_labels_pay_when_touched_and_seeking_them_pays_nothing_over_a_round_trip(as_tiles):
+def test_labels_pay_when_touched_and_when_sought_pay_only_for_a_new_record(as_tiles):
     adapter = srl.make(KITCHEN, observe=["CELLS"]).adapter
     seek = {"tomato_dispenser": 1, "tomato_offset > CookingPot_*": 10}
     seen = ObservationBatch(adapter, (1, 1), as_tiles)
-    blank = np.zeros(adapter.specs["CELLS"].shape, np.int32)
-    seen.write((0, 0), lambda key: blank)
     shaping = LabelShaping(ShapingSettings(seek=seek, touch={"dish": 100}), adapter, seen)
     row, column = adapter.own_cell
 
     def pay(**cells_ahead):
-        cells = blank.copy()
+        cells = np.zeros(adapter.specs["CELLS"].shape, np.int32)
         for channel, (name, ahead) in enumerate(cells_ahead.items()):
             cells[row - ahead, column, channel] = adapter.cell_names.index(name)
         seen.write((0, 0), lambda key: cells)
         return shaping().item()
 
-    # The view's farthest cell is 5 away, so a label that is 3 ahead is 3 nearer than none.
-    assert [*(pay(tomato_dispenser=ahead) for ahead in (3, 2, 3, 1)), pay()] == [3, 1, -1, 2, -5]
+    assert [pay(tomato_dispenser=ahead) for ahead in (3, 2, 3, 2, 1)] == [0, 1, 0, 1 / 8, 1]
     assert [pay(dish=ahead) for ahead in (2, 1, 0, -1)] == [0, 100, 100, 0]
-    assert pay(CookingPot_empty=3) == 0
-    assert [pay(tomato_offset=0, CookingPot_empty=ahead) for ahead in (3, 2)] == [30, 10]
-    seen.write((0, 0), lambda key: blank)
+    holding = [pay(tomato_offset=0, CookingPot_empty=k, tomato_dispenser=k) for k in (3, 2)]
+    assert holding == [0, 10]
     shaping.restart(np.array([True]))
-    assert pay() == 0
+    assert pay(tomato_offset=0, CookingPot_empty=1) == 0
 
 
 def test_a_kitchen_pays_for_the_view_after_each_step():
