@@ -100,11 +100,14 @@ def peak_megabytes(samples: Sequence[Sample]) -> str:
     return f"{max(sample.peak_bytes for sample in samples) / 1e6:,.0f}"
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """As Markdown, ready for the docs."""
-    print()
-    for row in (header, ["---"] * len(header), *rows):
-        print(f"| {' | '.join(map(str, row))} |")
+    lines = (header, ["---"] * len(header), *rows)
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    print(f"\n{table(header, rows)}")
 
 
 def hardware() -> str:

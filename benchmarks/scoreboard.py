@@ -3,9 +3,10 @@
 import collections
 import math
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
+from benchmarks.measure import table
 from benchmarks.trials import Result
 from benchmarks.zoo import AIDS, HELD_OUT
 from substrates_rl.runs.zoo import zoo_results
@@ -38,36 +39,36 @@ best, at 1. Ours are of the shipped files, with 95% intervals over {episodes} ep
 scenario. Each is of one training run, so the intervals leave out the spread between seeds.
 **Bold** marks the best of a row.
 
-{_table(("Substrates", "Count", "Scenarios", "Zoo", *_PUBLISHED.values()), summary)}
+{table(("Substrates", "Count", "Scenarios", "Zoo", *_PUBLISHED.values()), summary)}
 
 ## Open substrates
 
 Their scenarios' scores guided the recipes.
 
-{_table(columns, map(_scored_row, tuned))}
+{table(columns, map(_scored_row, tuned))}
 
 ## Held-out substrates
 
 Each has the recipe of an open substrate of its family. Their scenarios were played once, by these
 files.
 
-{_table(columns, map(_scored_row, held_out))}
+{table(columns, map(_scored_row, held_out))}
 
 ## Substrates without bots
 
 We could obtain none of these scenarios' bots, so these are per-capita returns in self-play, and no
 part of the score.
 
-{_table(("Substrate", "Zoo", "Random", *_COST), unscored)}
+{table(("Substrate", "Zoo", "Random", *_COST), unscored)}
 
 ## What training used
 
 The published agents each trained for 10⁹ steps, on pixels and their own rewards, with a network for
 each player. Our steps are those of all players together, and minutes are on one core.
 
-{_table(("Word", "Meaning"), used)}
+{table(("Word", "Meaning"), used)}
 
-{_table(("Machine", "Substrates"), ((name, str(count)) for name, count in machines.most_common()))}
+{table(("Machine", "Substrates"), ((name, str(count)) for name, count in machines.most_common()))}
 """
 
 
@@ -99,11 +100,6 @@ def _scores(ours: float, interval: str, published: Sequence[float], digits: int)
 def _cost(result: Result) -> list[str]:
     steps, minutes = result["agent_steps"] / 1e6, result["seconds"] / 60
     return [f"{steps:.1f}M", f"{minutes:.0f}", ", ".join(result["aids"])]
-
-
-def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    header = f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|"
-    return "\n".join([header, *(f"| {' | '.join(row)} |" for row in rows)])
 
 
 def main() -> None:

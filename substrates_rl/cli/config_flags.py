@@ -10,7 +10,7 @@ from pydantic.fields import FieldInfo
 
 from substrates_rl._util.nesting import merge, nested
 from substrates_rl.cli.shared_flags import Keywords, add_trust
-from substrates_rl.config.recipes import AUTO, ZOO, find_recipe, first_tied_key, is_auto
+from substrates_rl.config.recipes import first_tied_key, has_zoo_recipe, is_auto
 from substrates_rl.config.schema import Config, as_config, read_config_file, tables_with
 
 _PREFIX = "config."
@@ -27,8 +27,7 @@ def add_config(parser: argparse.ArgumentParser) -> None:
 
 def read_config(arguments: argparse.Namespace) -> Config:
     config = as_config(values := read_values(arguments))
-    has_zoo_recipe = is_auto(values) and find_recipe(AUTO, config.substrate).kind == ZOO
-    if has_zoo_recipe and (key := first_tied_key(values)):
+    if is_auto(values) and has_zoo_recipe(config.substrate) and (key := first_tied_key(values)):
         print(
             f"Since you set {key}, auto is the basic recipe. --recipe zoo changes the zoo's.",
             file=sys.stderr,

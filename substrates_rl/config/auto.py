@@ -4,7 +4,7 @@ In release 0.1.0 it was always the basic one, and runs and sweeps that it stored
 """
 
 from substrates_rl._util.nesting import flattened
-from substrates_rl.config.recipes import AUTO, BASIC, ZOO, find_recipe
+from substrates_rl.config.recipes import AUTO, BASIC, ZOO, has_zoo_recipe
 from substrates_rl.config.schema import Config, with_basic_recipe
 
 
@@ -24,5 +24,5 @@ def as_trained(config: Config, stored: Config) -> Config:
 def trained_kind(stored: Config) -> str:
     """Returns the recipe that `auto` stands for when a stored run resumes."""
     config = Config(recipe=AUTO, substrate=stored.substrate)
-    is_zoo = find_recipe(AUTO, stored.substrate).kind == ZOO
-    return ZOO if is_zoo and as_trained(config, stored) is config else BASIC
+    is_zoo = has_zoo_recipe(stored.substrate) and as_trained(config, stored) is config
+    return ZOO if is_zoo else BASIC

@@ -3,7 +3,7 @@
 import fnmatch
 import functools
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from importlib import resources
 from typing import Any, NamedTuple
 
@@ -48,11 +48,20 @@ def _best_recipe(kind: str, substrate: Any) -> Recipe | None:
     return None
 
 
-def find_recipe(name: str, substrate: Any, keys: Iterable[str] = ()) -> Recipe:
-    """`keys` are those that the config sets itself."""
+def has_zoo_recipe(substrate: Any) -> bool:
+    return _best_recipe(ZOO, substrate) is not None
+
+
+def auto_kind(substrate: Any, values: Mapping[str, Any]) -> str:
+    """Returns the kind of recipe that `auto` is in a config that sets `values`."""
+    return ZOO if has_zoo_recipe(substrate) and not first_tied_key(values) else BASIC
+
+
+def find_recipe(name: str, substrate: Any, values: Mapping[str, Any] | None = None) -> Recipe:
+    """`values` are those that the config sets itself."""
     key, known = _plain(name), recipes()
     if key == AUTO:
-        key = ZOO if FREE_KEYS.issuperset(keys) and _best_recipe(ZOO, substrate) else BASIC
+        key = auto_kind(substrate, values or {})
     if key not in (*known, *_FILES):
         hint = "`substrates-rl list recipes` shows them all."
         raise unknown_name("recipe", name, [*known, AUTO, *_FILES], hint)

@@ -14,15 +14,7 @@ from substrates_rl._util.nesting import merge, nested
 from substrates_rl._util.text_files import read_toml
 from substrates_rl.config import game
 from substrates_rl.config.observation import AdapterSpec
-from substrates_rl.config.recipes import (
-    AUTO,
-    BASIC,
-    FREE_KEYS,
-    ZOO,
-    find_recipe,
-    is_auto,
-    over_recipe,
-)
+from substrates_rl.config.recipes import BASIC, FREE_KEYS, ZOO, auto_kind, is_auto, over_recipe
 from substrates_rl.config.relative_paths import with_files_beside
 from substrates_rl.config.sections import (
     DQNSettings,
@@ -213,7 +205,7 @@ class Config(Settings):
         default = Config.model_fields["substrate"].default
         has_recipe = isinstance(values.get("recipe"), str)
         super().__init__(**(over_recipe(values, default) if has_recipe else values))
-        if is_auto(values) and find_recipe(AUTO, self.substrate, values).kind == ZOO:
+        if is_auto(values) and auto_kind(self.substrate, values) == ZOO:
             self._origin = _Origin(True, "steps" in values)
 
     @classmethod

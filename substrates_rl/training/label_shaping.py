@@ -39,6 +39,7 @@ class LabelShaping:
     def __init__(self, settings: ShapingSettings, adapter: Adapter, seen: ObservationBatch) -> None:
         self._settings, self._seen = settings, seen
         self._masks = label_masks(settings, adapter)
+        self._rules = [(*parse_seek(rule), amount) for rule, amount in settings.seek.items()]
         rows, columns = np.indices(adapter.specs[CELLS].shape[:2])
         row, column = adapter.own_cell
         self._distances = (abs(rows - row) + abs(columns - column)).ravel().astype(np.float32)
@@ -52,11 +53,8 @@ class LabelShaping:
         touches = {pattern: own[..., self._reach].any(-1) for pattern, own in shows.items()}
         for pattern, amount in settings.touch.items():
             bonuses += amount * touches[pattern]
-        rules = list(map(parse_seek, settings.seek))
-        is_free = ~np.any([touches[held] for held, _ in rules if held], 0)
-        for record, (held, goal), amount in zip(
-            self._records, rules, settings.seek.values(), strict=True
-        ):
+        is_free = ~np.any([touches[held] for held, *_ in self._rules if held], 0)
+        for record, (held, goal, amount) in zip(self._records, self._rules, strict=True):
             # Only a new record pays. If every step did, players would learn to pace to and fro.
             applies = touches[held] if held else is_free
             nearest = np.where(shows[goal], self._distances, np.inf).min(-1)
