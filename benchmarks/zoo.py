@@ -58,9 +58,10 @@ PARTLY_FILLED: dict[str, tuple[int, ...]] = {
 AIDS = {
     "sharing": "One network plays all the seats of a role.",
     "labels": "Agents see `CELLS`, which is read from their own pixels.",
-    "shaping": "Bonuses for events, moves or things in view are added to the rewards.",
+    "shaping": "Bonuses for events, moves or stock are added to the rewards.",
     "social": "A player's training reward depends on the others' rewards.",
     "league": "Some seats have past selves, idlers, random players or partners with other tastes.",
+    "teacher": "Agents imitate a script of ours, which knows the map and may play some seats.",
     "variant": "Early training is in an easier variant of the game.",
 }
 
@@ -73,6 +74,7 @@ def aids_of(config: srl.Config) -> list[str]:
         "shaping": config.shaping.is_used or config.reward == "event_bonus",
         "social": config.reward not in (None, "event_bonus") or mix,
         "league": config.league,
+        "teacher": config.teaching.is_used,
         "variant": config.early_options,
     }
     return [aid for aid in AIDS if is_used[aid]]

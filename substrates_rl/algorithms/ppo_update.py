@@ -213,7 +213,8 @@ class PPOLearner:
         settings, played = self._settings, self._buffer.played_sequences()
         owned = np.arange(played.size).reshape(played.shape)
         # In a league, most agents' seats may be partners'. Agents with one network even that out.
-        for group in self._spec.rows.agent_groups if self._spec.has_league else ():
+        has_partners = self._spec.has_league or self._spec.has_advice
+        for group in self._spec.rows.agent_groups if has_partners else ():
             numbers = owned[group].ravel()
             numbers = numbers[np.argsort(~played.flat[numbers], kind="stable")]
             owned[group] = numbers.reshape(-1, len(group)).T

@@ -14,7 +14,7 @@ from substrates_rl.config.recipes import first_tied_key, has_zoo_recipe, is_auto
 from substrates_rl.config.schema import Config, as_config, read_config_file, tables_with
 
 _PREFIX = "config."
-_VAGUE_TABLES = ("co_players", "shaping")
+_VAGUE_TABLES = ("co_players", "shaping", "teaching")
 
 
 def add_config(parser: argparse.ArgumentParser) -> None:

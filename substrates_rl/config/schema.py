@@ -37,6 +37,7 @@ from substrates_rl.config.settings import (
     setting,
 )
 from substrates_rl.config.shaping import ShapingSettings
+from substrates_rl.config.teaching import TeachingSettings
 from substrates_rl.errors import InputError, unknown_name
 
 DEFAULT_STEPS = 1_000_000
@@ -190,6 +191,7 @@ class Config(Settings):
     sac: SACSettings = SACSettings()
     td3: TD3Settings = TD3Settings()
     co_players: CoPlayerSettings = CoPlayerSettings()
+    teaching: TeachingSettings = TeachingSettings()
     _origin: _Origin = pydantic.PrivateAttr(_Origin())
 
     def __init__(self, **values: Any) -> None:
@@ -333,6 +335,8 @@ class Config(Settings):
                     f"{table}.{key} belongs to {owners}, and the algorithm is {self.algorithm}. "
                     f"{fix}, or use --algorithm {owners}."
                 )
+        if self.teaching.is_used and not self.uses_ppo:
+            raise InputError(f"[teaching] belongs to ppo; leave it out for {self.algorithm}.")
         if self.heads and not self.uses_ppo:
             raise InputError(f"heads belong to ppo; leave them out for {self.algorithm}.")
         if (self.advantage.lower() != "gae" or self.advantage_options) and not self.uses_ppo:

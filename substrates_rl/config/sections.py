@@ -18,7 +18,9 @@ class NetworkSettings(Settings):
         "conv8x8, conv3x3, patch, narrow, cells, layers or FILE.py:Class; left out, by the view",
     )
     encoder_options: Options = setting({}, "keyword arguments for the encoder")
-    core: Plugin = setting("lstm", "the recurrent core: lstm, gru, mingru, none or FILE.py:Class")
+    core: Plugin = setting(
+        "lstm", "the recurrent core: lstm, lstm_mlp, gru, mingru, none or FILE.py:Class"
+    )
     core_options: Options = setting({}, "keyword arguments for the core")
     sharing: Literal["none", "role", "all"] = setting(
         "none", "which agents share a network; none gives each agent its own"

@@ -20,12 +20,6 @@ def _by_event(hints: Any) -> Any:
     return hints
 
 
-def parse_seek(rule: str) -> tuple[str, str]:
-    """Splits HELD>LABEL. HELD is empty if the rule is only LABEL."""
-    held, _, goal = rule.rpartition(">")
-    return held.strip(), goal.strip()
-
-
 class ShapingSettings(Settings):
     table: ClassVar[str] = "shaping"
 
@@ -38,18 +32,11 @@ class ShapingSettings(Settings):
     stock: tuple[float, ...] = setting((), "the worth of each item in INVENTORY")
     until: float = setting(0.8, "share of the budget at which they have faded", gt=0, le=1)
     remainder: float = setting(0.0, "the share of them that never fades", ge=0, le=1)
-    touch: dict[str, float] = setting({}, "a bonus for each step at one of these labels of CELLS")
-    seek: dict[str, float] = setting({}, "a bonus for coming nearer to LABEL, or HELD>LABEL")
     mix: float = setting(0.0, "the share of each hint that all the players divide", ge=0, le=1)
 
     @property
-    def reads_labels(self) -> bool:
-        return bool(self.touch or self.seek)
-
-    @property
     def is_used(self) -> bool:
-        others = self.hints, self.novelty, self.roaming, self.approach, self.stock
-        return self.reads_labels or any(others)
+        return any((self.hints, self.novelty, self.roaming, self.approach, self.stock))
 
     def weight(self, share_done: float) -> float:
         """Returns 1 up to half of `until`, and then falls linearly to `remainder`."""

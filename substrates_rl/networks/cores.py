@@ -102,6 +102,25 @@ class LSTM(StackedCore):
         return outputs, [outputs[:, -1], cell]
 
 
+class LSTMWithMLP(LSTM):
+    """An LSTM, and then a normalised layer that reads both its output and its input.
+
+    With it, what is remembered can decide how the view is read within one step.
+    """
+
+    def __init__(self, inputs: int, size: int) -> None:
+        super().__init__(inputs, size)
+        self.output = Dense(size + inputs, size, gain=nn.init.calculate_gain("relu"))
+
+    def unroll(
+        self, weights: Weights, x: torch.Tensor, first: torch.Tensor, state: State, kernels: bool
+    ) -> tuple[torch.Tensor, State]:
+        hidden, state = super().unroll(weights, x, first, state, kernels)
+        linear, both = affine if kernels else affine_reference, torch.cat([hidden, x], -1)
+        y = linear(both.flatten(1, 2), weights["output.weight"], weights["output.bias"])
+        return nn.functional.layer_norm(y, y.shape[-1:]).relu().view_as(hidden), state
+
+
 class GRU(StackedCore):
     def __init__(self, inputs: int, size: int) -> None:
         super().__init__(inputs, size)
@@ -151,7 +170,13 @@ class MinGRU(StackedCore):
         return outputs, [outputs[:, -1]]
 
 
-CORES: dict[str, type[StackedCore]] = {"lstm": LSTM, "gru": GRU, "mingru": MinGRU, "none": NoCore}
+CORES: dict[str, type[StackedCore]] = {
+    "lstm": LSTM,
+    "lstm_mlp": LSTMWithMLP,
+    "gru": GRU,
+    "mingru": MinGRU,
+    "none": NoCore,
+}
 
 
 def _project_inputs(weights: Weights, x: torch.Tensor, kernels: bool) -> torch.Tensor:

@@ -19,6 +19,7 @@ BUILT_IN_CLASSES = {
     "Layers": "layers",
     "Cells": "cells",
     "LSTM": "lstm",
+    "LSTMWithMLP": "lstm_mlp",
     "GRU": "gru",
     "MinGRU": "mingru",
     "NoCore": "none",

@@ -10,6 +10,7 @@ from substrates_rl._util.seeds import derive_seed
 from substrates_rl.buffers.replay import FINAL
 from substrates_rl.buffers.rollout import RolloutBuffer
 from substrates_rl.config.shaping import ShapingSettings
+from substrates_rl.config.teaching import TeachingSettings
 from substrates_rl.engine.level import Outcome
 from substrates_rl.envs.vector import Environments, EnvironmentSpec, FinishedEpisode
 from substrates_rl.leagues.pool import PoolView
@@ -23,6 +24,7 @@ from substrates_rl.training.head_runner import HeadRunner
 from substrates_rl.training.league_runner import LeagueReport, LeagueRunner
 from substrates_rl.training.reward_runner import RewardRunner, RewardSpec
 from substrates_rl.training.shaping import ShapingRunner
+from substrates_rl.training.teacher_runner import TeacherRunner
 
 
 class CollectorSpec(NamedTuple):
@@ -33,6 +35,7 @@ class CollectorSpec(NamedTuple):
     keeps_endings: bool  # A replay needs the last observation of each truncated episode.
     league: LeagueSpec | None = None
     shaping: ShapingSettings | None = None
+    teaching: TeachingSettings | None = None
 
 
 class Collected(NamedTuple):
@@ -59,10 +62,11 @@ class Collector:
         if spec.league and pool:
             self._league = LeagueRunner(spec.league, self._environments, pool)
             self._adviser = Adviser(spec.network, self._league) if spec.league.advises else None
-        self._reward_runner = RewardRunner(spec.reward, self._environments) if spec.reward else None
-        self._shaping = spec.shaping and ShapingRunner(
-            spec.shaping, spec.environments.adapter, self._environments
+        self._teachers = spec.teaching and TeacherRunner(
+            spec.teaching, spec.environments, self._environments
         )
+        self._reward_runner = RewardRunner(spec.reward, self._environments) if spec.reward else None
+        self._shaping = spec.shaping and ShapingRunner(spec.shaping, self._environments)
         self._memory = fresh_memory(spec.network, *self._environments.seats.shape)
 
     def collect(
@@ -93,6 +97,7 @@ class Collector:
         head_runner = HeadRunner(network, weights, environments) if network.head_choice else None
         finished, earned = [], np.zeros(environments.seats.shape)
         shaping_weight = self._spec.shaping.weight(share_done) if self._spec.shaping else 0
+        teaching_weight = self._spec.teaching.weight(share_done) if self._spec.teaching else 0
         features: list[np.ndarray] = []
         stopwatch.lap("acting")
         observations.trim_dictionaries()
@@ -111,10 +116,13 @@ class Collector:
             seen |= head_runner.situation(decision) if head_runner else {}
             seen |= league.fields() if league else {}
             seen |= {"advice": self._adviser.advise(observations, memory)} if self._adviser else {}
+            actions = league.actions(decision.action) if league else decision.action.copy()
+            if self._teachers:
+                advice = self._teachers.advise(teaching_weight, actions)
+                seen["advice"] = advice + seen.get("advice", 0)
             buffer.write(time, columns, seen | chosen | {"playing": environments.playing})
             stopwatch.lap("acting")
 
-            actions = league.actions(decision.action) if league else decision.action
             rewards, outcomes = environments.step(actions)
             earned += rewards * environments.playing
             if self._reward_runner:
@@ -146,6 +154,8 @@ class Collector:
                 if league:
                     league.restart(ended, episodes)
                     routed.route(league.rows)
+                if self._teachers:
+                    self._teachers.restart(ended)
                 finished += (
                     self._reward_runner.restart(ended, episodes)
                     if self._reward_runner

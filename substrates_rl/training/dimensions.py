@@ -57,6 +57,7 @@ def dimensions_of(config: Config, seating: Seating, network: Network) -> Dimensi
         told = ArraySpec((network.preferences,), np.dtype(np.float32))
         of_league |= dict.fromkeys((PREFERENCES, OTHERS_PREFERENCES), told)
         of_league["predicts"] = ArraySpec((), np.dtype(bool))
+    if network.preferences or config.teaching.is_used:
         of_league["advice"] = ArraySpec((network.actions,), np.dtype(np.float32))
     if config.uses_ppo:
         length, replay = config.ppo.sequence_length, None

@@ -56,6 +56,7 @@ from substrates_rl.training.reward_runner import RewardSpec
 from substrates_rl.training.rewards import REWARDS
 from substrates_rl.training.shaping import check_shaping
 from substrates_rl.training.starting_point import starting_point, with_zoo_network
+from substrates_rl.training.teacher_runner import check_teaching
 
 # `Config` itself checks these, and whether a config resolves does not depend on them.
 UNCHECKED_FIELDS = {"seed", "steps", "seconds", "workers", "ppo", "dqn", "sac", "td3"}
@@ -98,6 +99,7 @@ class ResolvedConfig:
             has_replay,
             self.league,
             shaping,
+            self.config.teaching if self.config.teaching.is_used else None,
         )
 
     @property
@@ -113,7 +115,7 @@ class ResolvedConfig:
             sizes.replay,
             has_league=bool(self.league),
             prediction_cost=options.prediction_cost if isinstance(options, DiverseOptions) else 0,
-            has_advice=bool(self.league and self.league.advises),
+            has_advice=bool(self.league and self.league.advises) or self.config.teaching.is_used,
         )
 
     @property
@@ -181,7 +183,8 @@ def resolve(
     modules.heads.try_out({name: weight[None] for name, weight in modules.state_dict().items()})
     observed = {
         *modules.heads.observed(),
-        *check_shaping(config.shaping, adapter),
+        *check_shaping(config.shaping, substrate),
+        *check_teaching(config.teaching, adapter),
         *(reward.check(substrate, seating.agents) if reward else ()),
     }
     if config.evaluate_steps and (unfilled := set(seating.roles) - set(seating.agent_roles)):

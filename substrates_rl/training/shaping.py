@@ -6,14 +6,13 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.config.shaping import ShapingSettings
 from substrates_rl.engine.events import EventAmounts, detailed_events, parse_event_pattern
 from substrates_rl.engine.level import Level
+from substrates_rl.engine.substrate import Substrate
 from substrates_rl.envs.vector import Environments
 from substrates_rl.errors import InputError, unknown_name
 from substrates_rl.players.episode import Episode
-from substrates_rl.training.label_shaping import LabelShaping, label_masks
 
 _MEMORY_STEPS = 200  # What "lately" means.
 _NOT_NOVEL = ("zap", "sanctioning", "set_sanctioning_level", "removal_due_to_sanctioning")
@@ -85,14 +84,12 @@ def _distance(a: Sequence[int], b: Sequence[int]) -> int:
     return abs(a[0] - b[0]) + abs(a[1] - b[1])
 
 
-def check_shaping(settings: ShapingSettings, adapter: Adapter) -> list[str]:
+def check_shaping(settings: ShapingSettings, substrate: Substrate) -> list[str]:
     """Returns the observations that the bonuses read.
 
     Raises:
-        InputError: If they need an event, a field, a label or an observation that is not there.
+        InputError: If they need an event, a field or an observation that is not there.
     """
-    substrate = adapter.substrate
-    label_masks(settings, adapter)
     if settings.hints and (known := substrate.event_fields()):
         for name, fields in map(parse_event_pattern, settings.hints):
             if name not in known:
@@ -115,22 +112,15 @@ def check_shaping(settings: ShapingSettings, adapter: Adapter) -> list[str]:
 
 
 class ShapingRunner:
-    def __init__(
-        self, settings: ShapingSettings, adapter: Adapter, environments: Environments
-    ) -> None:
+    def __init__(self, settings: ShapingSettings, environments: Environments) -> None:
         self._settings, self._environments = settings, environments
         self._episodes = [self._begin(column) for column in range(len(environments.episodes))]
-        seen = environments.observations
-        self._labels = LabelShaping(settings, adapter, seen) if settings.reads_labels else None
 
     def __call__(self, weight: float) -> np.ndarray:
-        """Returns the bonuses [agent, env] of the step just taken, once it has been observed."""
-        bonuses = self._environments.by_agent([own.pay() for own in self._episodes])
-        return weight * (bonuses + self._labels() if self._labels else bonuses)
+        """Returns the bonuses [agent, env] of the step just taken."""
+        return weight * self._environments.by_agent([own.pay() for own in self._episodes])
 
     def restart(self, ended: np.ndarray) -> None:
-        if self._labels:
-            self._labels.restart(ended)
         for column in np.flatnonzero(ended).tolist():
             self._episodes[column] = self._begin(column)
 

@@ -125,7 +125,7 @@ def test_the_docs_and_the_standard_job_name_every_field():
         "co_players": stored["co_players"] | {"weights": []},
         "network": stored["network"] | {"layer_norm": False},
         "ppo": stored["ppo"] | {"weight_decay": 0},
-        "shaping": srl.Config().as_dict()["shaping"],
+        **{table: srl.Config().as_dict()[table] for table in ("shaping", "teaching")},
     }
     assert resolve(srl.Config(**stored)).config.as_dict() == stored | unknown_to_the_release
     for key in set(srl.Config.key_paths()) - set(srl.Config.tables()):

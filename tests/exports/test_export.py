@@ -18,6 +18,7 @@ CASES = {
         KITCHEN,
         {"observation": {"sprite_size": 1, "rescale": "area"}, "network": {"core": "gru"}},
     ),
+    "layer": (KITCHEN, {"network": {"core": "lstm_mlp", "sharing": "all"}}),
     "cells": (
         DUEL,
         {

@@ -101,7 +101,7 @@ def test_sampling_equals_its_reference_and_the_probabilities():
     assert np.bincount(actions).tolist() == [100, 600, 300]
 
 
-@pytest.mark.parametrize("name", ["lstm", "gru", "mingru", "none"])
+@pytest.mark.parametrize("name", CORES)
 def test_a_built_in_core_is_the_same_through_the_users_contract(name):
     torch.manual_seed(0)
     core = CORES[name](INPUTS, SIZE)

@@ -4,9 +4,7 @@ import numpy as np
 import pytest
 
 import substrates_rl as srl
-from substrates_rl.adapters.batch import ObservationBatch
 from substrates_rl.config.shaping import ShapingSettings
-from substrates_rl.training.label_shaping import LabelShaping
 from substrates_rl.training.resolve import resolve
 from substrates_rl.training.shaping import EpisodeShaping
 from substrates_rl.training.trainer import Trainer
@@ -84,42 +82,6 @@ def test_a_kitchen_pays_for_roaming_and_records_that_it_read_positions(cli):
     }
 
 
-@pytest.mark.parametrize("as_tiles", [True, False])
-def test_labels_pay_when_touched_and_when_sought_pay_only_for_a_new_record(as_tiles):
-    adapter = srl.make(KITCHEN, observe=["CELLS"]).adapter
-    seek = {"tomato_dispenser": 1, "tomato_offset > CookingPot_*": 10}
-    seen = ObservationBatch(adapter, (1, 1), as_tiles)
-    shaping = LabelShaping(ShapingSettings(seek=seek, touch={"dish": 100}), adapter, seen)
-    row, column = adapter.own_cell
-
-    def pay(**cells_ahead):
-        cells = np.zeros(adapter.specs["CELLS"].shape, np.int32)
-        for channel, (name, ahead) in enumerate(cells_ahead.items()):
-            cells[row - ahead, column, channel] = adapter.cell_names.index(name)
-        seen.write((0, 0), lambda key: cells)
-        return shaping().item()
-
-    assert [pay(tomato_dispenser=ahead) for ahead in (3, 2, 3, 2, 1)] == [0, 1, 0, 1 / 8, 1]
-    assert [pay(dish=ahead) for ahead in (2, 1, 0, -1)] == [0, 100, 100, 0]
-    holding = [pay(tomato_offset=0, CookingPot_empty=k, tomato_dispenser=k) for k in (3, 2)]
-    assert holding == [0, 10]
-    shaping.restart(np.array([True]))
-    assert pay(tomato_offset=0, CookingPot_empty=1) == 0
-
-
-def test_a_kitchen_pays_for_the_view_after_each_step():
-    config = tiny_config(network={"encoder": "cells"}, shaping={"touch": {"counter": 1}})
-    with Trainer(resolved := resolve(config)) as trainer:
-        trainer.update()
-        adapter, buffer = resolved.network.adapter, trainer.buffer
-        ahead = buffer["CELLS"][:, 1:, :, adapter.own_cell[0] - 1, adapter.own_cell[1]]
-        labels = trainer.tiles["CELLS"][ahead]
-        at_counter = (labels == adapter.cell_names.index("counter")).any((-3, -2, -1))
-        assert 0 < at_counter.mean() < 1 and (buffer["reward"][:, :-1] == at_counter).all()
-    with pytest.raises(srl.InputError, match="did you mean 'counter'"):
-        resolve(config.replace(shaping={"seek": {"dish>countre": 1}}))
-
-
 @pytest.mark.parametrize(
     ("shaping", "message"),
     [
@@ -127,7 +89,6 @@ def test_a_kitchen_pays_for_the_view_after_each_step():
         ({"hints": {"item_dropped_into_pot/items:tomato": 1}}, "did you mean 'item'"),
         ({"hints": {"item_dropped_into_pot/tomato": 1}}, "EVENT/FIELD:VALUE"),
         ({"hints": {"item_dropped_into_pot": "much"}}, "shaping.hints = 'much'"),
-        ({"touch": {"counter": 1}}, "add --encoder cells"),
         ({"stock": [1]}, "has no INVENTORY; leave stock out"),
     ],
 )

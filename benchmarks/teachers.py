@@ -1,0 +1,56 @@
+"""Plays each scripted teacher in all the seats, and prints its return beside random play's."""
+
+import argparse
+
+import numpy as np
+
+import substrates_rl as srl
+from benchmarks import measure
+from substrates_rl.engine.level import Outcome
+from substrates_rl.envs.vector import Environments
+from substrates_rl.training.resolve import resolve
+from substrates_rl.training.teacher_runner import TeacherRunner
+
+# Each with the role whose return counts, where the roles' returns differ.
+SUBSTRATES = {
+    "chemistry__two_metabolic_cycles": None,
+    "collaborative_cooking__crowded": None,
+    "factory_commons__either_or": None,
+    "fruit_market__concentric_rivers": None,
+    "hidden_agenda": "crewmate",
+    "predator_prey__open": "predator",
+    "pure_coordination_in_the_matrix__arena": None,
+}
+
+
+def play(substrate: str, episodes: int, weight: float, steps: int | None = None) -> float:
+    """Returns the mean return. With a `weight` of 0 there is no advice, and play is random."""
+    config = srl.Config(substrate=substrate, network={"encoder": "cells"}, teaching={"cost": 1})
+    resolved, generator, returns = resolve(config), np.random.default_rng(0), []
+    role = SUBSTRATES[substrate]
+    counts = [role in (own, None) for own in resolved.seating.roles]
+    for index in range(episodes):
+        environments = Environments(resolved.environments, [index], [0])
+        teachers = TeacherRunner(config.teaching, resolved.environments, environments)
+        [episode] = environments.episodes
+        while episode.outcome == Outcome.RUNNING and episode.steps != steps:
+            environments.observe()
+            advice = teachers.advise(weight, np.zeros_like(environments.seats))
+            environments.step(((advice > 0) + generator.random(advice.shape)).argmax(-1))
+        returns.append(episode.returns[counts].mean())
+    return float(np.mean(returns))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--episodes", type=int, default=8)
+    episodes = parser.parse_args().episodes
+    rows = [
+        [f"`{name}`", role or "all", *(f"{play(name, episodes, own):.1f}" for own in (1, 0))]
+        for name, role in SUBSTRATES.items()
+    ]
+    measure.print_table(["Substrate", "Role", "Teacher", "Random"], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Scripted players, which learners imitate early in training."""

@@ -1,0 +1,31 @@
+"""Finds a substrate's teacher."""
+
+from substrates_rl.errors import InputError
+from substrates_rl.teachers.board import matches
+from substrates_rl.teachers.chemistry import Chemist
+from substrates_rl.teachers.factory import FactoryWorker
+from substrates_rl.teachers.hidden_agenda import Shipmate
+from substrates_rl.teachers.kitchen import Cook
+from substrates_rl.teachers.market import Farmer
+from substrates_rl.teachers.matrix import MatrixPlayer
+from substrates_rl.teachers.predator import Predator
+from substrates_rl.teachers.teacher import Teacher
+
+TEACHERS: tuple[type[Teacher], ...] = (
+    Chemist,
+    Cook,
+    FactoryWorker,
+    Farmer,
+    MatrixPlayer,
+    Predator,
+    Shipmate,
+)
+
+
+def teacher_of(substrate: str) -> type[Teacher]:
+    """Raises InputError if the substrate has none."""
+    for teacher in TEACHERS:
+        if matches({substrate}, teacher.suits):
+            return teacher
+    known = ", ".join(sorted(pattern for own in TEACHERS for pattern in own.suits))
+    raise InputError(f"{substrate} has no teacher; leave [teaching] out. These have one: {known}.")

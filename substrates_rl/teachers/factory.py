@@ -1,0 +1,63 @@
+"""The teacher of factory commons."""
+
+from substrates_rl.teachers.board import EAST, SOUTH, Cells, each
+from substrates_rl.teachers.teacher import Seat, Teacher
+from substrates_rl.teachers.view import MOVES, TURNS, WAIT, Advice, View
+
+_TIRED = 0.45  # Below this stamina, moves are slow.
+
+
+class FactoryWorker(Teacher):
+    """Takes cubes to a machine that gives them back, and eats the apples.
+
+    A machine that is fed while another works takes that one's products, so all use one machine.
+    """
+
+    suits = ("factory_commons__*",)
+    observe = ("STAMINA",)
+
+    def __init__(self, seat: Seat) -> None:
+        super().__init__(seat)
+        placed, near = self.board.placed, self.board.near
+        self._mouths = placed("hopper_mouth") & near(placed("dispenser_indicator_cube_apple"), 2)
+        self._usual = list(each(self._mouths))[1]
+        self._floor = self.board.floor("*wall*", "hopper_*", "dispenser_*")
+        self._is_holding, self._here = False, 0
+
+    def advise(self, view: View) -> Advice:
+        advice, last = self._work(view), view.numbers["ACTION"]
+        if view.here == self._here and last in MOVES and last in advice:  # The cube is caught.
+            advice = (*MOVES, *TURNS)
+        self._here = view.here
+        return WAIT if view.numbers["STAMINA"] < _TIRED and set(advice) & set(MOVES) else advice
+
+    def _work(self, view: View) -> Advice:
+        near, moved = self.board.near, self.board.moved
+        others = view.seen("* facing *", "*Grappled*") & ~view.here
+        free, cubes = self._floor & ~others, self.recall(view, "blue_cube")
+        apples = self.recall(view, "apple")
+        busy = view.seen("hopper_mouth_clos*", "blue_cube_drop_*")
+        belts = view.seen("*_dispensing_*") | moved(view.seen("blue_cube_drop_*"), EAST)
+        apples |= moved(moved(belts, SOUTH), SOUTH)
+        if self._holds(view, cubes):
+            free &= ~moved(cubes & ~view.ahead, view.facing + 2)
+            mouths = busy & self._mouths or self._usual
+            return (
+                view.walk(apples & near(view.here, 3), free)
+                or view.use(mouths, free, "noop")
+                or WAIT
+            )
+        return (
+            view.walk(apples, free)
+            or (busy & near(view.here, 3) and not cubes & near(view.here, 3) and WAIT)
+            or view.use(cubes & ~near(others) & ~self._mouths, free, "grasp")
+            or view.patrol(self._floor & near(self._usual, 7), free)
+        )
+
+    def _holds(self, view: View, cubes: Cells) -> bool:
+        """The hand shows only after a step without a move, so a grasp has to be remembered."""
+        hands = view.seen("hand_?")
+        was_holding = self._is_holding or bool(hands & view.ahead)
+        is_toggled = view.numbers["ACTION"] == "grasp"
+        self._is_holding = bool((cubes | hands) & view.ahead) and was_holding != is_toggled
+        return self._is_holding

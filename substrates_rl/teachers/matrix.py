@@ -1,0 +1,80 @@
+"""The teacher of the matrix games in which it pays to answer one's partner."""
+
+import random
+
+import numpy as np
+
+from substrates_rl.teachers.board import Cells
+from substrates_rl.teachers.matrix_choice import BestResponse, Habit
+from substrates_rl.teachers.teacher import Seat, Teacher
+from substrates_rl.teachers.view import MOVES, TURNS, Advice, View
+
+_ENOUGH, _PLENTY = 5, 9  # It meets others with so many, and picks up more in view up to so many.
+_COLUMN_ROLE = "stravinsky_fan"
+_COLOURS = {"bach_fan": "Avatar #3264c8*", _COLUMN_ROLE: "Avatar #c86432*"}
+
+
+class MatrixPlayer(Teacher):
+    """Collects one resource and steps round the others, and then looks for a partner."""
+
+    suits = "running_with_scissors_*", "*_coordination_*", "bach_or_stravinsky_*"
+    observe = "INVENTORY", "INTERACTION_INVENTORIES"
+
+    def __init__(self, seat: Seat) -> None:
+        super().__init__(seat)
+        row = np.array(seat.options["TheMatrix.matrix"])
+        column = np.array(seat.options.get("TheMatrix.columnPlayerMatrix", row.T)).T
+        own, others = (column, row) if seat.role == _COLUMN_ROLE else (row, column)
+        is_duel = len(seat.roles) == 2
+        self._mind: BestResponse | Habit = BestResponse(own, others, is_duel)
+        self._enough, self._plenty = _ENOUGH, _PLENTY
+        if seat.is_partner:  # All of an episode's partners have one habit.
+            self._mind = Habit(own, is_duel, random.Random(seat.seed))
+            self._enough = self._plenty = seat.chance.randint(3, 8)
+        self._played = self._searched = 0
+        self._resources = [0] * len(own)  # Where it has seen each kind.
+
+    def advise(self, view: View) -> Advice:
+        own, other = view.numbers["INTERACTION_INVENTORIES"]
+        if own[0] > 0:
+            self._mind.meet(np.divide(own, sum(own)), np.divide(other, sum(other)))
+            self._played, self._searched = own.index(max(own)), 0
+            self._resources = [0] * len(own)
+        # Moves have no effect now. Naming the last choice, and then the next, trains the memory.
+        if (busy := view.seen("ResultIndicator*")) & view.here:
+            return (MOVES[self._played],)
+        if not (players := view.seen("* facing *")) & view.here:
+            return (MOVES[self._mind.choice],)
+        # A learner that has begun on another resource is shown how to go on with that one.
+        stock = list(view.numbers["INVENTORY"])
+        stock[self._mind.choice] += 1.5
+        choice = stock.index(max(stock))
+        count = view.numbers["INVENTORY"][choice] - 1
+        targets = view.seen("Ready") & ~view.here & ~view.seen(_COLOURS.get(self.seat.role, ""))
+        return self._play(view, choice, count, players, targets & ~busy)
+
+    def _play(self, view: View, choice: int, count: int, players: Cells, targets: Cells) -> Advice:
+        board, unseen, is_ready = self.board, ~view.all, count >= self._enough
+        self._searched |= view.all
+        self._resources = [
+            known & unseen | view.seen(f"resource_class{kind}_sprite")
+            for kind, known in enumerate(self._resources, 1)
+        ]
+        wanted, resources = self._resources[choice], sum(self._resources)
+        patches, every = board.placed(f"resource_class{choice + 1}"), board.placed("resource*")
+        floor = board.everywhere & ~board.placed("wall") & ~players
+        free = floor & ~(resources & ~wanted | every & ~patches & ~self._searched)
+        return (
+            (is_ready and view.aim(targets, floor & ~resources, "interact", 3, 1))
+            or (count < self._plenty and view.walk(wanted, free))
+            or (is_ready and view.travel(board.beside(targets) & ~view.here, free))
+            or self._search(view, every if is_ready else patches, free)
+            or view.walk(board.beside(view.here), floor)
+            or TURNS
+        )
+
+    def _search(self, view: View, places: Cells, free: Cells) -> Advice:
+        places = self.board.near(places) & free
+        if not places & ~self._searched:
+            self._searched = view.all
+        return view.travel(places & ~self._searched, free)

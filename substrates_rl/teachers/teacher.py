@@ -1,0 +1,44 @@
+"""The interface of a scripted teacher."""
+
+import abc
+import random
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
+
+from substrates_rl.teachers.board import Board, Cells
+from substrates_rl.teachers.view import Advice, View
+
+
+class Seat(NamedTuple):
+    board: Board
+    options: Mapping[str, Any]  # The game's parameters.
+    roles: tuple[str, ...]  # Of all the seats.
+    seed: int  # The episode's.
+    chance: random.Random
+    role: str
+    is_partner: bool  # The teacher plays this seat itself, and may play it in a style of its own.
+
+
+class Teacher(abc.ABC):
+    """Advises one seat for one episode. Its learner acts, and need not follow the advice.
+
+    Advice should depend only on what the learner can see, remember or know of the map. Otherwise
+    the learner can only guess it, and learns to act at random.
+    """
+
+    suits: ClassVar[tuple[str, ...]]  # Patterns of substrates' names.
+    observe: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, seat: Seat) -> None:
+        self.seat, self.board = seat, seat.board
+        self._remembered: dict[str, Cells] = {}
+
+    @abc.abstractmethod
+    def advise(self, view: View) -> Advice:
+        """It is called at every step."""
+
+    def recall(self, view: View, pattern: str) -> Cells:
+        """Returns the cells that had a matching label when they were last seen by this call."""
+        before = self._remembered.get(pattern, 0) & ~view.all
+        self._remembered[pattern] = cells = before | view.seen(pattern)
+        return cells
