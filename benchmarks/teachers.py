@@ -15,6 +15,7 @@ from substrates_rl.training.teacher_runner import TeacherRunner
 SUBSTRATES = {
     "chemistry__two_metabolic_cycles": None,
     "collaborative_cooking__crowded": None,
+    "commons_harvest__partnership": None,
     "factory_commons__either_or": None,
     "fruit_market__concentric_rivers": None,
     "hidden_agenda": "crewmate",

@@ -61,7 +61,7 @@ AIDS = {
     "shaping": "Bonuses for events, moves or stock are added to the rewards.",
     "social": "A player's training reward depends on the others' rewards.",
     "league": "Some seats have past selves, idlers, random players or partners with other tastes.",
-    "teacher": "Agents imitate a script of ours, which knows the map and may play some seats.",
+    "teacher": "Agents imitate a script of ours, which knows the map and the player's place.",
     "variant": "Early training is in an easier variant of the game.",
 }
 
@@ -73,7 +73,7 @@ def aids_of(config: srl.Config) -> list[str]:
         "labels": "CELLS" in (config.observation.observe or ()),
         "shaping": config.shaping.is_used or config.reward == "event_bonus",
         "social": config.reward not in (None, "event_bonus") or mix,
-        "league": config.league,
+        "league": config.league or config.teaching.partners,
         "teacher": config.teaching.is_used,
         "variant": config.early_options,
     }

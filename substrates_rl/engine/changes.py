@@ -8,19 +8,7 @@ from typing import Any
 
 EPISODE_LENGTH = "episode_length"
 # No level's shortcuts assume these options' values. A test compares each with upstream's Lua.
-SHORTCUT_SAFE = (
-    "FixedRateRegrow.regrowRate",
-    "GiftBeam.beamRadius",
-    "Reactant.reactivities.low",
-    "Reactant.reactivities.vesicle_low",
-    "Receiver.globalReward",
-    "Receiver.reward",
-    "Specialization.weakProbability",
-    "Tagger.cooldownTime",
-    "Taste.defaultReward",
-    "Trading.radius",
-    "ZappedByColor.framesTillRespawn",
-)
+SHORTCUT_SAFE = "FixedRateRegrow.regrowRate", "GiftBeam.beamRadius"
 Definition = dict[str, Any]  # A level's nested settings, as plain dicts and lists.
 
 

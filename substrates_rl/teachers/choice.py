@@ -1,8 +1,10 @@
 """Finds a substrate's teacher."""
 
+from substrates_rl.engine.catalogue import melting_pot_names
 from substrates_rl.errors import InputError
 from substrates_rl.teachers.board import matches
 from substrates_rl.teachers.chemistry import Chemist
+from substrates_rl.teachers.commons import Forager
 from substrates_rl.teachers.factory import FactoryWorker
 from substrates_rl.teachers.hidden_agenda import Shipmate
 from substrates_rl.teachers.kitchen import Cook
@@ -14,6 +16,7 @@ from substrates_rl.teachers.teacher import Teacher
 TEACHERS: tuple[type[Teacher], ...] = (
     Chemist,
     Cook,
+    Forager,
     FactoryWorker,
     Farmer,
     MatrixPlayer,
@@ -25,7 +28,7 @@ TEACHERS: tuple[type[Teacher], ...] = (
 def teacher_of(substrate: str) -> type[Teacher]:
     """Raises InputError if the substrate has none."""
     for teacher in TEACHERS:
-        if matches({substrate}, teacher.suits):
+        if substrate in melting_pot_names() and matches({substrate}, teacher.suits):
             return teacher
     known = ", ".join(sorted(pattern for own in TEACHERS for pattern in own.suits))
     raise InputError(f"{substrate} has no teacher; leave [teaching] out. These have one: {known}.")

@@ -1,6 +1,6 @@
 """The teacher of factory commons."""
 
-from substrates_rl.teachers.board import EAST, SOUTH, Cells, each
+from substrates_rl.teachers.board import EAST, NORTH, SOUTH, Cells, each
 from substrates_rl.teachers.teacher import Seat, Teacher
 from substrates_rl.teachers.view import MOVES, TURNS, WAIT, Advice, View
 
@@ -21,8 +21,8 @@ class FactoryWorker(Teacher):
         placed, near = self.board.placed, self.board.near
         self._mouths = placed("hopper_mouth") & near(placed("dispenser_indicator_cube_apple"), 2)
         self._usual = list(each(self._mouths))[1]
-        self._floor = self.board.floor("*wall*", "hopper_*", "dispenser_*")
-        self._is_holding, self._here = False, 0
+        self._floor = self.board.floor("*wall*", "hopper_*", "dispenser_body")
+        self._is_holding, self._here, self._landings = False, 0, 0
 
     def advise(self, view: View) -> Advice:
         advice, last = self._work(view), view.numbers["ACTION"]
@@ -34,12 +34,17 @@ class FactoryWorker(Teacher):
     def _work(self, view: View) -> Advice:
         near, moved = self.board.near, self.board.moved
         others = view.seen("* facing *", "*Grappled*") & ~view.here
-        free, cubes = self._floor & ~others, self.recall(view, "blue_cube")
-        apples = self.recall(view, "apple")
+        free, cubes = self._floor & ~others, view.seen("blue_cube")
         busy = view.seen("hopper_mouth_clos*", "blue_cube_drop_*")
-        belts = view.seen("*_dispensing_*") | moved(view.seen("blue_cube_drop_*"), EAST)
-        apples |= moved(moved(belts, SOUTH), SOUTH)
-        if self._holds(view, cubes):
+        is_holding = self._holds(view, cubes)
+        # An apple lands two cells below its belt, a few steps after the cube has landed above it.
+        belts = moved(busy, EAST) & ~moved(cubes, NORTH) | view.seen("*_dispensing_*")
+        landings = moved(moved(belts, SOUTH), SOUTH)
+        recent, self._landings = self._landings | landings, landings
+        if recent & view.here:
+            return ("hold+shove_1",)  # The engine pays for a landing apple again with each part.
+        apples = landings | view.seen("apple")
+        if is_holding:
             free &= ~moved(cubes & ~view.ahead, view.facing + 2)
             mouths = busy & self._mouths or self._usual
             return (
@@ -47,10 +52,11 @@ class FactoryWorker(Teacher):
                 or view.use(mouths, free, "noop")
                 or WAIT
             )
+        # A cube that stays where it landed blocks the next, which is then lost.
+        loose = ~near(others) | self.board.placed("floor_marking_top")
         return (
             view.walk(apples, free)
-            or (busy & near(view.here, 3) and not cubes & near(view.here, 3) and WAIT)
-            or view.use(cubes & ~near(others) & ~self._mouths, free, "grasp")
+            or view.use(cubes & loose & ~self._mouths, free, "grasp")
             or view.patrol(self._floor & near(self._usual, 7), free)
         )
 

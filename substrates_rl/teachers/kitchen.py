@@ -55,7 +55,8 @@ class Cook(Teacher):
             return (needs_dish and self._use(wanted | dishes)) or self._use(wanted | tomatoes)
         if wanted or (self._bare & self._hatches).bit_count() <= self._hatches.bit_count() // 2:
             return self._use(wanted)
-        is_dish_short = placed("dish_dispenser") & side and not lying["dish"] & self._hatches
+        has_dishes = placed("dish_dispenser") & side
+        is_dish_short = has_dishes and self._full and not lying["dish"] & self._hatches
         return self._use(placed("dish_dispenser" if is_dish_short else "tomato_dispenser"))
 
     def _use(self, places: Cells) -> Advice:

@@ -22,11 +22,13 @@ def check_teaching(settings: TeachingSettings, adapter: Adapter) -> list[str]:
     """Returns the observations that the teacher reads.
 
     Raises:
-        InputError: If the substrate has no teacher, or the agents do not observe CELLS.
+        InputError: If the substrate has no teacher or another map, or CELLS is not observed.
     """
     if not settings.is_used:
         return []
     teacher = teacher_of(adapter.substrate.name)
+    if adapter.substrate.changes.map:
+        raise InputError("a teacher knows only its substrate's own map; leave one of them out.")
     if CELLS not in adapter.keys:
         raise InputError("a teacher reads CELLS; add --encoder cells, or leave [teaching] out.")
     return [*_PLACE, *teacher.observe]

@@ -48,21 +48,7 @@ def fingerprint(name, seed=2**62 + 1, steps=40, reference=False, played=None, op
     return digest.hexdigest()
 
 
-SAFE_OPTIONS = {
-    "chemistry__two_metabolic_cycles": {
-        "Reactant.reactivities.low": 0.2,
-        "Reactant.reactivities.vesicle_low": 0.0,
-    },
-    "gift_refinements": {"FixedRateRegrow.regrowRate": 0.05, "GiftBeam.beamRadius": 2},
-    KITCHEN: {"Receiver.globalReward": False, "Receiver.reward": 8},
-    "fruit_market__concentric_rivers": {
-        "Specialization.weakProbability": 0.5,
-        "Taste.defaultReward": 0,
-        "Trading.radius": 8,
-    },
-    "hidden_agenda": {"Tagger.cooldownTime": 2},
-    "paintball__king_of_the_hill": {"ZappedByColor.framesTillRespawn": 3},
-}
+SAFE_OPTIONS = {"gift_refinements": {"FixedRateRegrow.regrowRate": 0.05, "GiftBeam.beamRadius": 2}}
 
 
 @pytest.mark.parametrize("name", SAFE_OPTIONS)
