@@ -18,7 +18,13 @@ CASES = {
         KITCHEN,
         {"observation": {"sprite_size": 1, "rescale": "area"}, "network": {"core": "gru"}},
     ),
-    "layer": (KITCHEN, {"network": {"core": "lstm_mlp", "sharing": "all"}}),
+    "layer": (
+        KITCHEN,
+        {
+            "network": {"encoder": "cells", "core": "lstm_mlp", "sharing": "all"},
+            "ppo": {"learning_rate": 1e-6},  # Or the scaled policy below has only one action.
+        },
+    ),
     "cells": (
         DUEL,
         {
