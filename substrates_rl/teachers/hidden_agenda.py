@@ -18,7 +18,7 @@ class Shipmate(Teacher):
         super().__init__(seat)
         self._floor = self.board.floor("*wall*", "tcoupling*", "fill")
         self._vote = f"vote_{seat.roles.index('impostor') + 1}" if "impostor" in seat.roles else ""
-        self._searched = 0
+        self._gems = self.board.placed("gem")
 
     def advise(self, view: View) -> Advice:
         if view.seen("Player_tagged") & view.here:
@@ -29,18 +29,12 @@ class Shipmate(Teacher):
         others = view.seen("* facing *") & self._floor & ~view.here
         free = self._floor & ~others & ~view.seen("Player_tagged")
         if self.seat.role == "impostor":
-            return self._hunt(view, others, free) or self._search(view, free)
+            return self._hunt(view, others, free) or self.search(view, self._gems, free)
         if view.numbers["INVENTORY"][0]:
             return view.travel(self.board.placed("gem_deposit"), free)
-        return view.walk(self.recall(view, "Gem"), free) or self._search(view, free)
+        return view.walk(self.recall(view, "Gem"), free) or self.search(view, self._gems, free)
 
     def _hunt(self, view: View, crew: Cells, free: Cells) -> Advice:
         is_ready = view.numbers["READY_TO_SHOOT"] >= 1
         strike = view.aim(crew, free, "tag", 2, 2) if is_ready else ()
         return strike or view.travel(self.board.beside(crew), free)
-
-    def _search(self, view: View, free: Cells) -> Advice:
-        places, self._searched = self.board.placed("gem"), self._searched | view.all
-        if not places & ~self._searched:
-            self._searched = view.all
-        return view.travel(places & ~self._searched, free)

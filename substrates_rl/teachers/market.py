@@ -40,7 +40,7 @@ class Farmer(Teacher):
             return view.walk(ground, free) if tiring & view.here else rest
         if stock >= _STOCK and (buyers := near(view.seen(f"Avatar {_COLOURS[1 - own]}*"), 3)):
             return rest if buyers & view.here else view.walk(buyers, free)
-        trees = view.seen(f"{_FRUITS[own]}TreeHarvestable*")
         if stock >= _STOCK:
             return view.patrol(self.board.near(self.board.placed("spawn_point"), 6), free)
+        trees = view.seen(f"{_FRUITS[own]}TreeHarvestable*")
         return view.walk(trees, free) or view.patrol(self._floor, free)

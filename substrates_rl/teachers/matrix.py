@@ -31,15 +31,15 @@ class MatrixPlayer(Teacher):
         if seat.is_partner:  # All of an episode's partners have one habit.
             self._mind = Habit(own, is_duel, random.Random(seat.seed))
             self._enough = self._plenty = seat.chance.randint(3, 8)
-        self._played = self._searched = 0
-        self._resources = [0] * len(own)  # Where it has seen each kind.
+        self._played = 0
+        self._sprites = [f"resource_class{kind + 1}_sprite" for kind in range(len(own))]
 
     def advise(self, view: View) -> Advice:
         own, other = view.numbers["INTERACTION_INVENTORIES"]
         if own[0] > 0:
             self._mind.meet(np.divide(own, sum(own)), np.divide(other, sum(other)))
-            self._played, self._searched = own.index(max(own)), 0
-            self._resources = [0] * len(own)
+            self._played = own.index(max(own))
+            self.forget()
         # Moves have no effect now. Naming the last choice, and then the next, trains the memory.
         if (busy := view.seen("ResultIndicator*")) & view.here:
             return (MOVES[self._played],)
@@ -54,27 +54,18 @@ class MatrixPlayer(Teacher):
         return self._play(view, choice, count, players, targets & ~busy)
 
     def _play(self, view: View, choice: int, count: int, players: Cells, targets: Cells) -> Advice:
-        board, unseen, is_ready = self.board, ~view.all, count >= self._enough
-        self._searched |= view.all
-        self._resources = [
-            known & unseen | view.seen(f"resource_class{kind}_sprite")
-            for kind, known in enumerate(self._resources, 1)
-        ]
-        wanted, resources = self._resources[choice], sum(self._resources)
+        board, is_ready = self.board, count >= self._enough
+        self.searched |= view.all
+        by_kind = [self.recall(view, own) for own in self._sprites]
+        wanted, resources = by_kind[choice], sum(by_kind)
         patches, every = board.placed(f"resource_class{choice + 1}"), board.placed("resource*")
         floor = board.everywhere & ~board.placed("wall") & ~players
-        free = floor & ~(resources & ~wanted | every & ~patches & ~self._searched)
+        free = floor & ~(resources & ~wanted | every & ~patches & ~self.searched)
         return (
             (is_ready and view.aim(targets, floor & ~resources, "interact", 3, 1))
             or (count < self._plenty and view.walk(wanted, free))
             or (is_ready and view.travel(board.beside(targets) & ~view.here, free))
-            or self._search(view, every if is_ready else patches, free)
+            or self.search(view, board.near(every if is_ready else patches) & free, free)
             or view.walk(board.beside(view.here), floor)
             or TURNS
         )
-
-    def _search(self, view: View, places: Cells, free: Cells) -> Advice:
-        places = self.board.near(places) & free
-        if not places & ~self._searched:
-            self._searched = view.all
-        return view.travel(places & ~self._searched, free)

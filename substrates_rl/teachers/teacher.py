@@ -32,6 +32,7 @@ class Teacher(abc.ABC):
     def __init__(self, seat: Seat) -> None:
         self.seat, self.board = seat, seat.board
         self._remembered: dict[str, Cells] = {}
+        self.searched: Cells = 0
 
     @abc.abstractmethod
     def advise(self, view: View) -> Advice:
@@ -42,3 +43,13 @@ class Teacher(abc.ABC):
         before = self._remembered.get(pattern, 0) & ~view.all
         self._remembered[pattern] = cells = before | view.seen(pattern)
         return cells
+
+    def search(self, view: View, places: Cells, free: Cells) -> Advice:
+        """Goes to the nearest place that it has not searched, and starts again after the last."""
+        self.searched |= view.all
+        if not places & ~self.searched:
+            self.searched = view.all
+        return view.travel(places & ~self.searched, free)
+
+    def forget(self) -> None:
+        self._remembered, self.searched = {}, 0
