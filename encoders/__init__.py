@@ -1,10 +1,12 @@
 """Encoders, which map an agent's view to features. `contract` defines the interface."""
 
+from encoders.attention import Attention
 from encoders.contract import Encoder, EncoderError, View
 from encoders.convolutions import Cells, Conv3x3, Conv8x8, Layers, Narrow, Patch
 
 __all__ = [
     "BUILT_IN",
+    "Attention",
     "Cells",
     "Conv3x3",
     "Conv8x8",
@@ -24,4 +26,5 @@ BUILT_IN: dict[str, type[Encoder]] = {
     "narrow": Narrow,
     "layers": Layers,
     "cells": Cells,
+    "attention": Attention,
 }

@@ -1,4 +1,5 @@
 # lazy_loader reads this file, so it is the one list of the public names.
+from ._encoders import Attention as Attention
 from ._encoders import Cells as Cells
 from ._encoders import Conv3x3 as Conv3x3
 from ._encoders import Conv8x8 as Conv8x8

@@ -15,7 +15,8 @@ class NetworkSettings(Settings):
 
     encoder: Plugin | None = setting(
         None,
-        "conv8x8, conv3x3, patch, narrow, cells, layers or FILE.py:Class; left out, by the view",
+        "conv8x8, conv3x3, patch, narrow, cells, attention, layers or FILE.py:Class; left out, by "
+        "the view",
     )
     encoder_options: Options = setting({}, "keyword arguments for the encoder")
     core: Plugin = setting(

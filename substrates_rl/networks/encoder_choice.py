@@ -6,7 +6,7 @@ import encoders
 from encoders.contract import EncoderError, View, feature_size
 from encoders.convolutions import default_encoder
 from substrates_rl import plugins
-from substrates_rl.adapters.adapter import LAYER_KEYS, PIXEL_KEYS, Adapter
+from substrates_rl.adapters.adapter import LAYER_KEYS, PIXEL_KEYS, TURNED_LAYER, Adapter
 from substrates_rl.config.guard import CELLS
 from substrates_rl.config.sections import NetworkSettings
 from substrates_rl.errors import InputError
@@ -14,7 +14,9 @@ from substrates_rl.errors import InputError
 _FOR_IDS = {
     CELLS: "cells",
     **dict.fromkeys(LAYER_KEYS, "layers"),
-}  # The encoder of each grid of ids.
+}  # The default encoder of each grid of ids.
+# The built-in encoders of ids, each with the grid that it observes by default.
+OF_IDS = {"cells": CELLS, "attention": CELLS, "layers": TURNED_LAYER}
 
 
 def views_of(adapter: Adapter) -> dict[str, View]:
@@ -42,15 +44,15 @@ def chosen_name(name: str | None, adapter: Adapter) -> str | None:
     for_pixels = default_encoder(adapter.spec.sprite_size)
     if name is None:
         return for_pixels if has_pixels else next(iter(for_ids), None)
-    if name in _FOR_IDS.values() and name not in for_ids:
-        keys = {"layers": ("LAYER", "TURNED_LAYER --allow-privileged"), "cells": (CELLS, CELLS)}[
-            name
-        ]
+    if name in OF_IDS:
+        if _FOR_IDS[OF_IDS[name]] in for_ids:
+            return name
+        keys = ("LAYER", "TURNED_LAYER --allow-privileged") if name == "layers" else (CELLS, CELLS)
         raise InputError(
             f"encoder {name!r} reads {keys[0]}, which is not observed. Add it with --observe "
             f"{keys[1]}, or use --encoder {for_pixels}."
         )
-    if name not in for_ids and not has_pixels and not (plugins.is_reference(name) and for_ids):
+    if not has_pixels and not (plugins.is_reference(name) and for_ids):
         other = f"use --encoder {for_ids[0]}" if for_ids else "leave the encoder out"
         raise InputError(f"encoder {name!r} reads RGB, which is not observed. Add RGB, or {other}.")
     return name
@@ -65,9 +67,9 @@ def build_encoder(
     read gets the default encoder for its kind.
     """
     view, name, options = views[key], settings.encoder, settings.encoder_options
-    if key in _FOR_IDS and len(views) > 1:
+    if key in _FOR_IDS and len(views) > 1 and (name, key) != ("attention", CELLS):
         name, options = _FOR_IDS[key], {}
-    elif name is None or (name in _FOR_IDS.values() and key not in _FOR_IDS):
+    elif name is None or (name in OF_IDS and key not in _FOR_IDS):
         name, options = default_encoder(view.sprite_size), {}
     encoder = plugins.build(name, encoders.BUILT_IN, nn.Module, {"view": view}, options)
     try:

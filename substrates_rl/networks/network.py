@@ -7,11 +7,12 @@ any number of agents, so that one batched call serves them all.
 import functools
 import itertools
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import torch
 from torch import nn
 
+from encoders.attention import Attention
 from encoders.convolutions import EMBEDDING_RATE_FACTOR, CellEncoder, Layers
 from encoders.kernels.affine import affine, affine_reference
 from encoders.kernels.windows import LANES
@@ -176,9 +177,10 @@ class Network:
     def rate_factors(self) -> dict[str, float]:
         """Returns the factors on the learning rate that are not 1, by the weight's name."""
         return {
-            f"encoders.{index}.first.weight": EMBEDDING_RATE_FACTOR
+            f"encoders.{index}.{embeddings}": EMBEDDING_RATE_FACTOR
             for index, encoder in enumerate(self.modules.encoders)
-            if isinstance(encoder, Layers)
+            for kind, embeddings in ((Layers, "first.weight"), (Attention, "labels"))
+            if isinstance(encoder, kind)
         }
 
     def on(self, device: str) -> "Network":
@@ -237,8 +239,7 @@ class StackedPass:
         self._projected = None  # The one encoder and the first layer after it, as one function.
         if kernels and not frozen and len(network.views) == 1 and self.mlp:
             [encoder], width = modules.encoders, network.settings.mlp[0]
-            if encoder_choice.is_built_in(encoder) and not encoder.radius and width % LANES == 0:
-                assert isinstance(encoder, CellEncoder)
+            if _is_looked_up(encoder) and not encoder.radius and width % LANES == 0:
                 own = under(weights, "encoders.0")
                 self._projected = functools.partial(look_up_and_project, encoder, own)
         self._core, self.core_weights = modules.core, under(weights, "core")
@@ -284,15 +285,22 @@ class StackedPass:
         return features[0] if len(features) == 1 else torch.cat(features, -1)
 
 
+def _is_looked_up(encoder: nn.Module) -> TypeGuard[CellEncoder]:
+    """A user's subclass may have changed `forward`, so only the built-in classes are."""
+    return isinstance(encoder, CellEncoder) and encoder_choice.is_built_in(encoder)
+
+
 def _bind_encoder(
     network: Network, key: str, encoder: nn.Module, weights: Weights, frozen: bool, kernels: bool
 ) -> Callable[..., torch.Tensor]:
     if kernels and (parts := network.splits.get(key)):
         return SplitLookup(parts, network.views[key], weights, frozen)
-    # A user's subclass may have changed `forward`, so only the built-in classes go on.
-    if not (network.settings.fast_path and encoder_choice.is_built_in(encoder)):
+    if kernels and type(encoder) is Attention:
+        from encoders.fast_attention import bind_attention  # Only its users wait for it to compile.
+
+        return bind_attention(encoder, weights, frozen)
+    if not (network.settings.fast_path and _is_looked_up(encoder)):
         return functools.partial(encode_pixels, encoder, network.views[key], weights)
-    assert isinstance(encoder, CellEncoder)
     if kernels and frozen:
         return FrozenLookup(encoder, weights)
     return functools.partial(look_up if kernels else convolve_tiles, encoder, weights)

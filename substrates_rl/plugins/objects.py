@@ -18,6 +18,7 @@ BUILT_IN_CLASSES = {
     "Narrow": "narrow",
     "Layers": "layers",
     "Cells": "cells",
+    "Attention": "attention",
     "LSTM": "lstm",
     "LSTMWithMLP": "lstm_mlp",
     "GRU": "gru",

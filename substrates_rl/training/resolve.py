@@ -11,7 +11,7 @@ import encoders
 from scenarios.spec import Scenario
 from substrates_rl import plugins
 from substrates_rl._util.wording import counted
-from substrates_rl.adapters.adapter import TURNED_LAYER, Adapter, permitted_keys
+from substrates_rl.adapters.adapter import Adapter, permitted_keys
 from substrates_rl.adapters.unsafe_sizes import rescaling_warning
 from substrates_rl.algorithms.advantages import ADVANTAGES
 from substrates_rl.algorithms.base import LearnerSpec
@@ -281,11 +281,9 @@ def _canonical(config: Config, substrate: Substrate) -> tuple[Config, Adapter]:
     name, roles = plugins.canonical_name, substrate.check_roles(config.roles, config.players)
     encoder = config.network.encoder and name("encoder", config.network.encoder, encoders.BUILT_IN)
     observation = config.observation
-    if encoder in ("layers", "cells") and observation.observe is None:
+    if encoder in encoder_choice.OF_IDS and observation.observe is None:
         others = [key for key in permitted_keys(substrate) if key != "RGB"]
-        observation = observation.replace(
-            observe=[guard.CELLS if encoder == "cells" else TURNED_LAYER, *others]
-        )
+        observation = observation.replace(observe=[encoder_choice.OF_IDS[encoder], *others])
     adapter = Adapter(substrate, observation, roles)
     adapter.check_roles(roles)
     network = config.network.replace(

@@ -21,7 +21,7 @@ CASES = {
     "layer": (
         KITCHEN,
         {
-            "network": {"encoder": "cells", "core": "lstm_mlp", "sharing": "all"},
+            "network": {"encoder": "attention", "core": "lstm_mlp", "sharing": "all"},
             "ppo": {"learning_rate": 1e-6},  # Or the scaled policy below has only one action.
         },
     ),

@@ -1,0 +1,59 @@
+import functools
+
+import pytest
+import torch
+
+from encoders import Attention, EncoderError, View
+from encoders.attention import CHANNELS, DIRECTIONS, HEADS
+from encoders.fast_attention import bind_attention
+from encoders.stacked import TileFrames, encode_pixels
+from tests.encoders.test_lookup import with_gradients
+
+
+def setting(rows, columns):
+    torch.manual_seed(0)
+    view = View(rows, columns, 1, 3, 20)
+    agents = [Attention(view).state_dict() for _ in range(2)]
+    weights = {name: torch.stack([own[name] for own in agents]) for name in agents[0]}
+    weights["slopes"] = torch.rand(2, HEADS)
+    ids = torch.randint(30, (2, 5, rows, columns), dtype=torch.int32)
+    frames = TileFrames(ids, torch.randint(20, (30, 1, 1, 3), dtype=torch.uint8))
+    return Attention(view), {name: own.requires_grad_() for name, own in weights.items()}, frames
+
+
+@pytest.mark.parametrize("size", [(11, 11), (5, 5), (4, 7), (1, 1)])
+def test_the_kernels_give_the_outputs_and_gradients_of_forward(size):
+    encoder, weights, frames = setting(*size)
+    plain = with_gradients(functools.partial(encode_pixels, encoder, encoder.view), weights, frames)
+    ours = with_gradients(lambda w, f: bind_attention(encoder, w, False)(f), weights, frames)
+    for expected, found in zip(plain, ours, strict=True):
+        torch.testing.assert_close(found, expected, rtol=0, atol=1e-4 * expected.abs().max().item())
+
+
+@torch.no_grad()
+def test_the_frozen_table_follows_a_growing_dictionary():
+    encoder, weights, frames = setting(5, 5)
+    frozen = bind_attention(encoder, weights, True)
+    for known in (1, 1, 7, 30):
+        some = TileFrames(frames.ids % known, frames.tiles[:known])
+        torch.testing.assert_close(frozen(some), bind_attention(encoder, weights, False)(some))
+
+
+@pytest.mark.parametrize(
+    ("nearer", "sides"), [((7, 5), [1, 0, 0, 0]), ((10, 2), [0, 1, 0, 1]), ((9, 6), [0, 0, 1, 0])]
+)
+@torch.no_grad()
+def test_a_head_points_to_the_nearer_of_two_matches(nearer, sides):
+    encoder = Attention(View(11, 11, 1, 3, 4))
+    for own in encoder.parameters():
+        own.zero_()
+    encoder.labels[2, 0], encoder.queries.bias[CHANNELS], encoder.slopes[0] = 1, 20, 3
+    frames = torch.ones(1, 3, 11, 11, dtype=torch.long)
+    frames[0, 1, 3, 9] = frames[0, 1, nearer[0], nearer[1]] = 2
+    found = encoder(frames)[0, : DIRECTIONS * HEADS : HEADS] / 2
+    assert found[:4].tolist() == pytest.approx(sides, abs=1e-3)  # Ahead, behind, right and left.
+
+
+def test_pixels_are_refused():
+    with pytest.raises(EncoderError, match="reads ids"):
+        Attention(View(11, 11, 8))
