@@ -13,9 +13,11 @@ from substrates_rl.training.teacher_runner import TeacherRunner
 
 # Each with the role whose return counts, where the roles' returns differ.
 SUBSTRATES = {
+    "allelopathic_harvest__open": None,
     "chemistry__two_metabolic_cycles": None,
     "collaborative_cooking__crowded": None,
     "commons_harvest__partnership": None,
+    "daycare": "child",
     "factory_commons__either_or": None,
     "fruit_market__concentric_rivers": None,
     "hidden_agenda": "crewmate",

@@ -2,9 +2,11 @@
 
 from substrates_rl.engine.catalogue import melting_pot_names
 from substrates_rl.errors import InputError
+from substrates_rl.teachers.allelopathy import Planter
 from substrates_rl.teachers.board import matches
 from substrates_rl.teachers.chemistry import Chemist
 from substrates_rl.teachers.commons import Forager
+from substrates_rl.teachers.daycare import Family
 from substrates_rl.teachers.factory import FactoryWorker
 from substrates_rl.teachers.hidden_agenda import Shipmate
 from substrates_rl.teachers.kitchen import Cook
@@ -18,8 +20,10 @@ TEACHERS: tuple[type[Teacher], ...] = (
     Cook,
     Forager,
     FactoryWorker,
+    Family,
     Farmer,
     MatrixPlayer,
+    Planter,
     Predator,
     Shipmate,
 )

@@ -28,6 +28,8 @@ class Teacher(abc.ABC):
 
     suits: ClassVar[tuple[str, ...]]  # Patterns of substrates' names.
     observe: ClassVar[tuple[str, ...]] = ()
+    # If not, its player always seems to face north in the middle of the map, which suits a torus.
+    knows_place: ClassVar[bool] = True
 
     def __init__(self, seat: Seat) -> None:
         self.seat, self.board = seat, seat.board

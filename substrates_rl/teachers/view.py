@@ -8,7 +8,7 @@ import numpy as np
 
 from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.config.guard import CELLS
-from substrates_rl.teachers.board import DIRECTIONS, Board, Cells, matches
+from substrates_rl.teachers.board import DIRECTIONS, NORTH, Board, Cells, matches
 
 Advice: TypeAlias = Sequence[str]  # The names of equally good actions. Empty if there is no advice.
 MOVES = "forward", "step_right", "backward", "step_left"  # By quarter turns to the right.
@@ -72,7 +72,8 @@ class View:
         self, sight: Sight, stacks: list[int], numbers: Mapping[str, Any], step: int
     ) -> None:
         self.board, self.numbers, self.step = sight.board, numbers, step
-        (x, y), self.facing = numbers["POSITION"], numbers["ORIENTATION"]
+        x, y = numbers.get("POSITION") or (self.board.width // 2, self.board.height // 2)
+        self.facing = numbers.get("ORIENTATION", NORTH)
         self.here = self.board.cell(x, y)
         self.ahead = self.board.moved(self.here, self.facing)
         self._by_stack, self._matching = sight.placed(stacks, x, y, self.facing), sight.matching

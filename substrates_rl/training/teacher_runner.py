@@ -31,7 +31,11 @@ def check_teaching(settings: TeachingSettings, adapter: Adapter) -> list[str]:
         raise InputError("a teacher knows only its substrate's own map; leave one of them out.")
     if CELLS not in adapter.keys:
         raise InputError("a teacher reads CELLS; add --encoder cells, or leave [teaching] out.")
-    return [*_PLACE, *teacher.observe]
+    return _keys_of(teacher)
+
+
+def _keys_of(teacher: type[Teacher]) -> list[str]:
+    return [*_PLACE * teacher.knows_place, *teacher.observe]
 
 
 class TeacherRunner:
@@ -53,7 +57,7 @@ class TeacherRunner:
 
         It writes the teachers' own seats' actions into `actions` [agent, env].
         """
-        environments, keys = self._environments, (*_PLACE, *self._kind.observe)
+        environments, keys = self._environments, _keys_of(self._kind)
         advice = np.zeros((*actions.shape, len(self._actions)), np.float32)
         if not (weight or self._settings.partners):
             return advice

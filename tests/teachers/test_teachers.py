@@ -7,9 +7,11 @@ from substrates_rl.teachers.matrix_choice import BestResponse
 
 # Steps, and a return in them that random play is far below.
 FLOORS = {
+    "allelopathic_harvest__open": (200, 4),
     "chemistry__two_metabolic_cycles": (200, 8),
     "collaborative_cooking__crowded": (300, 40),
     "commons_harvest__partnership": (400, 25),
+    "daycare": (500, 3),
     "factory_commons__either_or": (200, 2),
     "fruit_market__concentric_rivers": (150, 25),
     "hidden_agenda": (230, 0.5),
