@@ -5,12 +5,15 @@ from substrates_rl.teachers.teacher import Seat, Teacher
 from substrates_rl.teachers.view import MOVES, TURNS, WAIT, Advice, View
 
 _TIRED = 0.45  # Below this stamina, moves are slow.
+_APPROACH = 2  # A player with a cube within so many steps of a machine is about to feed it.
+_SHOVE = ("hold+shove_1",)  # The engine pays for a landing apple again with each part.
 
 
 class FactoryWorker(Teacher):
     """Takes cubes to a machine that gives them back, and eats the apples.
 
     A machine that is fed while another works takes that one's products, so all use one machine.
+    A partner has a machine of its own, which may be one that keeps the cubes.
     """
 
     suits = ("factory_commons__*",)
@@ -19,8 +22,11 @@ class FactoryWorker(Teacher):
     def __init__(self, seat: Seat) -> None:
         super().__init__(seat)
         placed, near = self.board.placed, self.board.near
-        self._mouths = placed("hopper_mouth") & near(placed("dispenser_indicator_cube_apple"), 2)
+        self._any_mouths = placed("hopper_mouth")
+        self._mouths = self._any_mouths & near(placed("dispenser_indicator_cube_apple"), 2)
         self._usual = list(each(self._mouths))[1]
+        if seat.is_partner:
+            self._usual = seat.chance.choice(list(each(self._any_mouths)))
         self._floor = self.board.floor("*wall*", "hopper_*", "dispenser_body")
         self._is_holding, self._here, self._landings = False, 0, 0
 
@@ -42,7 +48,7 @@ class FactoryWorker(Teacher):
         landings = moved(moved(belts, SOUTH), SOUTH)
         recent, self._landings = self._landings | landings, landings
         if recent & view.here:
-            return ("hold+shove_1",)  # The engine pays for a landing apple again with each part.
+            return _SHOVE
         apples = landings | view.seen("apple")
         if is_holding:
             free &= ~moved(cubes & ~view.ahead, view.facing + 2)
@@ -52,10 +58,16 @@ class FactoryWorker(Teacher):
                 or view.use(mouths, free, "noop")
                 or WAIT
             )
+        # It waits for the apple of a machine that another player is about to feed.
+        fed = self._any_mouths & near(others & near(cubes | view.seen("hand_?")), _APPROACH)
+        spots = moved(moved(moved(fed, EAST), SOUTH), SOUTH) & free
+        if spots & view.here:  # Its beam would hold the other player, unless it points away.
+            return view.turn([EAST]) or _SHOVE
         # A cube that stays where it landed blocks the next, which is then lost.
         loose = ~near(others) | self.board.placed("floor_marking_top")
         return (
             view.walk(apples, free)
+            or view.walk(spots, free)
             or view.use(cubes & loose & ~self._mouths, free, "grasp")
             or view.patrol(self._floor & near(self._usual, 7), free)
         )
