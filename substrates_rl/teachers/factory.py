@@ -59,7 +59,8 @@ class FactoryWorker(Teacher):
                 or WAIT
             )
         # It waits for the apple of a machine that another player is about to feed.
-        fed = self._any_mouths & near(others & near(cubes | view.seen("hand_?")), _APPROACH)
+        carriers = others & near(cubes | view.seen("hand_?"))
+        fed = self._any_mouths & near(carriers, _APPROACH)
         spots = moved(moved(moved(fed, EAST), SOUTH), SOUTH) & free
         if spots & view.here:  # Its beam would hold the other player, unless it points away.
             return view.turn([EAST]) or _SHOVE
@@ -69,7 +70,8 @@ class FactoryWorker(Teacher):
             view.walk(apples, free)
             or view.walk(spots, free)
             or view.use(cubes & loose & ~self._mouths, free, "grasp")
-            or view.patrol(self._floor & near(self._usual, 7), free)
+            or view.travel(near(carriers, 3), free)
+            or view.patrol(near(self._any_mouths, 3) & self._floor, free)
         )
 
     def _holds(self, view: View, cubes: Cells) -> bool:
