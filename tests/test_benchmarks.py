@@ -66,6 +66,12 @@ def test_a_held_out_substrate_shares_an_open_ones_recipe_and_is_in_no_round():
     assert {zoo.recipe_of(name).name for name in zoo.HELD_OUT} <= tuned
 
 
+def test_no_duels_recipe_takes_an_arena_too():
+    games = [own.name for own in zoo.shipped_trials() if "_in_the_matrix__" in own.name]
+    arenas = {zoo.recipe_of(own).name for own in games if own.endswith("arena")}
+    assert not arenas & {zoo.recipe_of(own).name for own in games if not own.endswith("arena")}
+
+
 def test_the_zoo_is_scored_on_235_scenarios_of_46_substrates(baselines, monkeypatch):
     monkeypatch.setenv("SUBSTRATES_RL_BASELINES", str(baselines))
     counts = [len(zoo.scored_scenarios(own.name)) for own in zoo.shipped_trials()]
