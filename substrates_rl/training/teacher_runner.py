@@ -30,7 +30,7 @@ def check_teaching(settings: TeachingSettings, adapter: Adapter) -> list[str]:
     if adapter.substrate.changes.map:
         raise InputError("a teacher knows only its substrate's own map; leave one of them out.")
     if CELLS not in adapter.keys:
-        raise InputError("a teacher reads CELLS; add --encoder cells, or leave [teaching] out.")
+        raise InputError("a teacher reads CELLS; add --encoder attention, or leave [teaching] out.")
     return _keys_of(teacher)
 
 

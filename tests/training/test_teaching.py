@@ -56,7 +56,7 @@ def test_a_taught_run_says_what_its_teacher_read(cli):
     [
         ({"substrate": KITCHEN}, "has no teacher; leave .teaching. out. These have one: "),
         ({"substrate": FORCED, "map": "#C##\nOPPD\n#T##"}, "only its substrate's own map"),
-        ({"substrate": FORCED}, "add --encoder cells"),
+        ({"substrate": FORCED}, "add --encoder attention"),
         ({"substrate": FORCED, "algorithm": "dqn"}, "belongs to ppo"),
     ],
 )
