@@ -68,7 +68,7 @@ def test_bad_input_gets_one_line_and_status_2(cli, command):
 
 
 @pytest.mark.parametrize(
-    ("kind", "count"), [("substrates", 52), ("scenarios", 312), ("encoders", 6)]
+    ("kind", "count"), [("substrates", 52), ("scenarios", 312), ("encoders", 7)]
 )
 def test_lists(cli, kind, count):
     assert len({item["name"] for item in json.loads(cli("list", kind, "--json")[1])}) == count
