@@ -116,7 +116,10 @@ def _map(substrate: str) -> list[dict[str, Any]]:
 def _encoders() -> list[dict[str, Any]]:
     from encoders import BUILT_IN
 
-    return [{"name": name, "description": kind.__doc__} for name, kind in BUILT_IN.items()]
+    return [
+        {"name": name, "description": (kind.__doc__ or "").partition("\n")[0]}
+        for name, kind in BUILT_IN.items()
+    ]
 
 
 def _recipes() -> list[dict[str, Any]]:
