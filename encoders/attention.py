@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from encoders.contract import Encoder, EncoderError, View
+from encoders.convolutions import count_ids
 
 CHANNELS, HEADS, DIRECTIONS = 32, 16, 8
 _CONTEXT = 64
@@ -62,7 +63,7 @@ class Attention(Encoder):
         """
         geometry = geometry_of(self.view)
         adjacent, distances, directions, near = _on_device(self.view, frames.device)
-        counts = self.count(frames.flatten(2).mT)  # [batch, cell, label]
+        counts = count_ids(frames.flatten(2).mT, self.view.vocabulary)  # [batch, cell, label]
         summary = torch.cat([2 * counts[:, geometry.own], counts.sum(1).log1p() / 2], 1)
         context = self.context(summary).relu()
         shift, queries = self.queries(context).tensor_split([CHANNELS], 1)
@@ -73,11 +74,6 @@ class Attention(Encoder):
         return torch.cat(
             [(directions.T @ shares).flatten(1), cells[:, near].flatten(1), context], 1
         )
-
-    def count(self, ids: torch.Tensor) -> torch.Tensor:
-        """Counts each cell's labels: [..., layer] -> [..., label]."""
-        counts = torch.zeros(*ids.shape[:-1], self.view.vocabulary, device=ids.device)
-        return counts.scatter_add(-1, ids.long(), (ids > 0).float())  # 0 is an empty layer.
 
 
 @functools.cache

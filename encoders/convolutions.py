@@ -169,9 +169,7 @@ class Layers(CellEncoder):
 
     def describe(self, tiles: torch.Tensor) -> torch.Tensor:
         """Counts the sprites in each of `tiles` [tile, 1, 1, layer]: [tile, sprite id]."""
-        ids = tiles.flatten(1).long()
-        counts = torch.zeros(len(ids), self.view.vocabulary, device=ids.device)
-        return counts.scatter_add_(1, ids, (ids > 0).float())
+        return count_ids(tiles.flatten(1), self.view.vocabulary)
 
     def first_matrix(self, weights: Mapping[str, torch.Tensor]) -> torch.Tensor:
         """Returns the embeddings in `weights`, [agent, sprite id, 16]."""
@@ -192,6 +190,12 @@ class _SumOfEmbeddings(nn.Module):
         is_sprite = (ids > 0).unsqueeze(-1)  # 0 is an empty layer.
         cells = (nn.functional.embedding(ids, self.weight) * is_sprite).sum(1) + self.bias
         return cells.permute(0, 3, 1, 2)
+
+
+def count_ids(ids: torch.Tensor, vocabulary: int) -> torch.Tensor:
+    """Counts the ids in each cell: [..., layer] -> [..., id]. 0 is an empty layer."""
+    counts = torch.zeros(*ids.shape[:-1], vocabulary, device=ids.device)
+    return counts.scatter_add(-1, ids.long(), (ids > 0).float())
 
 
 def default_encoder(sprite_size: int) -> str:

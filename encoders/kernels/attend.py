@@ -91,6 +91,13 @@ def _bordered(cells: int, columns: int) -> tuple[_Array, _Array]:
 
 
 @njit(inline="always")
+def _room(count: int, columns: int) -> Any:
+    """Returns the arrays that `_features` and `_shares` work in."""
+    cells, shares = aligned_empty(1, count, CHANNELS), aligned_empty(1, count, HEADS)
+    return cells, shares, _bordered(count, columns), aligned_empty(1, CHANNELS, HEADS)
+
+
+@njit(inline="always")
 def _around(padded: _Array, at: int, columns: int) -> Any:
     row = (columns + 1) * CHANNELS
     beside = load(padded, at - CHANNELS, CHANNELS) + load(padded, at + CHANNELS, CHANNELS)
@@ -162,8 +169,7 @@ def _forward(
     out: _Array,
 ) -> None:
     count = len(distances)
-    cells, shares = aligned_empty(1, count, CHANNELS), aligned_empty(1, count, HEADS)
-    border, keys = _bordered(count, columns), aligned_empty(1, CHANNELS, HEADS)
+    cells, shares, border, keys = _room(count, columns)
     for agent, frame in np.ndindex(ids.shape[:2]):
         asked, found = queries[agent, frame], out[agent, frame]
         _features(table[agent], asked, ids[agent, frame], columns, border, cells)
@@ -215,8 +221,7 @@ def _backward(
     for_slopes: _Array,
 ) -> None:
     count = len(distances)
-    cells, shares = aligned_empty(1, count, CHANNELS), aligned_empty(1, count, HEADS)
-    border, keys = _bordered(count, columns), aligned_empty(1, CHANNELS, HEADS)
+    cells, shares, border, keys = _room(count, columns)
     (padded, starts), scores = border, aligned_empty(1, count, HEADS)
     outputs = np.full(count, -1)
     outputs[near] = DIRECTIONS * HEADS + CHANNELS * np.arange(len(near))
