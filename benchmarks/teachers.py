@@ -20,6 +20,7 @@ SUBSTRATES = {
     "daycare": "child",
     "factory_commons__either_or": None,
     "fruit_market__concentric_rivers": None,
+    "gift_refinements": None,
     "hidden_agenda": "crewmate",
     "predator_prey__open": "predator",
     "pure_coordination_in_the_matrix__arena": None,

@@ -8,6 +8,7 @@ from substrates_rl.teachers.chemistry import Chemist
 from substrates_rl.teachers.commons import Forager
 from substrates_rl.teachers.daycare import Family
 from substrates_rl.teachers.factory import FactoryWorker
+from substrates_rl.teachers.gifts import Giver
 from substrates_rl.teachers.hidden_agenda import Shipmate
 from substrates_rl.teachers.kitchen import Cook
 from substrates_rl.teachers.market import Farmer
@@ -22,6 +23,7 @@ TEACHERS: tuple[type[Teacher], ...] = (
     FactoryWorker,
     Family,
     Farmer,
+    Giver,
     MatrixPlayer,
     Planter,
     Predator,

@@ -14,6 +14,7 @@ FLOORS = {
     "daycare": (500, 3),
     "factory_commons__either_or": (200, 2),
     "fruit_market__concentric_rivers": (150, 25),
+    "gift_refinements": (300, 30),
     "hidden_agenda": (230, 0.5),
     "predator_prey__open": (300, 1),
     "pure_coordination_in_the_matrix__arena": (200, 0.5),
