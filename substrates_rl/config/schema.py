@@ -87,7 +87,8 @@ class CoPlayerSettings(Settings):
 
     seats: tuple[pydantic.NonNegativeInt, ...] = setting((), "seats, from 0, that do not learn")
     policies: Plugins = setting(
-        ("random",), "their policies: random, noop, run:FOLDER, a bot, or FILE.py:factory"
+        ("random",),
+        "their policies: random, noop, run:FOLDER, zoo:SUBSTRATE, a bot, or FILE.py:factory",
     )
     bots: str | None = setting(None, "the official bots' folder, if not the fetched ones")
     weights: tuple[pydantic.NonNegativeFloat, ...] = setting(
@@ -163,7 +164,7 @@ class Config(Settings):
         (), "other runs beside which those evaluations are played; left out, self-play"
     )
     init_from: Annotated[str, pydantic.BeforeValidator(_as_text)] | None = setting(
-        None, "a run, or RUN@STEP, whose weights to start from"
+        None, "a run, RUN@STEP or zoo:SUBSTRATE, whose weights to start from"
     )
     agents: Count | None = setting(
         None, "the population's size; left out, one for each seat", le=1024

@@ -1,0 +1,39 @@
+"""Checks the files that ship in the package against their recipes and their results."""
+
+import hashlib
+
+import pytest
+
+import substrates_rl as srl
+from benchmarks.zoo import shipped_trials
+from substrates_rl.runs import zoo
+from substrates_rl.runs.checkpoint import load_checkpoint
+from tests.helpers import KITCHEN
+
+RESULTS = zoo.zoo_results()
+
+
+def test_every_file_has_a_result_and_all_fit_in_30_mb():
+    assert zoo.zoo_substrates() == sorted(RESULTS)
+    assert sum(file.stat().st_size for file in zoo.ZOO_FOLDER.iterdir()) <= 30e6
+
+
+def test_no_recipe_has_changed_since_its_agents_were_trained():
+    keys = {trial.name: trial.key for trial in shipped_trials()}
+    assert [name for name, result in RESULTS.items() if result["key"] != keys[name]] == []
+
+
+@pytest.mark.parametrize("name", RESULTS)
+def test_a_file_is_official_and_is_the_one_that_its_result_describes(name):
+    stored, result = load_checkpoint(f"zoo:{name}"), RESULTS[name]
+    assert (stored.config["substrate"], stored.agent_steps) == (name, result["agent_steps"])
+    assert not (stored.privileged or stored.trained_with_bots)
+    assert stored.seconds <= 30 * 60
+    if "score" in result:
+        assert hashlib.sha256(zoo.zoo_file(name).read_bytes()).hexdigest() == result["sha256"]
+
+
+def test_the_shipped_cooks_still_cook():
+    """They would not if the labels' numbers or a layer's arithmetic changed."""
+    [played] = srl.evaluate(f"zoo:{KITCHEN}", "self_play", episodes=1, workers=1).scenarios
+    assert played["focal_per_capita_return"] >= 400
