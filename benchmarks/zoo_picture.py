@@ -25,8 +25,8 @@ _INK, _PAPER = "#eeeeee", "#202124"
 
 
 def _maps(substrate: str) -> Iterator[Image.Image]:
-    game = game_settings(None, None, None)
-    chosen, _, match, _ = set_stage(ZOO_PREFIX + substrate, "self_play", None, game, None, (), None)
+    population, game = ZOO_PREFIX + substrate, game_settings()
+    chosen, _, match, _ = set_stage(population, "self_play", None, game, None, (), None)
     [episode], _, act = match.start([episode_seed(0, chosen, 0)], also_sizes=[FULL_SPRITE_SIZE])
     for _ in range(_STEPS):
         yield Image.fromarray(episode.levels[FULL_SPRITE_SIZE].observe("WORLD.RGB", 0))
