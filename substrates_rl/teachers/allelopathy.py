@@ -1,7 +1,5 @@
 """The teacher of allelopathic harvest."""
 
-import random
-
 from substrates_rl.teachers.teacher import Seat, Teacher
 from substrates_rl.teachers.view import MOVES, TURNS, Advice, View
 
@@ -20,7 +18,7 @@ class Planter(Teacher):
 
     def __init__(self, seat: Seat) -> None:
         super().__init__(seat)
-        self._insists = seat.is_partner and random.Random(seat.seed).random() < _GREEN_EPISODES
+        self._insists = seat.is_partner_in(_GREEN_EPISODES)
         self._lead_of_green = 0.0
 
     def advise(self, view: View) -> Advice:

@@ -1,7 +1,5 @@
 """The teacher of gift refinements."""
 
-import random
-
 from substrates_rl.teachers.board import Cells
 from substrates_rl.teachers.teacher import Seat, Teacher
 from substrates_rl.teachers.view import WAIT, Advice, View
@@ -22,7 +20,7 @@ class Giver(Teacher):
     def __init__(self, seat: Seat) -> None:
         super().__init__(seat)
         self._floor = self.board.floor("*wall*")
-        self._is_selfish = seat.is_partner and random.Random(seat.seed).random() < _SELFISH_EPISODES
+        self._is_selfish = seat.is_partner_in(_SELFISH_EPISODES)
         self._raw = self._given = self._waits_until = 0
         self._was_repaid = False
 

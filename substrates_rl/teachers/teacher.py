@@ -18,6 +18,10 @@ class Seat(NamedTuple):
     role: str
     is_partner: bool  # The teacher plays this seat itself, and may play it in a style of its own.
 
+    def is_partner_in(self, share: float) -> bool:
+        """True for all of an episode's partners at once, in this share of episodes."""
+        return self.is_partner and random.Random(self.seed).random() < share
+
 
 class Teacher(abc.ABC):
     """Advises one seat for one episode. Its learner acts, and need not follow the advice.
