@@ -25,6 +25,8 @@ JOBS = [
     {"recipe": "general", "network": {"layer_norm": True}, "ppo": {"weight_decay": 0.1}},
     {"heads": ["mappo"]},
     {"network": {"fast_path": False}},
+    {"network": {"encoder": "cells"}},
+    {"network": {"encoder": "attention", "core": "lstm_mlp", "sharing": "all"}},
     *({"algorithm": name} for name in ("dqn", "sac", "td3")),
     {"algorithm": "sac", "network": {"core": "mingru"}, "replay": {"estimator": "retrace"}},
 ]
@@ -65,14 +67,17 @@ def test_the_operations_in_a_step_are_few_and_do_not_grow_with_the_agents():
 
 @needs_gpu
 @pytest.mark.parametrize("changes", JOBS)
-def test_an_update_on_the_gpu_equals_the_cpus(changes):
+def test_an_update_on_the_gpu_equals_the_cpus(changes, monkeypatch):
+    # By default cuDNN rounds a convolution's inputs to 10 bits, which Adam's first steps magnify.
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "0")  # For the workers.
     steps = []
     for device in ("cpu", "cuda"):
         with Trainer(resolve(tiny_config(ARENA, device=device, workers=2, **changes))) as trainer:
             before = trainer.parameters["weights"].copy()
             trainer.update()
             steps.append(trainer.parameters["weights"] - before)
-    assert np.linalg.norm(steps[0] - steps[1]) < 0.02 * np.linalg.norm(steps[0])
+    assert np.linalg.norm(steps[0] - steps[1]) < 0.001 * np.linalg.norm(steps[0])
 
 
 @needs_gpu

@@ -64,7 +64,7 @@ def logged_steps(run=RUN):
 
 
 def test_kills_at_random_moments_leave_no_gap_no_double_and_no_process():
-    result = python(KILLS)
+    result = python(KILLS, CUDA_VISIBLE_DEVICES="")  # With a GPU, autograd fails in a fork.
     assert result.returncode == 0, result.stderr
     rounds = json.loads(result.stdout)
     for status, has_survivors, saved, logged in rounds:
