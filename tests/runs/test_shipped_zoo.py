@@ -5,7 +5,9 @@ import hashlib
 import pytest
 
 import substrates_rl as srl
+from benchmarks import scoreboard
 from benchmarks.zoo import shipped_trials
+from substrates_rl.engine.catalogue import melting_pot_names
 from substrates_rl.runs import zoo
 from substrates_rl.runs.checkpoint import load_checkpoint
 from tests.helpers import KITCHEN
@@ -13,8 +15,8 @@ from tests.helpers import KITCHEN
 RESULTS = zoo.zoo_results()
 
 
-def test_every_file_has_a_result_and_all_fit_in_30_mb():
-    assert zoo.zoo_substrates() == sorted(RESULTS)
+def test_every_substrate_has_a_file_and_a_result_and_all_fit_in_30_mb():
+    assert zoo.zoo_substrates() == sorted(RESULTS) == sorted(melting_pot_names())
     assert sum(file.stat().st_size for file in zoo.ZOO_FOLDER.iterdir()) <= 30e6
 
 
@@ -29,8 +31,11 @@ def test_a_file_is_official_and_is_the_one_that_its_result_describes(name):
     assert (stored.config["substrate"], stored.agent_steps) == (name, result["agent_steps"])
     assert not (stored.privileged or stored.trained_with_bots)
     assert stored.seconds <= 30 * 60
-    if "score" in result:
-        assert hashlib.sha256(zoo.zoo_file(name).read_bytes()).hexdigest() == result["sha256"]
+    assert hashlib.sha256(zoo.zoo_file(name).read_bytes()).hexdigest() == result["sha256"]
+
+
+def test_the_scoreboard_is_made_from_the_shipped_results():
+    assert scoreboard.PAGE.read_text("utf-8") == scoreboard.page(list(RESULTS.values()))
 
 
 def test_the_shipped_cooks_still_cook():
