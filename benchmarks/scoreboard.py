@@ -21,7 +21,13 @@ def page(results: Sequence[Result]) -> str:
     scored = [own for own in results if own["score"] is not None]
     held_out = [own for own in scored if own["name"] in HELD_OUT]
     tuned = [own for own in scored if own["name"] not in HELD_OUT]
-    groups = {"All": scored, "Open": tuned, "Held out": held_out}
+    groups = {
+        "All": scored,
+        "Open": tuned,
+        "Held out": held_out,
+        "With a teacher": [own for own in scored if "teacher" in own["aids"]],
+        "Without one": [own for own in scored if "teacher" not in own["aids"]],
+    }
     summary = [_summary_row(name, group) for name, group in groups.items() if group]
     columns = ("Substrate", "Scenarios", "Zoo", *_PUBLISHED.values(), *_COST)
     unscored = [_self_play_row(own) for own in results if own["score"] is None]
@@ -32,7 +38,7 @@ def page(results: Sequence[Result]) -> str:
 
 `python -m benchmarks.scoreboard` makes this page from
 [results.jsonl](../substrates_rl/zoo/results.jsonl), which has each scenario's return too.
-[The zoo](zoo.md) has the method and its limits.
+[The zoo](zoo.md) has the method and its [limits](zoo.md#limits).
 
 Scores are [clipped](evaluation.md) to run from a scenario's worst published return, at 0, to its
 best, at 1. Ours are of the shipped files, with 95% intervals over {episodes} episodes of each

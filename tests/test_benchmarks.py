@@ -94,7 +94,8 @@ def test_a_round_scores_a_substrate_that_lacks_some_bots(
 def test_the_scoreboard_reports_held_out_substrates_apart_and_marks_the_best():
     def result(name, score, acb):
         published = {"random": 0, "acb": acb, "vmpo": 0.1, "opre": 0.1}
-        cost = {"agent_steps": 2e6, "seconds": 600, "hardware": "1 cores of X", "aids": ["league"]}
+        aids = ["teacher" if name == "daycare" else "league"]
+        cost = {"agent_steps": 2e6, "seconds": 600, "hardware": "1 cores of X", "aids": aids}
         scores = {"score": score, "ci95": [0.3, 0.9], "published": published, "episodes": 20}
         return {"name": name, "returns": {"self_play": [5, 1], "random": [2, 1]}, **cost, **scores}
 
@@ -102,5 +103,7 @@ def test_the_scoreboard_reports_held_out_substrates_apart_and_marks_the_best():
     page = scoreboard.page([*(result(*own) for own in results), result("botless", None, 0)])
     assert "| All | 3 | 6 | **0.600** ± 0.173 | 0.000 | 0.400 | 0.100 | 0.100 |" in page
     assert "| Held out | 1 | 2 | **0.800** ± 0.300 |" in page
+    assert "| With a teacher | 1 | 2 | **0.600** ± 0.300 | 0.000 | 0.200 |" in page
+    assert "| Without one | 2 | 4 | **0.600** ± 0.212 | 0.000 | 0.500 |" in page
     assert "| `coins` | 2 | 0.40 (0.30–0.90) | 0.00 | **0.80** | 0.10 | 0.10 | 2.0M | 10 |" in page
     assert "| `botless` | 5.0 ± 1.0 | 2.0 ± 1.0 | 2.0M | 10 | league |" in page
