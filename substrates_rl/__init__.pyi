@@ -53,11 +53,11 @@ from .networks.heads import Sizes as Sizes
 from .networks.heads import Steps as Steps
 from .networks.network import Outputs as Outputs
 from .players.custom_scenario import CustomScenario as CustomScenario
+from .players.foreign import PolicyPopulation as PolicyPopulation
 from .players.measures import Trace as Trace
 from .players.policy import NoopPolicy as NoopPolicy
 from .players.policy import Policy as Policy
 from .players.policy import RandomPolicy as RandomPolicy
-from .players.sources import PolicyPopulation as PolicyPopulation
 from .runs.folder import Run as Run
 from .runs.population import Population as Population
 from .runs.population import load_population as load_population

@@ -3,13 +3,14 @@
 import contextlib
 import hashlib
 import itertools
+import json
 import os
 import secrets
 import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import platformdirs
 
@@ -80,6 +81,15 @@ def nameless_file() -> int:
 def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def json_lines(path: Path) -> list[Any]:
+    """Reads a file that is only appended to. Lines that a crash cut short are skipped."""
+    lines = []
+    for text in path.read_bytes().split(b"\n")[:-1] if path.exists() else []:
+        with contextlib.suppress(ValueError):
+            lines.append(json.loads(text))
+    return lines
 
 
 def write_atomically(path: Path, data: bytes) -> None:

@@ -1,5 +1,6 @@
 """Converts a level's observations to an agent's, for training, evaluation and every API."""
 
+import dataclasses
 import functools
 import math
 import warnings
@@ -10,6 +11,7 @@ import numpy as np
 
 from substrates_rl.adapters import text
 from substrates_rl.adapters.layers import StableLayers
+from substrates_rl.adapters.legend import Legend
 from substrates_rl.config import guard
 from substrates_rl.config.observation import AdapterSpec
 from substrates_rl.engine.level import FULL_SPRITE_SIZE, Level
@@ -74,20 +76,26 @@ class Adapter:
     """
 
     def __init__(
-        self, substrate: Substrate, spec: AdapterSpec, roles: Sequence[str] | None = None
+        self,
+        substrate: Substrate,
+        spec: AdapterSpec,
+        roles: Sequence[str] | None = None,
+        legend: Legend | None = None,
     ) -> None:
         """Checks `spec` against the substrate.
 
         Args:
             substrate: The substrate to observe.
             spec: The keys, the sprite size and the rescaling.
-            roles: Each seat's role. The shapes in a user's substrate may depend on them.
+            roles: Each seat's role. Labels depend on them, and so may a user's substrate's shapes.
+            legend: The ids of agents that are already trained. The default is the game's own.
 
         Raises:
             InputError: If the substrate lacks a key, cannot seat `roles`, or has an unsupported
                 sprite size.
         """
         self.substrate, self._roles = substrate, tuple(roles) if roles else None
+        self._given_legend = legend
         substrate.check_seating(self._roles)
         self.keys = spec.observe or _default_keys(substrate)
         self.spec: AdapterSpec = spec.replace(  # This runs the guard again.
@@ -107,7 +115,8 @@ class Adapter:
                 raise unknown_name("observation", key, offered, hint)
         self.engine_sprite_size = spec.sprite_size if spec.rescale == "engine" else FULL_SPRITE_SIZE
         self._pooling = self.engine_sprite_size // spec.sprite_size
-        self.layers = StableLayers(substrate) if set(LAYER_KEYS) & set(self.keys) else None
+        has_layers = set(LAYER_KEYS) & set(self.keys)
+        self.layers = StableLayers(substrate, legend) if has_layers else None
         self.specs = {key: self._array_spec(key) for key in self.keys}
         # The side of one cell, for each observation that is a grid.
         self.cell_sizes = {
@@ -122,18 +131,48 @@ class Adapter:
         self.vector_size = sum(int(np.prod(self.specs[key].shape)) for key in self.vector_keys)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Adapter, (self.substrate, self.spec, self._roles)
+        return Adapter, (self.substrate, self.spec, self._roles, self._given_legend)
+
+    @functools.cached_property
+    def legend(self) -> Legend:
+        """What the ids in CELLS and LAYER stand for."""
+        if self._given_legend:
+            return self._given_legend
+        legend = Legend()
+        if guard.CELLS in self.keys:
+            legend = dataclasses.replace(self.atlas.legend, own_cell=self.own_cell)
+        if layers := self.layers:
+            names = tuple(layers.layer_names), tuple(layers.sprite_names)
+            legend = dataclasses.replace(legend, layer_names=names[0], sprite_names=names[1])
+        return legend
+
+    @functools.cached_property
+    def atlas(self) -> Any:
+        """The images and labels of this game's sprites."""
+        from substrates_rl.adapters.atlas import atlas_of  # Spares others the import of numba.
+
+        has_seats = not self._given_legend or self._given_legend.labels_other_seats
+        return atlas_of(self.substrate, self._roles if has_seats else None)
+
+    @functools.cached_property
+    def cell_ids(self) -> np.ndarray:
+        """The id in CELLS of each of the game's own labels."""
+        from substrates_rl.adapters.relabelling import relabelling
+
+        if self._given_legend and self._given_legend.cell_names:
+            return relabelling(self.atlas, self._given_legend)
+        return np.arange(len(self.atlas.names), dtype=np.int32)
 
     @property
     def cell_names(self) -> list[str]:
         """The legend of CELLS: each label's name. 0 is "none", and 1 is "unknown"."""
-        return list(self._atlas.names)
+        return list(self.legend.cell_names or self.atlas.names)
 
     @property
     def own_cell(self) -> tuple[int, int]:
         """The agent's own row and column in its RGB and CELLS, where it faces up."""
         rows, columns, _ = self._array_spec(guard.CELLS).shape
-        return self._atlas.own_cell or (rows - 2, columns // 2)  # As in the `lab2d/` levels.
+        return self.atlas.own_cell or (rows - 2, columns // 2)  # As in the `lab2d/` levels.
 
     def cells(self, rgb: np.ndarray) -> np.ndarray:
         """Computes CELLS from an agent's RGB, and from nothing else.
@@ -177,8 +216,16 @@ class Adapter:
         counts = [
             key for key in (*guard.PERMITTED, guard.REWARD) if key in observation and key != "RGB"
         ]
-        lines = text.describe_cells(cells, self._atlas.names, self.own_cell)
+        lines = text.describe_cells(cells, self.cell_names, self.own_cell)
         return "\n".join(lines + [text.describe_count(key, observation[key]) for key in counts])
+
+    def check_labels(self) -> None:
+        """Checks that every label of this game has an id in CELLS.
+
+        Raises:
+            InputError: If the adapter was given a legend that lacks some. The message names them.
+        """
+        _ = self.cell_ids
 
     def level(self, roles: Sequence[str]) -> Level:
         """Builds a level that renders at `engine_sprite_size`.
@@ -304,23 +351,17 @@ class Adapter:
         self._good_roles.add(tuple(roles))
 
     @functools.cached_property
-    def _atlas(self) -> Any:
-        from substrates_rl.adapters.atlas import atlas_of  # Spares others the import of numba.
-
-        return atlas_of(self.substrate)
-
-    @functools.cached_property
     def _read_cells(self) -> Callable[[np.ndarray], np.ndarray]:
         from substrates_rl.adapters.cells import CellReader
 
-        return CellReader(self._atlas)
+        return CellReader(self.atlas, self.cell_ids)
 
     @functools.cached_property
     def _drawn_views(self) -> Callable[[Level, Sequence[int]], dict[str, np.ndarray]]:
         from substrates_rl.adapters.cells import CellReader
         from substrates_rl.adapters.drawn import DrawnViews
 
-        return DrawnViews(self, CellReader(self._atlas))
+        return DrawnViews(self, CellReader(self.atlas, self.cell_ids))
 
     def _array_spec(self, key: str) -> ArraySpec:
         if key == guard.REWARD:

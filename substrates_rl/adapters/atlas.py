@@ -1,15 +1,17 @@
 """Every image that a substrate's sprites can have, and the label of each."""
 
 import collections
+import copy
 import functools
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
+from substrates_rl.adapters.legend import Legend, image_key, without_object_ids
 from substrates_rl.adapters.sprite_matching import match
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.level import Level
@@ -30,8 +32,12 @@ class Atlas:
 
     Attributes:
         names: Each label's name.
+        default_labels: How many of them the default seats have. Other seats' labels come after.
+        player_labels: The labels of avatars.
         images: uint8 [image, pixel, RGBA], all distinct.
         own_cell: The viewer's row and column in its view.
+        legend: The labels, as a checkpoint stores them.
+        seat_counts: The numbers of seats that it was built with.
     """
 
     def __init__(self, substrate: Substrate) -> None:
@@ -39,26 +45,38 @@ class Atlas:
         self._shown_by: dict[int, set[tuple[str, int]]] = collections.defaultdict(set)
         self._looks = DisjointSet()  # Joins the images of one sprite's headings.
         self._roles: dict[str, str] = {}
-        uses: dict[str, collections.Counter[int]] = {}
+        self._kinds: dict[int, str] = {}
+        self._labels: dict[int, int] = {}
+        self.names: tuple[str, ...] = ("none", "unknown")
+        self.seat_counts: set[int] = set()
         # A variant keeps the labels of its substrate, unless it brings sprites of its own.
         games = [load_substrate(substrate.name), substrate] if substrate.changes else [substrate]
-        for level in itertools.chain(*map(self._levels, games)):
-            for layer in level.layer_legend()[0]:
-                uses.setdefault(layer, collections.Counter())
-            self._add(level, uses)
+        self._layers = self._read([(game, game.probe_roles) for game in games])
         if not self._numbers:
             raise InputError(f"{substrate.name} draws no sprites, so it has no CELLS; observe RGB.")
-        self.images = (
-            np.frombuffer(b"".join(self._numbers), np.uint8)
-            .reshape(len(self._numbers), -1, 4)
-            .copy()
-        )
-        # Where several stacks give a tile, the more common sprites win.
-        by_layer = [sorted(own, key=lambda n: (-own[n], n)) for own in reversed(uses.values())]
-        self._candidates = np.array([image for own in by_layer for image in own])
-        sizes = list(map(len, by_layer))
-        self._lower = np.repeat(np.cumsum(sizes), sizes)
-        self._name_images()
+        self._label_new_images()
+        self.default_labels = len(self.names)
+
+    def seated(self, substrate: Substrate, roles: Sequence[str]) -> "Atlas":
+        """Adds the sprites that come with these seats. The other labels keep their numbers."""
+        atlas = copy.deepcopy(self)
+        layers = atlas._read([(substrate, roles)])
+        if len(atlas._numbers) == len(self._numbers):
+            return self
+        order = list(self._layers)
+        for below, layer in itertools.pairwise([None, *layers]):
+            if layer not in order:
+                order.insert(order.index(below) + 1 if below else 0, str(layer))
+        atlas._layers = {
+            layer: list(dict.fromkeys([*self._layers.get(layer, ()), *layers.get(layer, ())]))
+            for layer in order
+        }
+        atlas._label_new_images()
+        return atlas
+
+    def image_names(self, rename: Callable[[str], str] = without_object_ids) -> dict[int, str]:
+        """Names each image's label, after sprites whose own names go through `rename`."""
+        return self._name_looks(sorted(map(sorted, self._looks.subsets())), rename, ())
 
     def arrays(self) -> dict[str, Any]:
         """Returns what an exported agent needs to read tiles."""
@@ -89,8 +107,20 @@ class Atlas:
         top = things[0] if things else beam
         return next((label for _, label in rest if label != top), NONE), top, player
 
-    def _levels(self, substrate: Substrate) -> Iterator[Level]:
-        level, quiet = substrate.level(substrate.probe_roles), 0
+    def _read(self, games: Sequence[tuple[Substrate, Sequence[str]]]) -> dict[str, list[int]]:
+        """Adds the games' sprites. Returns each layer's images, from the bottom layer up."""
+        uses: dict[str, collections.Counter[int]] = {}
+        for substrate, roles in games:
+            self.seat_counts.add(len(roles))
+            for level in self._levels(substrate, roles):
+                for layer in level.layer_legend()[0]:
+                    uses.setdefault(layer, collections.Counter())
+                self._add(level, uses)
+        # Where several stacks give a tile, the more common sprites win.
+        return {layer: sorted(count, key=lambda n: (-count[n], n)) for layer, count in uses.items()}
+
+    def _levels(self, substrate: Substrate, roles: Sequence[str]) -> Iterator[Level]:
+        level, quiet = substrate.level(roles), 0
         for seed in itertools.count():
             known = len(self._numbers)
             level.reset(seed)
@@ -117,27 +147,42 @@ class Atlas:
                     if layer in uses:
                         uses[layer][number] += count
 
-    def _name_images(self) -> None:
-        """Gives each look a label, and a player's look one for each heading."""
-        looks = sorted(map(sorted, self._looks.subsets()))
+    def _label_new_images(self) -> None:
+        pixels = np.frombuffer(b"".join(self._numbers), np.uint8)
+        self.images = pixels.reshape(len(self._numbers), -1, 4).copy()
+        by_layer = list(reversed(self._layers.values()))
+        self._candidates = np.array([image for images in by_layer for image in images])
+        sizes = list(map(len, by_layer))
+        self._lower = np.repeat(np.cumsum(sizes), sizes)
+        new_looks = (sorted(look - self._labels.keys()) for look in self._looks.subsets())
+        names = self._name_looks(sorted(filter(None, new_looks)), without_object_ids, self.names)
+        start, self.names = len(self.names), (*self.names, *sorted(set(names.values())))
+        self._labels |= {number: self.names.index(name, start) for number, name in names.items()}
+        self.player_labels = {self._labels[n] for n, kind in self._kinds.items() if kind == PLAYER}
+        images = {image_key(self.images[number]): label for number, label in self._labels.items()}
+        self.legend = Legend(self.names, images, self.own_cell)
+
+    def _name_looks(
+        self, looks: list[list[int]], rename: Callable[[str], str], taken: Sequence[str]
+    ) -> dict[int, str]:
+        """Gives each look a name, and a player's look one for each heading."""
         sprites = [sorted({name for n in look for name, _ in self._shown_by[n]}) for look in looks]
-        stems = list(map(_common_name, sprites))
-        self._kinds: dict[int, str] = {}
+        stems = [_common_name(sorted(set(map(rename, names)))) for names in sprites]
+        earlier = {name.partition(" facing ")[0] for name in taken[UNKNOWN + 1 :]}
         names: dict[int, str] = {}
-        for look, own, stem in zip(looks, sprites, stems, strict=True):
-            roles = {self._roles[name] for name in own}
+        for look, shown, stem in zip(looks, sprites, stems, strict=True):
+            roles = {self._roles[name] for name in shown}
             kind = next(role for role in (PLAYER, "object", "wall", FLOOR, BEAM) if role in roles)
-            if stems.count(stem) > 1:
+            if stems.count(stem) > 1 or stem in earlier:
                 stem = f"{stem} {_main_colour(self.images[look[0]])}"
-            while stem in names.values():
+            while stem in names.values() or stem in earlier:
                 stem += "'"
             for number in look:
                 headings = {heading for _, heading in self._shown_by[number]}
                 faces = kind == PLAYER and len(headings) == 1
                 names[number] = f"{stem} facing {FACING[min(headings)]}" if faces else stem
                 self._kinds[number] = kind
-        self.names = ("none", "unknown", *sorted(set(names.values())))
-        self._labels = {number: self.names.index(name, 2) for number, name in names.items()}
+        return names
 
 
 def _common_name(sprites: Sequence[str]) -> str:
@@ -167,6 +212,14 @@ def _role_by_name(name: str, has_roles: bool) -> str:
     return BEAM if has_roles or "beam" in name.lower() else "object"
 
 
-@functools.lru_cache(maxsize=8)
-def atlas_of(substrate: Substrate) -> Atlas:
-    return Atlas(substrate)
+def atlas_of(substrate: Substrate, roles: Sequence[str] | None = None) -> Atlas:
+    is_default = not roles or tuple(roles) == substrate.probe_roles
+    return _default_atlas(substrate) if is_default else _seated_atlas(substrate, tuple(roles or ()))
+
+
+_default_atlas = functools.lru_cache(maxsize=8)(Atlas)
+
+
+@functools.lru_cache(maxsize=32)
+def _seated_atlas(substrate: Substrate, roles: tuple[str, ...]) -> Atlas:
+    return _default_atlas(substrate).seated(substrate, roles)

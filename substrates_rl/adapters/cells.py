@@ -13,8 +13,9 @@ _MOST_TILES = CAPACITY // 2
 class CellReader:
     """Reads each distinct tile once. It is given pixels, and never a level."""
 
-    def __init__(self, atlas: Atlas) -> None:
-        self._atlas = atlas
+    def __init__(self, atlas: Atlas, ids: np.ndarray) -> None:
+        """`ids` has the id to give for each of the atlas's labels."""
+        self._atlas, self._ids = atlas, ids
         self.tiles = TileDictionary(FULL_SPRITE_SIZE, 3, np.dtype(np.uint8))
         self._labels = np.empty((CAPACITY, len(CHANNELS)), np.int32)
         self._known = 0
@@ -36,6 +37,6 @@ class CellReader:
     def labels(self, ids: np.ndarray) -> np.ndarray:
         """Maps ids in `tiles` to their labels, [..., 3]."""
         for tile in self.tiles.tiles[self._known :]:
-            self._labels[self._known] = self._atlas.read(tile)
+            self._labels[self._known] = self._ids.take(self._atlas.read(tile))
             self._known += 1
         return self._labels.take(ids, 0)

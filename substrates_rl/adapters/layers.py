@@ -1,14 +1,16 @@
 """Maps LAYER's sprite ids and layers to a fixed numbering.
 
 The engine renumbers sprites and layers for each build, so a wall's id changes with the number of
-players. They are translated by name to the numbering of the substrate's default roles.
+players. They are translated by name to an agent's legend, or to that of the default roles.
 """
 
 import functools
+import itertools
 import weakref
 
 import numpy as np
 
+from substrates_rl.adapters.legend import Legend, missing_labels, without_object_ids
 from substrates_rl.engine.level import Level
 from substrates_rl.engine.sprite_images import HEADINGS
 from substrates_rl.engine.substrate import Substrate
@@ -18,10 +20,17 @@ _Legend = tuple[list[str], list[str]]
 
 
 class StableLayers:
-    def __init__(self, substrate: Substrate) -> None:
-        legends = substrate.layer_legends
-        self.layer_names = list(dict.fromkeys(name for names, _ in legends for name in names))
-        self.sprite_names = list(dict.fromkeys(name for _, names in legends for name in names))
+    def __init__(self, substrate: Substrate, legend: Legend | None = None) -> None:
+        """Raises an `InputError` if the substrate has a layer or a sprite that `legend` lacks."""
+        layers, sprites = (
+            list(map(without_object_ids, dict.fromkeys(itertools.chain(*names))))
+            for names in zip(*substrate.layer_legends, strict=True)
+        )
+        self.layer_names = list(legend.layer_names if legend else layers)
+        self.sprite_names = list(legend.sprite_names if legend else sprites)
+        known = {*self.layer_names, *self.sprite_names}
+        if missing := [name for name in (*sprites, *layers) if name not in known]:
+            raise missing_labels("LAYER", missing)
         self._substrate = substrate
         self._maps: weakref.WeakKeyDictionary[Level, tuple[_Legend, np.ndarray, np.ndarray]]
         self._maps = weakref.WeakKeyDictionary()
@@ -53,12 +62,13 @@ class StableLayers:
         for name, sprite in level.sprite_images().items():
             first: dict[bytes, int] = {}
             for heading, image in zip(HEADINGS, sprite.images, strict=True):
-                if own := ids.get(f"{name}.{heading}"):
+                if own := ids.get(without_object_ids(f"{name}.{heading}")):
                     table[own] = first.setdefault(image.tobytes(), own)
         return table
 
     def _positions(self, names: list[str], known: list[str]) -> np.ndarray:
         position = {name: index for index, name in enumerate(known)}
+        names = list(map(without_object_ids, names))
         if unknown := [name for name in names if name not in position]:
             raise InputError(
                 f"with these players, LAYER holds {unknown[0]!r}, which has no id with "

@@ -45,7 +45,7 @@ class RuleChoice:
         }
         values = {key: value for key, value in config.as_dict().items() if key in keys}
         if config.uses_ppo:
-            values["ppo"] = config.ppo.within(config.step_budget, config.seconds).model_dump()
+            values["ppo"] = config.ppo.within(*config.schedule_limits).model_dump()
         return cls(values)
 
     def __reduce__(self) -> tuple[Any, ...]:

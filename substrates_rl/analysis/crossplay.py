@@ -16,9 +16,10 @@ from scenarios.scoring import Estimate, estimate
 from substrates_rl._util.wording import counted
 from substrates_rl.analysis import figures
 from substrates_rl.analysis.mixtures import Arena, Mixture
-from substrates_rl.analysis.saving import checked_folder, save_result
+from substrates_rl.analysis.saving import save_result, write_result
 from substrates_rl.config.game import game_settings
 from substrates_rl.evaluation.runner import DEFAULT_EPISODES, Limits
+from substrates_rl.evaluation.variants import numbered
 from substrates_rl.players.sources import load_players, named_populations
 from substrates_rl.plugins.trust import Trust
 
@@ -49,8 +50,7 @@ class Crossplay:
         """The names without the folders that all share. Equal names are numbered."""
         shared = os.path.commonprefix(self.populations)  # noqa: RUF071
         start = max(shared.rfind("/") + 1, shared.rfind("@"))
-        names = [name[start:] for name in self.populations]
-        return [f"{n} ({i})" if names.count(n) > 1 else n for i, n in enumerate(names, 1)]
+        return numbered([name[start:] for name in self.populations])
 
     def rows(self) -> list[dict[str, Any]]:
         """Lists the matrix, with a row for each population and a column for each partner."""
@@ -117,6 +117,7 @@ def crossplay(
     workers: int | Literal["auto"] = "auto",
     trust: Trust = (),
     progress: bool = False,
+    resume: bool = False,
 ) -> Crossplay:
     """Plays each population beside each other one, with half of the seats for each.
 
@@ -124,7 +125,7 @@ def crossplay(
         populations: A list of populations as for `evaluate`, a folder of runs, or RUN@all.
         episodes: The number of episodes of each pair.
         seed: Fixes the episodes, which are the same for every mixture.
-        out: A folder to save the result in. With None, nothing is written.
+        out: A folder for the episodes, which are saved as they finish, and then the result.
         substrate: The substrate. The default is the first trained population's game.
         substrate_options: Changes the game's parameters, as in a config.
         players: Changes the number of seats.
@@ -132,6 +133,7 @@ def crossplay(
         workers: The number of processes, as for `evaluate`.
         trust: The user's files that a stored run may import.
         progress: Shows a progress bar on standard error.
+        resume: Plays only the episodes that `out` does not hold yet.
 
     Returns:
         The matrix of returns. Its diagonal is self-play.
@@ -142,20 +144,29 @@ def crossplay(
     """
     limits = Limits(episodes=episodes, seed=seed, workers=workers)
     sources = [load_players(own, trust) for own in named_populations(populations, substrate)]
-    arena = Arena(sources, substrate, game_settings(substrate_options, players, map), trust)
-    folder = checked_folder(out, "crossplay") if out else None
+    given = game_settings(substrate_options, players, map)
+    arena = Arena(sources, substrate, given, trust, limits)
     # The sides swap seats from one episode to the next, since seats may differ.
-    even, everyone = np.arange(arena.seats) % 2 == 0, [True] * arena.seats
-    pairs = list(itertools.combinations_with_replacement(range(len(sources)), 2))
-    halves = even.tolist(), (~even).tolist()
-    mixtures = [Mixture(i, j, (everyone, everyone) if i == j else halves) for i, j in pairs]
-    cells = {}
-    for (i, j), own in zip(pairs, arena.play(mixtures, limits, progress), strict=True):
-        cells[j, i] = estimate(own.second)
-        cells[i, j] = estimate(own.first)
-    indices = range(len(sources))
-    estimates = [[cells[i, j] for j in indices] for i in indices]
-    result = Crossplay(arena.labels, estimates, arena.describe(limits))
-    if folder:
-        result.save(folder)
+    even, indices = np.arange(arena.seats) % 2 == 0, range(len(sources))
+    pairs = list(itertools.combinations_with_replacement(indices, 2))
+    mixtures = [Mixture(i, j, (even.tolist(), (~even).tolist())) for i, j in pairs]
+    is_first = even ^ (np.arange(limits.episodes)[:, None] % 2 == 1)  # [episode, seat]
+    with arena.saving("crossplay", out, resume) as folder:
+        cells = {}
+        for (i, j), returns in zip(pairs, arena.play(mixtures, progress), strict=True):
+            if arena.keys[i] == arena.keys[j]:
+                cells[i, j] = cells[j, i] = estimate(returns.mean(1))
+            else:
+                cells[i, j], cells[j, i] = _of_side(returns, is_first), _of_side(returns, ~is_first)
+        estimates = [[cells[i, j] for j in indices] for i in indices]
+        result = Crossplay(arena.labels, estimates, arena.describe())
+        if folder:
+            write_result(result, folder, "crossplay")
     return result
+
+
+def _of_side(returns: np.ndarray, has_seat: np.ndarray) -> Estimate:
+    """Both seatings weigh the same, even if one had an episode more. Arrays: [episode, seat]."""
+    by_episode = returns.mean(1, where=has_seat)
+    by_seating = [by_episode[start::2].mean() for start in range(min(2, len(by_episode)))]
+    return estimate(by_episode - by_episode.mean() + np.mean(by_seating))

@@ -6,10 +6,8 @@ from pathlib import Path
 from substrates_rl._util import files
 from substrates_rl.analysis.smoothing import thinned, trailing_mean
 from substrates_rl.plugins.references import substrate_label
-from substrates_rl.runs.folder import Run
+from substrates_rl.runs.folder import CURVE_FILE, Run
 from substrates_rl.runs.metrics_table import read_table
-
-CURVE_FILE = "learning_curve.png"
 
 
 def draw_learning_curve(run: Run) -> Path:

@@ -9,7 +9,9 @@ from matplotlib.figure import Figure
 
 from substrates_rl._util import files
 from substrates_rl.analysis import figures
-from substrates_rl.errors import InputError
+from substrates_rl.evaluation.journal import locked, refuse_existing
+
+_PLOTS = ("png", *figures.PAPER_FORMATS)
 
 
 class _Result(Protocol):
@@ -20,17 +22,19 @@ class _Result(Protocol):
     def as_dict(self) -> dict[str, Any]: ...
 
 
-def checked_folder(out: str | os.PathLike[str], name: str) -> Path:
-    folder = Path(out).expanduser()
-    if (folder / f"{name}.json").exists():
-        raise InputError(f"{folder} already holds {name}.json; choose another --out.")
-    files.make_folder(folder)
-    return folder
+def outputs(name: str) -> list[str]:
+    """Lists a result's files. The JSON is written last, and marks it as finished."""
+    return [f"{name}.{suffix}" for suffix in ("csv", "tex", *_PLOTS, "json")]
 
 
 def save_result(result: _Result, out: str | os.PathLike[str], name: str) -> Path:
-    folder = checked_folder(out, name)
-    figures.write_table(folder, name, result.rows())
-    figures.write_plot(folder, name, result.figure(), ("png", *figures.PAPER_FORMATS))
-    files.write_atomically(folder / f"{name}.json", json.dumps(result.as_dict(), indent=2).encode())
+    with locked(folder := Path(out).expanduser()):
+        refuse_existing(folder, outputs(name))
+        write_result(result, folder, name)
     return folder
+
+
+def write_result(result: _Result, folder: Path, name: str) -> None:
+    figures.write_table(folder, name, result.rows())
+    figures.write_plot(folder, name, result.figure(), _PLOTS)
+    files.write_atomically(folder / f"{name}.json", json.dumps(result.as_dict(), indent=2).encode())

@@ -15,7 +15,7 @@ from scenarios.scoring import Estimate, estimate
 from substrates_rl._util.wording import counted
 from substrates_rl.analysis import figures
 from substrates_rl.analysis.mixtures import Arena, Mixture
-from substrates_rl.analysis.saving import checked_folder, save_result
+from substrates_rl.analysis.saving import save_result, write_result
 from substrates_rl.config.game import game_settings
 from substrates_rl.errors import InputError
 from substrates_rl.evaluation.runner import DEFAULT_EPISODES, Limits
@@ -182,6 +182,7 @@ def schelling(
     workers: int | Literal["auto"] = "auto",
     trust: Trust = (),
     progress: bool = False,
+    resume: bool = False,
 ) -> Schelling:
     """Plays every mixture of two populations, from no cooperator to all.
 
@@ -190,7 +191,7 @@ def schelling(
         defectors: Another.
         episodes: The number of episodes of each mixture.
         seed: Fixes the episodes, which are the same for every mixture.
-        out: A folder to save the result in. With None, nothing is written.
+        out: A folder for the episodes, which are saved as they finish, and then the result.
         substrate: The substrate. The default is the first trained population's game.
         substrate_options: Changes the game's parameters, as in a config.
         players: Changes the number of seats.
@@ -198,6 +199,7 @@ def schelling(
         workers: The number of processes, as for `evaluate`.
         trust: The user's files that a stored run may import.
         progress: Shows a progress bar on standard error.
+        resume: Plays only the episodes that `out` does not hold yet.
 
     Returns:
         The returns, and whether they make the game a social dilemma.
@@ -213,17 +215,42 @@ def schelling(
             "run, or RUN@STEP, for each side."
         )
     sources = [load_players(own, trust) for own in named]
-    arena = Arena(sources, substrate, game_settings(substrate_options, players, map), trust)
-    folder = checked_folder(out, "schelling") if out else None
-    # Cooperators take the first seats and the last in turn, since seats may differ.
-    firsts = [[seat < count for seat in range(arena.seats)] for count in range(arena.seats + 1)]
-    played = arena.play([Mixture(0, 1, (own, own[::-1])) for own in firsts], limits, progress)
-    result = Schelling(
-        arena.labels,
-        [own.first for own in played[1:]],
-        [own.second for own in played[:-1]],
-        arena.describe(limits),
-    )
-    if folder:
-        result.save(folder)
+    given = game_settings(substrate_options, players, map)
+    arena = Arena(sources, substrate, given, trust, limits)
+    with arena.saving("schelling", out, resume) as folder:
+        result = Schelling(arena.labels, *_play(arena, progress), arena.describe())
+        if folder:
+            write_result(result, folder, "schelling")
     return result
+
+
+def _play(arena: Arena, progress: bool) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Returns a cooperator's and a defector's returns, [other cooperators][episode].
+
+    Seats may differ, so each episode is about another one, in turn. Only the players of that seat's
+    role count in it, and the cooperators sit in the seats that follow it.
+    """
+    roles, count = np.array(arena.game.roles), arena.seats
+    # In this order, any few episodes have the roles in about their proportions.
+    places = [
+        ((roles[:s] == roles[s]).sum() + 0.5) / (roles == roles[s]).sum() for s in range(count)
+    ]
+    subjects = np.argsort(places, kind="stable")
+    after = (np.arange(count) - subjects[:, None]) % count  # [subject, seat]
+    cooperating = [after <= others for others in range(count)]
+    # With one role, any defector can stand for the subject, and both sides share their mixtures.
+    defecting = [
+        after < others if len(set(roles)) == 1 else (after > 0) & (after <= others)
+        for others in range(count)
+    ]
+    seatings = [*cooperating, *defecting]
+    played = arena.play([Mixture(0, 1, seating.tolist()) for seating in seatings], progress)
+    turns = np.arange(len(played[0])) % count
+    is_alike = arena.keys[0] == arena.keys[1]  # Then every player is a sample of both sides.
+    has_role = roles == roles[subjects[turns], None]
+    sides = [*cooperating, *(~seating for seating in defecting)]
+    means = [
+        returns.mean(1, where=has_role & (side[turns] | is_alike))
+        for returns, side in zip(played, sides, strict=True)
+    ]
+    return means[:count], means[count:]

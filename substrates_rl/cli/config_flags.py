@@ -9,18 +9,21 @@ from typing import Any, Literal, Union, get_args, get_origin
 from pydantic.fields import FieldInfo
 
 from substrates_rl._util.nesting import merge, nested
-from substrates_rl.cli.shared_flags import Keywords, add_trust
+from substrates_rl.cli.shared_flags import Keywords, Once, add_trust
 from substrates_rl.config.recipes import first_tied_key, has_zoo_recipe, is_auto
 from substrates_rl.config.schema import Config, as_config, read_config_file, tables_with
 
 _PREFIX = "config."
+_ONE_OF_A_KIND = ("reward", "league", "advantage", "recipe", "init_from")
 _VAGUE_TABLES = ("co_players", "shaping", "teaching")
 
 
 def add_config(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [SUBSTRATE] [--config FILE] [FLAG ...]"
     parser.add_argument("name", nargs="?", metavar="SUBSTRATE", help="see `substrates-rl list`")
-    parser.add_argument("--config", type=Path, metavar="FILE", help="TOML; flags override it")
+    parser.add_argument(
+        "--config", type=Path, action=Once, metavar="FILE", help="TOML; flags override it"
+    )
     add_trust(parser)
     _add_field_flags(parser)
 
@@ -79,6 +82,8 @@ def _add_flag(group: Any, names: list[str], path: str, field: FieldInfo, text: s
         options |= {"nargs": "+", "action": "extend"}
     elif get_origin(kind) is dict:
         options = {"nargs": "+", "action": Keywords, "metavar": "KEY=VALUE"}
+    elif path in _ONE_OF_A_KIND:
+        options["action"] = Once
     elif get_origin(kind) is Literal:
         options["metavar"] = "|".join(map(str, get_args(kind)))
     default = (

@@ -1,12 +1,11 @@
 import argparse
-import contextlib
 import json
 import os
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
-from substrates_rl.cli.shared_flags import add_population, add_scheduler
+from substrates_rl.cli.output import printing_aside, result_folder
+from substrates_rl.cli.shared_flags import add_population, add_resume, add_scheduler
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,11 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="(default: a new folder in RUN/evaluations)"
     )
-    parser.add_argument(
-        "--resume",
-        action="store_true",
-        help="keep the episodes that --out holds, and play the rest",
-    )
+    add_resume(parser)
     parser.add_argument(
         "--measures",
         nargs="+",
@@ -61,10 +56,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     options = dict(vars(arguments))
     population, scenarios, as_json = map(options.pop, ("population", "scenario", "json"))
-    with (
-        _folder(arguments) as folder,
-        contextlib.redirect_stdout(sys.stderr),
-    ):  # Policies may print.
+    with result_folder(arguments, _home(arguments.population)) as folder, printing_aside():
         options["out"] = folder
         evaluation = evaluate(population, scenarios, progress=True, **options)
     if as_json:
@@ -74,29 +66,8 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"Scores and episodes: {folder}", file=sys.stderr)
 
 
-@contextlib.contextmanager
-def _folder(arguments: argparse.Namespace) -> Iterator[Path]:
-    """Yields --out, the newest folder to resume, or a new one that is removed if it stays empty."""
-    from substrates_rl._util import files
-    from substrates_rl.evaluation.journal import JOURNAL_FILE
-
-    if arguments.out:
-        yield arguments.out
-        return
-    name = arguments.population[0].removeprefix("run:")
-    home = Path(name if Path(name).exists() else name.rpartition("@")[0] or name)
-    is_own = len(arguments.population) == 1 and home.is_dir() and os.access(home, os.W_OK)
-    parent = (home if is_own else Path("runs")) / "evaluations"
-    journals = list(parent.glob(f"*/{JOURNAL_FILE}")) if arguments.resume else []
-    if journals:
-        yield max(journals, key=lambda path: path.stat().st_mtime).parent
-        return
-    missing = [path for path in (parent, parent.parent) if not path.exists()]
-    folder = files.new_folder(parent)
-    try:
-        yield folder
-    finally:
-        (folder / ".lock").unlink(missing_ok=True)
-        with contextlib.suppress(OSError):
-            for path in (folder, *missing):
-                path.rmdir()
+def _home(populations: list[str]) -> Path:
+    name = populations[0].removeprefix("run:")
+    run = Path(name if Path(name).exists() else name.rpartition("@")[0] or name)
+    is_one_folder = len(populations) == 1 and run.is_dir() and os.access(run, os.W_OK)
+    return (run if is_one_folder else Path("runs")) / "evaluations"

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from substrates_rl._util.wording import counted
+from substrates_rl.cli.output import printing_aside
 from substrates_rl.errors import InputError, unknown_name
 
 _OF_A_SUBSTRATE = ("cells", "layers", "options", "map")
@@ -29,7 +30,8 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError(
             "--substrate goes with `list cells`, `layers`, `options`, `map` and `scenarios`."
         )
-    items = _KINDS[arguments.kind](*filter(None, [arguments.substrate]))
+    with printing_aside():
+        items = _KINDS[arguments.kind](*filter(None, [arguments.substrate]))
     if arguments.json:
         print(json.dumps(items, indent=2))
         return

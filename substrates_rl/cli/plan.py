@@ -3,6 +3,7 @@ import json
 
 from substrates_rl.cli import train
 from substrates_rl.cli.config_flags import read_config, read_values
+from substrates_rl.cli.output import printing_aside
 from substrates_rl.config.schema import Config
 from substrates_rl.errors import InputError
 
@@ -21,7 +22,8 @@ def run(arguments: argparse.Namespace) -> None:
 
     if isinstance(config, Config):
         refuse_oversized(config)
-    planned = plan(config, resume=arguments.resume, trust=arguments.trust)
+    with printing_aside():
+        planned = plan(config, resume=arguments.resume, trust=arguments.trust)
     print(json.dumps(planned.as_dict(), indent=2) if arguments.json else describe(planned))
     if planned.misfit:
         raise InputError(planned.misfit)

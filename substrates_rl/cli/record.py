@@ -1,13 +1,18 @@
 import argparse
 
-from substrates_rl.cli.shared_flags import add_population
+from substrates_rl.cli.shared_flags import Once, add_population, add_resume
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_population(parser)
     parser.add_argument("--out", required=True, metavar="DIR", help="a new folder")
+    add_resume(parser)
     parser.add_argument(
-        "--scenario", default="self_play", metavar="NAME|FILE", help="(default: self_play)"
+        "--scenario",
+        action=Once,
+        default="self_play",
+        metavar="NAME|FILE",
+        help="(default: self_play)",
     )
     parser.add_argument("--episodes", default=1, metavar="N", help="(default: 1)")
     parser.add_argument("--max-steps", metavar="N", help="truncates each episode")

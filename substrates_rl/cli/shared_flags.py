@@ -28,6 +28,15 @@ class Keywords(argparse.Action):
         setattr(namespace, self.dest, values)
 
 
+class Once(argparse.Action):
+    """For a flag whose values might be expected to add up, where only the last would count."""
+
+    def __call__(self, parser: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
+        if (earlier := getattr(namespace, self.dest, self.default)) not in (self.default, value):
+            raise InputError(f"{flag} takes one value, and got {earlier} and {value}; keep one.")
+        setattr(namespace, self.dest, value)
+
+
 def add_trust(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--trust",
@@ -69,4 +78,12 @@ def add_game(parser: argparse.ArgumentParser) -> None:
 def add_scheduler(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--scheduler", metavar="ADDRESS", help="work on this Dask cluster, and not on this machine"
+    )
+
+
+def add_resume(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--resume",
+        action="store_true",
+        help="keep the episodes that --out holds, and play the rest",
     )

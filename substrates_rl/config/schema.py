@@ -10,9 +10,11 @@ import pydantic
 import tomli_w
 
 from substrates_rl import plugins
-from substrates_rl._util.nesting import merge, nested
+from substrates_rl._util.nesting import flattened, merge, nested
 from substrates_rl._util.text_files import read_toml
 from substrates_rl.config import game
+from substrates_rl.config.dependent import idle_keys, without_keys
+from substrates_rl.config.kept_copies import as_trained_with
 from substrates_rl.config.observation import AdapterSpec
 from substrates_rl.config.recipes import BASIC, FREE_KEYS, ZOO, auto_kind, is_auto, over_recipe
 from substrates_rl.config.relative_paths import with_files_beside
@@ -34,6 +36,7 @@ from substrates_rl.config.settings import (
     SubstrateName,
     Whole,
     Workers,
+    overridden,
     setting,
 )
 from substrates_rl.config.shaping import ShapingSettings
@@ -151,6 +154,10 @@ class Config(Settings):
         None, "total agent steps; 1M if seconds is left out too", le=10**11
     )
     seconds: float | None = setting(None, "total seconds of training", gt=0)
+    schedule_steps: Count | None = setting(
+        None, "schedules end at this agent step, if the budget is longer; a resume sets it"
+    )
+    schedule_seconds: float | None = setting(None, "as schedule_steps, in seconds", gt=0)
     workers: Workers = setting("auto", "processes; auto is one for each core")
     device: str = setting("cpu", "where networks learn: cpu, cuda or cuda:N")
     checkpoint_seconds: float = setting(60.0, "seconds between checkpoints", ge=0)
@@ -207,7 +214,9 @@ class Config(Settings):
         """
         default = Config.model_fields["substrate"].default
         has_recipe = isinstance(values.get("recipe"), str)
-        super().__init__(**(over_recipe(values, default) if has_recipe else values))
+        super().__init__(**(merged := over_recipe(values, default) if has_recipe else values))
+        if has_recipe and (idle := self.idle_settings().keys() - _keys_in(values)):
+            super().__init__(**without_keys(merged, idle))  # They go with what was switched off.
         if is_auto(values) and auto_kind(self.substrate, values) == ZOO:
             self._origin = _Origin(True, "steps" in values)
 
@@ -216,7 +225,8 @@ class Config(Settings):
         """Reads a config from a TOML file.
 
         Args:
-            path: The file. Plug-ins and runs that it names are looked for in its folder first.
+            path: The file. Plug-ins and runs that it names are looked for in its folder first. In
+                a run's own `config.toml`, those that have changed since are the run's copies.
 
         Returns:
             The validated config.
@@ -230,8 +240,8 @@ class Config(Settings):
         """Copies the config with some fields changed.
 
         Args:
-            **changes: New values by field name. A table replaces the whole table, so its omitted
-                keys return to their defaults. As when a config is built, a change to what is
+            **changes: New values by field name. A dict changes only the keys that it names, and an
+                empty one clears its table. As when a config is built, a change to what is
                 learned makes `recipe="auto"` the basic recipe.
 
         Returns:
@@ -246,12 +256,26 @@ class Config(Settings):
                 f"Config(recipe={changes['recipe']!r})."
             )
         if not self._origin.is_auto_zoo:
-            return super().replace(**changes)
+            return self._overridden(changes)
         if any(changes[key] != getattr(self, key, None) for key in changes.keys() - FREE_KEYS):
             return with_basic_recipe(self).replace(**changes)
-        copy = super().replace(**changes)
+        copy = self._overridden(changes)
         copy._origin = _Origin(True, self._origin.gives_steps or "steps" in changes)
         return copy
+
+    def _overridden(self, changes: Mapping[str, Any]) -> "Config":
+        """A setting that depends on one that is switched off goes with it."""
+        copy = Config(**overridden(self.given(), changes))
+        idle = copy.idle_settings().keys() - self.idle_settings().keys() - _keys_in(changes)
+        return Config(**without_keys(copy.given(), idle)) if idle else copy
+
+    def idle_settings(self) -> dict[str, str]:
+        """Finds the settings that would have no effect, which a new run refuses.
+
+        Returns:
+            The reason for each, by its dotted key.
+        """
+        return idle_keys(self.model_dump(exclude_defaults=True))
 
     def as_dict(self) -> dict[str, Any]:
         """Converts the config to plain data.
@@ -299,6 +323,13 @@ class Config(Settings):
         """
         limits = {"agent_steps": self.step_budget, "seconds": self.seconds}
         return max(line[key] / limit for key, limit in limits.items() if limit)
+
+    @property
+    def schedule_limits(self) -> tuple[Any, Any]:
+        """The agent steps and the seconds at which schedules end. Either may be None."""
+        both = (self.step_budget, self.schedule_steps), (self.seconds, self.schedule_seconds)
+        steps, seconds = (min(filter(None, limits), default=None) for limits in both)
+        return steps, seconds
 
     @pydantic.model_validator(mode="after")
     def _fill_n_steps(self) -> Self:
@@ -385,6 +416,11 @@ class Config(Settings):
 _TABLES = Config.tables()
 
 
+def _keys_in(values: Mapping[str, Any]) -> set[str]:
+    plain = {key: x.given() if isinstance(x, Settings) else x for key, x in values.items()}
+    return set(flattened(plain))
+
+
 def with_basic_recipe(config: Config) -> Config:
     """Returns the config that `auto` would have given without the zoo's recipes."""
     if not config._origin.is_auto_zoo:
@@ -416,7 +452,7 @@ def read_config_file(path: Path) -> dict[str, Any]:
     values = read_toml(path)
     if "sweep" in values:
         raise InputError(f"{path} has a [sweep] table; run it with `substrates-rl sweep`.")
-    return with_files_beside(values, path.parent)
+    return with_files_beside(as_trained_with(values, path), path.parent)
 
 
 def _nearest_divisors(total: int, wanted: int) -> str:

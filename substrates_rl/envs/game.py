@@ -22,10 +22,11 @@ from substrates_rl.engine.level import Outcome
 from substrates_rl.errors import InputError
 from substrates_rl.players import bot_files, selection
 from substrates_rl.players.background import Backgrounds
+from substrates_rl.players.foreign import PolicyPopulation
 from substrates_rl.players.match import EpisodeBatch, Match
 from substrates_rl.players.policy import Policy
 from substrates_rl.players.policy_team import checked_action
-from substrates_rl.players.sources import PolicyPopulation, load_players, player_source
+from substrates_rl.players.sources import load_players, player_source
 from substrates_rl.plugins.trust import Trust
 
 
@@ -90,13 +91,12 @@ class Game:
             k: x for k, x in options.items() if k not in GameSettings.model_fields
         }
         spec = AdapterSpec(**given)
-        agents = None
-        if only_seat is not None:
-            if isinstance(others, Policy):
-                others = PolicyPopulation({"others": others}, observation=spec)
-            agents = player_source(load_players(others, trust), load_substrate(*scenario.game))
+        if isinstance(others, Policy):
+            others = PolicyPopulation({"others": others}, observation=spec)
+        self._others = None if only_seat is None else load_players(others, trust)
+        self._backgrounds, self._is_closed = Backgrounds(bots, trust), False
         self.seats = scenario.focal_seats if only_seat is None else [only_seat]
-        self._match = Match(scenario, agents, Backgrounds(bots, trust), open_seats=self.seats)
+        self._match = self._new_match()
         self.adapter = Adapter(self._match.substrate, spec, scenario.roles)
         self.roles = [scenario.roles[seat] for seat in self.seats]
         self.actions = len(self._match.substrate.action_set)
@@ -192,9 +192,18 @@ class Game:
         )
 
     def close(self) -> None:
-        self._started = None
+        self._started, self._is_closed = None, self._match.has_policy_objects
+        self._match.close()
+
+    def _new_match(self) -> Match:
+        scenario, agents = self._arguments[0], None
+        if self._others is not None:
+            agents = player_source(self._others, load_substrate(*scenario.game), scenario.roles)
+        return Match(scenario, agents, self._backgrounds, open_seats=self.seats)
 
     def _start(self, seed: int) -> EpisodeBatch:
+        if self._is_closed:  # A closed environment may be reset, and then needs new policies.
+            self._match, self._is_closed = self._new_match(), False
         self._started, self._history = None, []
         self._started = self._match.start([seed], also_sizes=[self.adapter.engine_sprite_size])
         return self._started

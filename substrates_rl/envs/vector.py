@@ -130,6 +130,11 @@ class Environments:
         self.observations.keep_looks(self.levels)
         return finished
 
+    def close(self) -> None:
+        """Closes the co-players' policies."""
+        for match in self._matches:
+            match.close()
+
     def _result(self, column: int) -> FinishedEpisode:
         episode, own = self.episodes[column], self.seats[self.playing[:, column], column].tolist()
         returns = np.where(self.playing[:, column], episode.returns[self.seats[:, column]], np.nan)

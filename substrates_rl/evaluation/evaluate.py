@@ -1,53 +1,48 @@
 """`evaluate`: plays a population in scenarios, on every core, and scores it."""
 
+import contextlib
 import dataclasses
+import json
 import os
-import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from scenarios.baselines import Baselines
-from scenarios.spec import Scenario, ScenarioError
-from substrates_rl import plugins
-from substrates_rl._util.nesting import flattened
-from substrates_rl._util.terminal import progress_bar
+from scenarios.spec import NOOP, RANDOM, Scenario, ScenarioError
+from substrates_rl._util.wording import counted
 from substrates_rl.config.game import game_settings
 from substrates_rl.config.observation import AdapterSpec
-from substrates_rl.config.schema import Config
-from substrates_rl.config.settings import INCIDENTAL
-from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.errors import InputError, PrivilegedObservationError
-from substrates_rl.evaluation.journal import Journal, content_key, open_journal
+from substrates_rl.evaluation.journal import Journal, open_journal
 from substrates_rl.evaluation.published import load_baselines
 from substrates_rl.evaluation.results import (
+    OUTPUTS,
+    SCORES_FILE,
+    Entry,
     Evaluation,
-    ScenarioResult,
     Skipped,
-    joined,
-    provenance,
+    what_was_used,
     write_results,
 )
 from substrates_rl.evaluation.runner import (
     DEFAULT_EPISODES,
-    Batch,
     EpisodeRunner,
     Limits,
+    code_key,
     episode_batches,
-    play,
+    play_missing,
 )
+from substrates_rl.evaluation.scores import ScenarioResult
+from substrates_rl.evaluation.variants import numbered, variant_names
 from substrates_rl.players import bot_files, selection
 from substrates_rl.players.background import Backgrounds
-from substrates_rl.players.match import EpisodeRecord
-from substrates_rl.players.sources import (
-    PolicyPopulation,
-    is_trained,
-    load_players,
-    named_populations,
-)
-from substrates_rl.players.strangers import load_strangers, strangers_of
-from substrates_rl.plugins.identity import digest, source_of
+from substrates_rl.players.foreign import PolicyPopulation
+from substrates_rl.players.sources import is_trained, load_players, named_populations
+from substrates_rl.players.strangers import STRANGERS_SCENARIOS, load_strangers, strangers_of
 from substrates_rl.plugins.trust import Trust
+
+Selected = list[tuple[Scenario, bool]]  # Each with whether the user named it.
 
 
 def evaluate(
@@ -79,14 +74,15 @@ def evaluate(
     Args:
         population: A `Run`, a `Population`, a run's path, "zoo:SUBSTRATE", "random", "noop",
             "FILE.py:factory", a Policy, a dict of policies by name, or a `PolicyPopulation`. Or
-            many: a list of these, a folder of runs, RUN@all, or "zoo". Those of one substrate are
-            pooled as its seeds.
+            many: a list of these, a folder of runs, RUN@all, or "zoo". Runs that differ only
+            in their seeds are pooled, as one variant.
         scenarios: One or a list of: names, TOML files, `CustomScenario`s, and the groups
             "built_in", "official", "published", "contest" and "strangers". The default is the
             first two. A group's member that cannot run is listed in the result's `skipped`.
         substrate: The substrate of the groups, and of scenarios that name none. The default is
             the population's, with the options and the map that it was trained with.
-        roles: For Policy objects, the roles that each can fill, by name. The default is all.
+        roles: For Policy objects, the roles that each can fill, by name. The default is all,
+            or a trained agent's own.
         observation: For Policy objects, an `AdapterSpec` or its fields. The default is what
             official scenarios show.
         episodes: The number of episodes of each scenario.
@@ -120,8 +116,6 @@ def evaluate(
     """
     limits = Limits(episodes=episodes, seed=seed, workers=workers, measures=measures)
     given = game_settings(substrate_options, players, map)
-    if resume and out is None:
-        raise InputError("resume needs `out`, the folder of the evaluation to go on with.")
     choices: Any = [selection.BUILT_IN, selection.OFFICIAL] if scenarios is None else scenarios
     choices = choices if isinstance(choices, list | tuple) else [choices]
     published, folder = load_baselines(baselines), Path(out).expanduser() if out else None
@@ -139,81 +133,123 @@ def evaluate(
     elif strangers:
         raise InputError("--strangers goes with --scenario strangers.")
     selected = _shared_out(finders, choices, published)
-    _warn_of_unlike_runs(sources)
-    job = _Job(limits, bot_files.bots_folder(bots), trust, published, scheduler, progress)
-    for source, own in zip(sources, selected, strict=True):
-        if own and not allow_privileged:
-            _refuse_privileged(source)
-    protocol = {"seed": limits.seed, "measures": [_population_key(m) for m in limits.measures]}
-    keys = [_population_key(source) for source in sources] if folder else [""] * len(sources)
-    with open_journal(folder, resume, protocol, keys) as journal:
-        parts, skipped = [], []
-        for source, key, own in zip(sources, keys, selected, strict=True):
-            runner = EpisodeRunner(source, Backgrounds(job.bots, trust), limits.measures)
-            playable, refused = _playable(runner, own, allow_privileged)
-            skipped += refused
-            if playable:
-                kept = journal if folder else Journal(protocol)
-                parts.append(job.run(runner, playable, kept, key))
-        if not parts:
+    chosen = [(source, found) for source, found in zip(sources, selected, strict=True) if found]
+    for source, _ in chosen if not allow_privileged else ():
+        _refuse_privileged(source)
+    bots_folder = bot_files.bots_folder(bots)
+    runners = [
+        EpisodeRunner(x, Backgrounds(bots_folder, trust), limits.measures) for x, _ in chosen
+    ]
+    measured = [code_key(measure) for measure in limits.measures]
+    protocol = {"command": "evaluate", "seed": limits.seed, "measures": measured}
+    keys, earlier_keys = _population_keys(runners, chosen) if folder else (set(), {})
+    with open_journal(folder, resume, protocol, keys, OUTPUTS, earlier_keys) as journal:
+        wanted = [scenario for _, found in chosen for scenario, _ in found]
+        _refuse_loss(folder, ((x.substrate, x.name, None) for x in wanted), limits.episodes)
+        played, entries, skipped = [], [], []
+        for source, found in chosen:
+            with contextlib.closing(runners.pop(0)) as runner:  # Its bots are dropped with it.
+                playable, refused = _playable(runner, found, allow_privileged)
+                skipped += refused
+                if playable:
+                    stored = journal if folder else None
+                    entries.append(_play(runner, playable, limits, stored, scheduler, progress))
+                    played.append(source)
+        if not entries:
             raise InputError(f"no scenario can run. {skipped[0].reason}")
-        evaluation = joined(parts, skipped)
+        evaluation = Evaluation(_named(entries, played), limits.seed, skipped, published)
         if folder:
+            rows = ((x["substrate"], x["name"], x["sha256"]) for x in evaluation.scenarios)
+            _refuse_loss(folder, rows, limits.episodes)
             write_results(evaluation, folder)
     return evaluation
 
 
-class _Job(NamedTuple):
-    """What the evaluations of all populations have in common."""
+def _play(
+    runner: EpisodeRunner,
+    scenarios: list[Scenario],
+    limits: Limits,
+    journal: Journal | None,
+    scheduler: str | None,
+    progress: bool,
+) -> Entry:
+    focal, backgrounds = runner.focal(scenarios[0]), runner.backgrounds
+    hashes = [backgrounds.scenario_sha256(scenario) for scenario in scenarios]
+    keys = {
+        id(x): ("", str(id(x)))
+        if journal is None
+        else (runner.population_key(x), runner.scenario_key(x))
+        for x in scenarios
+    }
+    in_blocks = runner.runs_foreign_code(scenarios)
+    batches = episode_batches(scenarios, limits.episodes, limits.seed, in_blocks)
+    records = play_missing(
+        runner,
+        [(keys[id(batch.scenario)], batch) for batch in batches],
+        Journal() if journal is None else journal,
+        limits.workers,
+        scheduler,
+        "Evaluating" if progress else None,
+    )
+    by_scenario: dict[int, list[Any]] = {key: [] for key in keys}
+    for batch, episodes in zip(batches, records, strict=True):
+        by_scenario[id(batch.scenario)] += episodes
+    results = [
+        ScenarioResult(scenario, by_scenario[id(scenario)], sha256, runner.was_trained_in(scenario))
+        for scenario, sha256 in zip(scenarios, hashes, strict=True)
+    ]
+    return Entry.of(focal, results, what_was_used(scenarios, backgrounds))
 
-    limits: Limits
-    bots: Path | None
-    trust: Trust
-    published: Baselines | None
-    scheduler: str | None
-    progress: bool
 
-    def run(
-        self, runner: EpisodeRunner, scenarios: list[Scenario], journal: Journal, population: str
-    ) -> Evaluation:
-        limits, backgrounds = self.limits, runner.backgrounds
-        focal, in_blocks = runner.focal(scenarios[0]), runner.runs_foreign_code(scenarios)
-        batches = episode_batches(scenarios, limits.episodes, limits.seed, in_blocks)
-        keys = {id(own): _scenario_key(own, backgrounds) for own in scenarios}
+def _named(entries: Sequence[Entry], sources: Sequence[Any]) -> list[Entry]:
+    labels = numbered([entry.header["population"] for entry in entries])
+    played = [{result.scenario.substrate for result in entry.results} for entry in entries]
+    return [
+        entry._replace(header=entry.header | {"population": label}, variant=variant)
+        for entry, label, variant in zip(
+            entries, labels, variant_names(sources, labels, played), strict=True
+        )
+    ]
 
-        def recall(batch: Batch) -> list[EpisodeRecord]:
-            return journal.recall(population, keys[id(batch.scenario)], batch.seeds)
 
-        to_do = [batch for batch in batches if not recall(batch)]
-        total, left = (sum(len(batch.seeds) for batch in own) for own in (batches, to_do))
-        with (
-            play(runner, to_do, limits.workers, self.scheduler) as played,
-            progress_bar(self.progress) as bar,
-        ):
-            task = bar.add_task("Evaluating", total=total, completed=total - left, status="")
-            for number, records in played:
-                scenario = to_do[number].scenario
-                journal.add(population, keys[id(scenario)], records)
-                bar.update(task, advance=len(records), status=scenario.name)
-            bar.update(task, status=focal.label)
-        results = [
-            ScenarioResult(
-                own,
-                [record for batch in batches if batch.scenario is own for record in recall(batch)],
-                backgrounds.scenario_sha256(own),
-                runner.was_trained_in(own),
+def _population_keys(
+    runners: Sequence[EpisodeRunner], chosen: Sequence[tuple[Any, Selected]]
+) -> tuple[set[str], dict[str, str]]:
+    """Also maps the keys of release 0.2.0, which identified only runs and built-in policies."""
+    keys, earlier = set(), {}
+    for runner, (source, scenarios) in zip(runners, chosen, strict=True):
+        for scenario, _ in scenarios:
+            with contextlib.suppress(InputError):  # It is reported when the scenario is matched.
+                keys.add(key := runner.population_key(scenario))
+                if is_trained(source) or source in (RANDOM, NOOP):
+                    earlier[source.sha256()[:32] if is_trained(source) else source] = key
+                    break  # Its key is the same in every game.
+    return keys, earlier
+
+
+def _refuse_loss(
+    folder: Path | None, scenarios: Iterable[tuple[str, str, str | None]], episodes: int
+) -> None:
+    """Raises if a finished result has more than these (substrate, name, sha256 if known)."""
+    if not (folder and (folder / SCORES_FILE).exists()):
+        return
+    wanted = set(scenarios)
+    for row in json.loads((folder / SCORES_FILE).read_bytes())["scenarios"]:
+        hashes = {x for *name, x in wanted if name == [row["substrate"], row["name"]]}
+        is_kept = hashes & {None, row["sha256"]} or (hashes and row["name"] in STRANGERS_SCENARIOS)
+        if not is_kept or row["episodes"] > episodes:
+            raise InputError(
+                f"cannot resume: {folder} has a finished result with "
+                f"{counted(row['episodes'], 'episode')} of {row['name']}, which this would drop or "
+                "replace. Ask for at least as much of the same, or choose another --out."
             )
-            for own in scenarios
-        ]
-        used = provenance(scenarios, backgrounds, self.published)
-        return Evaluation(focal, limits.seed, results, [], self.published, used)
 
 
 def _shared_out(
     finders: Sequence[selection.ScenarioFinder],
     choices: Sequence[selection.Choice],
     published: Baselines | None,
-) -> list[list[tuple[Scenario, bool]]]:
+) -> list[Selected]:
     """Selects each population's scenarios. It leaves one to those of that scenario's substrate."""
     homes = {finder.substrate for finder in finders}
     selected = [
@@ -235,18 +271,17 @@ def _shared_out(
 
 
 def _playable(
-    runner: EpisodeRunner, selected: list[tuple[Scenario, bool]], allow_privileged: bool
+    runner: EpisodeRunner, selected: Selected, allow_privileged: bool
 ) -> tuple[list[Scenario], list[Skipped]]:
     playable, skipped = [], []
     for scenario, named in selected:
-        focal = runner.focal(scenario)
-        if not allow_privileged:
-            _refuse_privileged(focal)
         try:
-            runner.match(scenario)
+            if not allow_privileged:
+                _refuse_privileged(runner.focal(scenario))
+            runner.check(scenario)
             playable.append(scenario)
         except (InputError, ScenarioError) as error:
-            if named:
+            if named or isinstance(error, PrivilegedObservationError):
                 raise
             skipped.append(Skipped(scenario.name, scenario.substrate, str(error)))
     return playable, skipped
@@ -261,49 +296,10 @@ def _refuse_privileged(source: Any) -> None:
         )
 
 
-def _warn_of_unlike_runs(sources: Sequence[Any]) -> None:
-    by_substrate: dict[str, list[Any]] = {}
-    for source in filter(is_trained, sources):
-        by_substrate.setdefault(source.substrate, []).append(source)
-    for substrate, runs in by_substrate.items():
-        # A run of an earlier release lacks the newer keys, and has their defaults.
-        settings = [flattened(Config(**run.config).as_dict()) for run in runs]
-        keys = sorted({key for own in settings for key in own} - INCIDENTAL)
-        unlike = [key for key in keys if any(s.get(key) != settings[0].get(key) for s in settings)]
-        if unlike or len({own["seed"] for own in settings}) < len(runs):
-            how = f"differ in {unlike[0]}" if unlike else "repeat a seed"
-            warnings.warn(
-                f"the {len(runs)} populations of {substrate} {how}, and are pooled as if they "
-                "were its seeds. Each one's own score is under `runs`.",
-                stacklevel=3,
-            )
-
-
-def _population_key(source: Any) -> str:
-    """Identifies a population or a measure by its content. Policy objects count by their names."""
-    if isinstance(source, str):
-        is_file = plugins.is_reference(source)
-        return (
-            f"{plugins.short_name(source)}-{digest(source_of(source))[:16]}" if is_file else source
-        )
-    if is_trained(source):
-        return source.sha256()[:32]
-    policies = getattr(source, "policies", {})
-    return content_key({name: type(policy).__name__ for name, policy in policies.items()})
-
-
-def _scenario_key(scenario: Scenario, backgrounds: Backgrounds) -> str:
-    name, bots = scenario.substrate, backgrounds.bots_used([scenario]) or {}
-    code = load_substrate(name).source(), _population_key(name)
-    return content_key(
-        scenario.name, backgrounds.scenario_sha256(scenario), code, bots.get("models")
-    )
-
-
 def _with_options(source: Any, roles: Any, observation: Any) -> Any:
     if roles is None and observation is None:
         return source
     if not isinstance(source, PolicyPopulation):
         raise InputError("roles and observation go with Policy objects; a run has its own.")
     roles, observation = roles or source.roles, observation or source.observation
-    return PolicyPopulation(source.policies, roles, observation, source.substrate)
+    return dataclasses.replace(source, roles=roles, observation=observation)

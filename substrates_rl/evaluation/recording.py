@@ -6,7 +6,7 @@ import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow
@@ -22,10 +22,11 @@ from substrates_rl.config.observation import AdapterSpec
 from substrates_rl.config.settings import Count, Settings, Whole, setting
 from substrates_rl.engine.level import Outcome
 from substrates_rl.errors import InputError
+from substrates_rl.evaluation import journal
+from substrates_rl.evaluation.runner import Batch, episode_batches
 from substrates_rl.evaluation.stage import Stage, set_stage
 from substrates_rl.players import selection
 from substrates_rl.players.episode import Episode
-from substrates_rl.players.match import episode_seed
 from substrates_rl.plugins.trust import Trust
 
 FORMAT_VERSION = 1
@@ -71,6 +72,7 @@ def record(
     substrate_options: Mapping[str, Any] | None = None,
     players: int | None = None,
     map: str | os.PathLike[str] | None = None,
+    resume: bool = False,
 ) -> Path:
     """Records the episodes that `evaluate` plays first with this seed, for every seat.
 
@@ -90,53 +92,89 @@ def record(
         substrate_options: Changes the game's parameters, as in a config.
         players: Changes the number of seats.
         map: Replaces the map, as in a config.
+        resume: Records only the episodes that `out` does not hold yet.
 
     Returns:
         The folder.
 
     Raises:
-        InputError: If an argument is invalid, or `out` is not empty.
+        InputError: If an argument is invalid, or `out` holds anything but, with `resume`, this
+            recording.
         ScenarioError: If the scenario's bots are missing or cannot be loaded.
     """
     limits = _Limits(episodes=episodes, max_steps=max_steps, seed=seed)
     given = game_settings(substrate_options, players, map)
     stage = set_stage(population, scenario, substrate, given, bots, trust)
-    adapter = stage.agents.adapter
-    if observe or adapter is None:
+    spec = stage.agents.adapter.spec if stage.agents.adapter else None
+    if observe or spec is None:
         keys: Any = observe
         spec = AdapterSpec(observe=keys, allow_privileged=allow_privileged)
-        adapter = Adapter(stage.match.substrate, spec, stage.scenario.roles)
-    recording = Recording(Path(out).expanduser(), stage, adapter, limits.seed)
-    with progress_bar(progress) as bar:
+    adapter = Adapter(stage.match.substrate, spec, stage.scenario.roles)
+    folder, blocks = Path(out).expanduser(), stage.runner.runs_foreign_code([stage.scenario])
+    recording = Recording(folder, stage, adapter, limits.seed, limits.max_steps, resume)
+    with recording, progress_bar(progress) as bar:
         task = bar.add_task("Recording", total=limits.episodes, status=stage.scenario.name)
-        for index in range(limits.episodes):
-            seeds = [episode_seed(limits.seed, stage.scenario, index)]
-            [episode], [names], act = stage.match.start(seeds, [adapter.engine_sprite_size])
-            episode.max_steps = limits.max_steps or math.inf
-            with recording.episode(index, episode, names) as writer:
-                while episode.running:
-                    act()
-                    writer.step()
-            bar.advance(task)
-    return recording.folder
+        start = 0
+        try:
+            for batch in episode_batches([stage.scenario], limits.episodes, limits.seed, blocks):
+                for _ in _record_batch(recording, stage, batch, start, blocks):
+                    bar.advance(task)
+                start += len(batch.seeds)
+        except KeyboardInterrupt:
+            saved = sum(recording.holds(index) for index in range(limits.episodes))
+            raise journal.interrupted(saved, folder) from None
+    return folder
+
+
+def _record_batch(
+    recording: "Recording", stage: Stage, batch: Batch, start: int, may_remember: bool
+) -> Iterator[None]:
+    """Policies that `may_remember` the batch's earlier episodes play those again on a resume."""
+    numbers, runner = range(start, start + len(batch.seeds)), stage.runner
+    if all(map(recording.holds, numbers)):
+        yield from (None for _ in numbers)
+        return
+    with contextlib.closing(runner), contextlib.closing(runner.match(batch.scenario)) as match:
+        for index, seed in zip(numbers, batch.seeds, strict=True):
+            if may_remember or not recording.holds(index):
+                [episode], [names], act = match.start([seed], [recording.sprite_size])
+                episode.max_steps = recording.max_steps or math.inf
+                with recording.episode(index, episode, names) as writer:
+                    while episode.running:
+                        act()
+                        writer.step()
+            yield
 
 
 class Recording:
-    def __init__(self, folder: Path, stage: Stage, adapter: Adapter, seed: int) -> None:
-        """Makes the folder, and writes its header."""
-        files.make_folder(folder)
-        if any(folder.iterdir()):
-            raise InputError(f"{folder} is not empty; choose another --out.")
+    """A folder of episodes. As a context, it keeps other processes out."""
+
+    def __init__(
+        self,
+        folder: Path,
+        stage: Stage,
+        adapter: Adapter,
+        seed: int,
+        max_steps: int | None = None,
+        resume: bool = False,
+    ) -> None:
+        """Makes the folder and writes its header, or with `resume` checks the one that it has."""
         self.folder, self._stage, self._adapter = folder, stage, adapter
-        scenario, layers = stage.scenario, adapter.layers
+        self.max_steps, self.sprite_size = max_steps, adapter.engine_sprite_size
+        self._lock = contextlib.ExitStack()
+        scenario, layers, record = stage.scenario, adapter.layers, stage.agents.provenance
+        keys = stage.runner.population_key(scenario), stage.runner.scenario_key(scenario)
         header = {
             "format_version": FORMAT_VERSION,
             "population": stage.agents.label,
+            "provenance": record and record.as_dict(),
             "scenario": scenario.name,
+            "content": journal.content_key(*keys, adapter.spec.rescale, stage.open_seats),
             "substrate": scenario.substrate,
             "substrate_options": dict(scenario.substrate_options),
             "map": scenario.map,
             "seed": seed,
+            "max_steps": max_steps,
             "privileged": adapter.spec.privileged or stage.agents.privileged,
             "action_names": action_names(adapter.substrate.action_set),
             "observations": {
@@ -146,7 +184,27 @@ class Recording:
             "cell_names": adapter.cell_names if CELLS in adapter.keys else None,
             "sprite_names": layers.sprite_names if layers else None,
         }
-        files.write_atomically(folder / HEADER_FILE, json.dumps(header, indent=2).encode())
+        text = json.dumps(header, indent=2)
+        with self:
+            if resume and (folder / HEADER_FILE).exists():
+                self._check_resumable(json.loads(text))
+                files.remove_partial_files(folder)
+            elif any(path.name != journal.LOCK_FILE for path in folder.iterdir()):
+                way_on = "add --resume to go on with it, or " * (folder / HEADER_FILE).exists()
+                raise InputError(f"{folder} is not empty; {way_on}choose another --out.")
+            else:
+                files.write_atomically(folder / HEADER_FILE, text.encode())
+
+    def __enter__(self) -> Self:
+        self._lock.enter_context(journal.locked(self.folder))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        (self.folder / journal.LOCK_FILE).unlink(missing_ok=True)
+        self._lock.close()
+
+    def holds(self, index: int) -> bool:
+        return self._path(index).exists()
 
     @contextlib.contextmanager
     def episode(
@@ -168,15 +226,28 @@ class Recording:
                 zip(scenario.roles, scenario.is_focal, policies, strict=True)
             )
         ]
-        path = self.folder / f"episode-{index:06d}.parquet"
         # Statistics of whole frames would stay in memory until the file is closed.
         options = {"compression": "zstd", "write_statistics": False}
         with (
-            files.replacing(path) as file,
+            files.replacing(self._path(index)) as file,
             pyarrow.parquet.ParquetWriter(file, schema, **options) as parquet,
         ):
             yield (writer := EpisodeWriter(parquet, self._adapter, episode, seats))
             writer.finish()
+
+    def _path(self, index: int) -> Path:
+        return self.folder / f"episode-{index:06d}.parquet"
+
+    def _check_resumable(self, header: Mapping[str, Any]) -> None:
+        stored = json.loads((self.folder / HEADER_FILE).read_bytes())
+        journal.refuse_unidentified([header["content"]], self.folder)
+        for key in ("seed", "max_steps", "observations", "content"):
+            if stored.get(key) != header[key]:
+                what = "another population or scenario" if key == "content" else f"other {key}"
+                raise InputError(
+                    f"cannot resume: {self.folder} was recorded with {what}. Repeat its command, "
+                    "or choose another --out."
+                )
 
 
 class EpisodeWriter:

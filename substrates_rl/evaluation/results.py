@@ -1,12 +1,11 @@
 """An evaluation's result, and the files that record them."""
 
 import functools
-import importlib.metadata
 import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from scenarios.baselines import Baselines
 from scenarios.spec import Scenario
@@ -15,15 +14,15 @@ from substrates_rl._util.text_files import as_csv
 from substrates_rl._util.wording import counted
 from substrates_rl.engine import content
 from substrates_rl.engine.catalogue import load_substrate
-from substrates_rl.errors import InputError
-from substrates_rl.evaluation.journal import SCORES_FILE
+from substrates_rl.evaluation.journal import locked, plain_key, refuse_existing
 from substrates_rl.evaluation.scores import Pooled, ScenarioResult, Scorer
 from substrates_rl.players.background import Backgrounds
 from substrates_rl.players.sources import PlayerSource
 from substrates_rl.players.strangers import STRANGERS_SCENARIOS
+from substrates_rl.runs.provenance import Provenance, pooled, versions
 
 FORMAT_VERSION = 1
-EPISODES_FILE = "episodes.csv"
+OUTPUTS = EPISODES_FILE, SCORES_FILE = "episodes.csv", "scores.json"
 
 
 class Skipped(NamedTuple):
@@ -32,12 +31,39 @@ class Skipped(NamedTuple):
     reason: str
 
 
-class _Part(NamedTuple):
+class Entry(NamedTuple):
     """One population's share of an evaluation."""
 
     header: dict[str, Any]
     results: list[ScenarioResult]
     has_official_agents: bool
+    provenance: Provenance | None
+    used: dict[str, Any]
+    variant: str = ""
+
+    @classmethod
+    def of(cls, players: PlayerSource, results: list[ScenarioResult], used: dict[str, Any]) -> Self:
+        caveats = ["unofficial: the agents see privileged observations"] * players.privileged
+        if players.trained_with_bots:
+            caveats.append("unofficial: the agents were trained beside official bots")
+        if used["content"] and not used["content"]["unmodified"]:
+            caveats.append(f"unofficial: the content is not Melting Pot {content.VERSION}")
+        has_official_agents, record = not caveats, players.provenance
+        if any(result.scenario.is_changed for result in results):
+            caveats.append("unofficial where substrate_options or a map changed the game")
+        header = {
+            "population": players.label,
+            "agent_steps": players.agent_steps,
+            "weights_sha256": players.population and players.population.weights_sha256,
+            "observation": players.adapter and players.adapter.spec.model_dump(mode="json"),
+            "privileged": players.privileged,
+            "privileged_in_training": list(record.privileged_in_training if record else ()),
+            "trained_with_bots": players.trained_with_bots,
+            "provenance": record and record.as_dict(),
+            "official": not caveats,
+            "caveats": caveats,
+        }
+        return cls(header, results, has_official_agents, record, used)
 
 
 class Evaluation:
@@ -50,34 +76,17 @@ class Evaluation:
 
     def __init__(
         self,
-        entrant: PlayerSource,
+        entries: Sequence[Entry],
         seed: int,
-        results: list[ScenarioResult],
-        skipped: list[Skipped],
+        skipped: Sequence[Skipped],
         baselines: Baselines | None,
-        used: dict[str, Any],
     ) -> None:
-        caveats = ["unofficial: the agents see privileged observations"] * entrant.privileged
-        if entrant.trained_with_bots:
-            caveats.append("unofficial: the agents were trained beside official bots")
-        if used["content"] and not used["content"]["unmodified"]:
-            caveats.append(f"unofficial: the content is not Melting Pot {content.VERSION}")
-        has_official_agents = not caveats
-        if any(result.scenario.is_changed for result in results):
-            caveats.append("unofficial where substrate_options or a map changed the game")
-        header = {
-            "population": entrant.label,
-            "agent_steps": entrant.agent_steps,
-            "observation": entrant.adapter and entrant.adapter.spec.model_dump(mode="json"),
-            "privileged": entrant.privileged,
-            "privileged_in_training": list(entrant.privileged_in_training),
-            "trained_with_bots": entrant.trained_with_bots,
-            "official": not caveats,
-            "caveats": caveats,
-        }
-        self._parts = [_Part(header, results, has_official_agents)]
-        self._seed, self._baselines, self._used = seed, baselines, used
-        self.skipped, self.caveats = skipped, caveats
+        self._entries, self._seed, self._baselines = entries, seed, baselines
+        self._variants: dict[str, list[Entry]] = {}
+        for entry in entries:
+            self._variants.setdefault(entry.variant, []).append(entry)
+        self.skipped = list(dict.fromkeys(skipped))
+        self.caveats = list(dict.fromkeys(x for entry in entries for x in entry.header["caveats"]))
 
     @property
     def official(self) -> bool:
@@ -86,31 +95,57 @@ class Evaluation:
 
     @functools.cached_property
     def scenarios(self) -> list[dict[str, Any]]:
-        """Each played scenario's scores, such as `focal_per_capita_return` and its `ci95`."""
-        return self._scorer(self._parts).scenarios()
+        """Each variant's scores in each scenario, such as `focal_per_capita_return` and `ci95`."""
+        return [
+            {**row, "variant": name}
+            for name, entries in self._variants.items()
+            for row in self._scorer(entries).scenarios()
+        ]
 
     @functools.cached_property
     def substrates(self) -> list[dict[str, Any]]:
-        """The mean `score` for each substrate whose official scenarios were played."""
-        return self._scorer(self._parts).substrates()
+        """Each variant's mean `score` on each substrate whose official scenarios were played."""
+        return [
+            {**row, "variant": name}
+            for name, entries in self._variants.items()
+            for row in self._scorer(entries).substrates()
+        ]
 
     @functools.cached_property
-    def suite(self) -> dict[str, Any]:
-        """The mean `score` over the substrates, with the `published` agents' on its scenarios."""
-        return self._scorer(self._parts).suite()
+    def variants(self) -> list[dict[str, Any]]:
+        """Each variant's `name`, its number of `runs`, its `suite` and its `provenance`."""
+        return [
+            {
+                "name": name,
+                "runs": len(entries),
+                "suite": self._scorer(entries).suite(),
+                "provenance": _provenance(entries),
+            }
+            for name, entries in self._variants.items()
+        ]
+
+    @property
+    def suite(self) -> Any:
+        """The mean `score` over the substrates, beside the `published` agents'.
+
+        It is None if there are several variants, each of which has its own.
+        """
+        return self.variants[0]["suite"] if len(self.variants) == 1 else None
 
     @functools.cached_property
     def runs(self) -> list[dict[str, Any]]:
         """Each population's description, its own `score`, and its focal return in each scenario."""
-        keys = ("name", "substrate", "focal_per_capita_return", "score")
+        keys = ["name", "substrate", "focal_per_capita_return", "score"]
+        keys += ["sha256", "game_sha256", "in_training_game"]
         return [
             {
-                **part.header,
+                **entry.header,
+                "variant": entry.variant,
                 "score": scorer.suite()["score"],
-                "scenarios": [{key: own[key] for key in keys} for own in scorer.scenarios()],
+                "scenarios": [{key: row[key] for key in keys} for row in scorer.scenarios()],
             }
-            for part in self._parts
-            for scorer in [self._scorer([part])]
+            for entry in self._entries
+            for scorer in [self._scorer([entry])]
         ]
 
     def as_dict(self) -> dict[str, Any]:
@@ -120,11 +155,12 @@ class Evaluation:
             **self._header(),
             "seed": self._seed,
             "suite": self.suite,
+            "variants": self.variants,
             "scenarios": self.scenarios,
             "substrates": self.substrates,
             "runs": self.runs,
             "skipped": [skipped._asdict() for skipped in self.skipped],
-            **self._used,
+            **self._used(),
         }
 
     def rows(self) -> list[dict[str, Any]]:
@@ -138,7 +174,7 @@ class Evaluation:
             {
                 "scenario": result.scenario.name,
                 "substrate": result.scenario.substrate,
-                "official": part.has_official_agents
+                "official": entry.has_official_agents
                 and result.scenario.official
                 and not result.scenario.is_changed,
                 "episode": index,
@@ -149,13 +185,14 @@ class Evaluation:
                 "focal": result.scenario.is_focal[seat],
                 "policy": episode.policies[seat],
                 "return": episode.returns[seat],
-                "population": part.header["population"],
+                "population": entry.header["population"],
+                "variant": entry.variant,
                 **episode.social,
                 **{f"measure.{name}": value for name, value in episode.measures.items()},
                 **{f"event.{name}": count for name, count in episode.events[seat].items()},
             }
-            for part in self._parts
-            for result in part.results
+            for entry in self._entries
+            for result in entry.results
             for index, episode in enumerate(result.episodes)
             for seat, role in enumerate(result.scenario.roles)
         ]
@@ -170,15 +207,15 @@ class Evaluation:
             The folder.
 
         Raises:
-            InputError: If the folder already holds `scores.json`, or cannot be created.
+            InputError: If the folder already holds either file, or cannot be created.
         """
-        if Path(folder, SCORES_FILE).exists():
-            raise InputError(f"{folder} already holds {SCORES_FILE}; choose another --out.")
-        return write_results(self, Path(folder))
+        with locked(path := Path(folder).expanduser()):
+            refuse_existing(path, OUTPUTS)
+            return write_results(self, path)
 
     def _header(self) -> dict[str, Any]:
         """Joins the populations' descriptions. A mark on any of them is a mark on all."""
-        headers = [part.header for part in self._parts]
+        headers = [entry.header for entry in self._entries]
         if len(headers) == 1:
             return headers[0]
         shared = {
@@ -192,58 +229,62 @@ class Evaluation:
                 key: any(own[key] for own in headers) for key in ("privileged", "trained_with_bots")
             },
             "privileged_in_training": sorted(seen),
+            "provenance": _provenance(self._entries),
             "official": self.official,
             "caveats": self.caveats,
         }
 
-    def _scorer(self, parts: Sequence[_Part]) -> Scorer:
+    def _used(self) -> dict[str, Any]:
+        used, baselines = [entry.used for entry in self._entries], self._baselines
+        trees, bots = ([x[key] for x in used if x[key]] for key in ("content", "bots"))
+        models = {name: sha256 for folder in bots for name, sha256 in folder["models"].items()}
+        return {
+            "content": min(trees, key=lambda tree: bool(tree["unmodified"]), default=None),
+            "bots": bots[0] | {"models": dict(sorted(models.items()))} if bots else None,
+            "baselines": baselines
+            and {"file": str(baselines.path), "sha256": files.sha256(baselines.path)},
+            "versions": versions(),
+        }
+
+    def _scorer(self, entries: Sequence[Entry]) -> Scorer:
         groups: dict[tuple[Any, ...], dict[int, ScenarioResult]] = {}
-        for run, part in enumerate(parts):
-            for result in part.results:
-                # Runs that are each other's strangers meet different ones, and are still pooled.
-                is_own = (name := result.scenario.name) in STRANGERS_SCENARIOS
-                key = (
-                    result.scenario.substrate,
-                    name,
-                    str(result.scenario.game) if is_own else result.sha256,
-                )
+        for run, entry in enumerate(entries):
+            for result in entry.results:
+                scenario = result.scenario
+                key = scenario.substrate, scenario.name, self._sha256(result)
                 groups.setdefault(key, {})[run] = result
-        pooled = [
+        played = [
             Pooled(
-                first.scenario,
-                first.sha256,
+                by_run[min(by_run)].scenario,
+                sha256,
                 {run: result.episodes for run, result in by_run.items()},
-                all(parts[run].has_official_agents for run in by_run),
+                all(entries[run].has_official_agents for run in by_run),
                 all(result.in_training_game for result in by_run.values()),
             )
-            for by_run in groups.values()
-            for first in [by_run[min(by_run)]]
+            for (*_, sha256), by_run in groups.items()
         ]
-        return Scorer(pooled, self._baselines)
+        return Scorer(played, self._baselines)
+
+    def _sha256(self, result: ScenarioResult) -> str | None:
+        """Runs that are each other's strangers meet different ones, in what is one scenario."""
+        if (scenario := result.scenario).name not in STRANGERS_SCENARIOS:
+            return result.sha256
+        hashes = {
+            other.sha256 or ""
+            for entry in self._entries
+            for other in entry.results
+            if (other.scenario.name, other.scenario.game) == (scenario.name, scenario.game)
+        }
+        return plain_key(*sorted(hashes)) if len(hashes) > 1 else result.sha256
 
 
-def joined(evaluations: Sequence[Evaluation], skipped: Sequence[Skipped] = ()) -> Evaluation:
-    """Pools populations that played with one seed. Those of one substrate count as its seeds."""
-    whole = object.__new__(Evaluation)
-    whole._parts = [part for own in evaluations for part in own._parts]
-    whole._seed, whole._baselines = evaluations[0]._seed, evaluations[0]._baselines
-    whole.skipped = list(
-        dict.fromkeys([*(s for own in evaluations for s in own.skipped), *skipped])
-    )
-    whole.caveats = list(dict.fromkeys(text for own in evaluations for text in own.caveats))
-    used = [own._used for own in evaluations]
-    trees, bots = ([own[key] for own in used if own[key]] for key in ("content", "bots"))
-    models = {name: digest for own in bots for name, digest in own["models"].items()}
-    whole._used = used[0] | {
-        "content": min(trees, key=lambda tree: bool(tree["unmodified"]), default=None),
-        "bots": bots[0] | {"models": dict(sorted(models.items()))} if bots else None,
-    }
-    return whole
+def _provenance(entries: Sequence[Entry]) -> dict[str, Any] | None:
+    records = [entry.provenance for entry in entries if entry.provenance]
+    return pooled(records).as_dict() if records else None
 
 
 def write_results(evaluation: Evaluation, folder: Path) -> Path:
     """Writes the scores last, since they mark the evaluation as finished."""
-    files.make_folder(folder)
     rows, events = evaluation.rows(), set()
     for name in {row["substrate"] for row in rows}:
         events |= {f"event.{event}" for event in load_substrate(name).event_names() or ()}
@@ -256,10 +297,8 @@ def write_results(evaluation: Evaluation, folder: Path) -> Path:
     return folder
 
 
-def provenance(
-    scenarios: Sequence[Scenario], backgrounds: Backgrounds, baselines: Baselines | None
-) -> dict[str, Any]:
-    """Describes the content, bots, baselines and versions needed to reproduce the scores."""
+def what_was_used(scenarios: Sequence[Scenario], backgrounds: Backgrounds) -> dict[str, Any]:
+    """Describes the content and the bots that it takes to reproduce the scores."""
     roots = dict.fromkeys(load_substrate(scenario.substrate).root for scenario in scenarios)
     trees = []
     for root in filter(None, roots):
@@ -268,11 +307,4 @@ def provenance(
         name = content.REQUIREMENT if unmodified else str(root)
         trees.append({"name": name, "sha256": digest, "unmodified": unmodified})
     used = min(trees, key=lambda tree: bool(tree["unmodified"]), default=None)
-    packages = ("substrates-rl", "dmlab2d", "torch")
-    return {
-        "content": used,
-        "bots": backgrounds.bots_used(list(scenarios)),
-        "baselines": baselines
-        and {"file": str(baselines.path), "sha256": files.sha256(baselines.path)},
-        "versions": {package: importlib.metadata.version(package) for package in packages},
-    }
+    return {"content": used, "bots": backgrounds.bots_used(list(scenarios))}

@@ -10,12 +10,18 @@ import numpy as np
 
 from scenarios.spec import Scenario
 from substrates_rl import plugins
+from substrates_rl._util.terminal import progress_bar
 from substrates_rl.config.settings import Count, Plugins, Settings, Whole, Workers, setting
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.substrate import Substrate
+from substrates_rl.evaluation.journal import Journal, Key, content_key, plain_key
 from substrates_rl.players.background import Backgrounds
+from substrates_rl.players.foreign import PolicyPopulation
 from substrates_rl.players.match import EpisodeRecord, Match, episode_seed
-from substrates_rl.players.sources import PlayerSource, PolicyPopulation, is_trained, player_source
+from substrates_rl.players.sources import PlayerSource, is_trained, player_source
+from substrates_rl.plugins.content import content_sha256
+from substrates_rl.plugins.identity import changed_part, digest, source_of
+from substrates_rl.plugins.objects import has_no_file
 from substrates_rl.plugins.references import references_in
 from substrates_rl.runtime.cluster import Cluster, Task
 from substrates_rl.runtime.pool import Pool
@@ -63,16 +69,43 @@ class EpisodeRunner:
     def __init__(self, source: Any, backgrounds: Backgrounds, measures: Sequence[str] = ()) -> None:
         self._source, self._measures = source, measures
         self.backgrounds = backgrounds
-        self._sources: dict[Substrate, PlayerSource] = {}
+        self._sources: dict[tuple[Substrate, tuple[str, ...]], PlayerSource] = {}
+        self._keys: dict[Substrate, str] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = self._source, self.backgrounds, self._measures
         return plugins.reduced(EpisodeRunner, arguments, self._measures)
 
     def focal(self, scenario: Scenario) -> PlayerSource:
-        if (substrate := load_substrate(*scenario.game)) not in self._sources:
-            self._sources[substrate] = player_source(self._source, substrate)
-        return self._sources[substrate]
+        if (game := (load_substrate(*scenario.game), scenario.roles)) not in self._sources:
+            self._sources[game] = player_source(self._source, *game)
+        return self._sources[game]
+
+    def population_key(self, scenario: Scenario) -> str:
+        """Identifies the population by its content, as it was before it first played this game."""
+        if (substrate := load_substrate(*scenario.game)) not in self._keys:
+            self._keys[substrate] = content_key(self.focal(scenario).sha256())
+        return self._keys[substrate]
+
+    def scenario_key(self, scenario: Scenario) -> str:
+        """Identifies a scenario that has been matched: its game, its seats and its background."""
+        backgrounds, name = self.backgrounds, scenario.substrate
+        code, bots = (
+            (load_substrate(name).source(), code_key(name)),
+            backgrounds.bots_used([scenario]),
+        )
+        parts = scenario.name, backgrounds.scenario_sha256(scenario), code, bots and bots["models"]
+        return plain_key(*parts) if backgrounds.is_identified(scenario) else content_key(None)
+
+    def check(self, scenario: Scenario) -> None:
+        """Raises if the scenario cannot be played."""
+        self.match(scenario).close_background()
+
+    def close(self) -> None:
+        """Closes the policies that were built from a file. The next batch gets new ones."""
+        if isinstance(self._source, str):
+            while self._sources:
+                self._sources.popitem()[1].close()
 
     def holds_policy_objects(self, scenarios: Sequence[Scenario]) -> bool:
         entries = [e for scenario in scenarios for own in scenario.background.values() for e in own]
@@ -87,7 +120,11 @@ class EpisodeRunner:
         if not is_trained(source := self._source) or source.seat_roles != scenario.roles:
             return False
         home, played = source.network.adapter.substrate, load_substrate(*scenario.game)
-        return (home.name, home.changes) == (played.name, played.changes)
+        now = (
+            source_of(played.name) if plugins.is_reference(played.name) else {}
+        ) | played.source()
+        is_edited = changed_part(source.sources.get("substrate", {}), now)
+        return (home.name, home.changes) == (played.name, played.changes) and not is_edited
 
     def workers_for(self, scenarios: Sequence[Scenario], asked: int | str) -> int:
         """Resolves "auto" to one for each core, or to this process alone for Policy objects."""
@@ -99,10 +136,17 @@ class EpisodeRunner:
         return Match(scenario, self.focal(scenario), self.backgrounds, measures=self._measures)
 
     def play(self, batch: Batch) -> list[EpisodeRecord]:
-        records = self.match(batch.scenario).play(batch.seeds)
-        if isinstance(self._source, str) and plugins.is_reference(self._source):
-            self._sources.clear()  # The next batch gets new policies, in whichever worker it runs.
-        return records
+        with contextlib.closing(self), contextlib.closing(self.match(batch.scenario)) as match:
+            return match.play(batch.seeds)
+
+
+def code_key(name: str) -> str:
+    """Identifies a substrate or a measure: a name, a user's file, or a function given in Python."""
+    if not plugins.is_reference(name):
+        return name
+    if has_no_file(name):
+        return content_key(content_sha256(plugins.load_reference(name)))
+    return f"{plugins.short_name(name)}-{digest(source_of(name))[:16]}"
 
 
 class _Worker:
@@ -118,6 +162,34 @@ class _Worker:
 
     def play_all(self) -> list[list[EpisodeRecord]]:
         return [self._runner.play(batch) for batch in self._batches]
+
+
+def play_missing(
+    runner: EpisodeRunner,
+    batches: Sequence[tuple[Key, Batch]],
+    journal: Journal,
+    workers: int | str,
+    scheduler: str | None = None,
+    progress: str | None = None,
+) -> list[list[EpisodeRecord]]:
+    """Returns each batch's episodes, and plays those that the journal lacks.
+
+    `progress` is the title of a progress bar, or None for no bar.
+    """
+    missing = {(key, *batch.seeds): (key, batch) for key, batch in batches}.values()
+    to_do = [(key, batch) for key, batch in missing if not journal.recall(key, batch.seeds)]
+    total, left = (sum(len(batch.seeds) for _, batch in part) for part in (batches, to_do))
+    # The bar starts last, since its thread would rule out forking the workers.
+    with (
+        play(runner, [batch for _, batch in to_do], workers, scheduler) as played,
+        progress_bar(bool(progress)) as bar,
+    ):
+        task = bar.add_task(progress or "", total=total, completed=total - left, status="")
+        for number, records in played:
+            key, batch = to_do[number]
+            journal.add(key, records)
+            bar.update(task, advance=len(records), status=batch.scenario.name)
+    return [journal.recall(key, batch.seeds) for key, batch in batches]
 
 
 def play(

@@ -8,9 +8,12 @@ from typing import Any
 from scenarios.baselines import Baselines
 from scenarios.scoring import Estimate, Sample, equality, per_capita, pooled_estimate
 from scenarios.spec import Scenario
+from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.players.match import EpisodeRecord
 from substrates_rl.players.measures import SOCIAL
 from substrates_rl.players.selection import all_official, official_for
+from substrates_rl.plugins.identity import digest, source_of
+from substrates_rl.plugins.references import is_reference
 
 
 @dataclasses.dataclass(frozen=True)
@@ -99,6 +102,7 @@ class Scorer:
             "in_training_game": pooled.in_training_game,
             "description": scenario.description,
             "sha256": pooled.sha256,
+            "game_sha256": _game_sha256(scenario.substrate),
             "official": pooled.has_official_agents and pooled.is_stock,
             "episodes": len(episodes) // len(pooled.by_run),
             "runs": len(pooled.by_run),
@@ -149,6 +153,12 @@ class Scorer:
     def _rescaled(self, pooled: Pooled, method: Callable[..., float | None]) -> Sample:
         rescale = functools.partial(method, self._baselines, pooled.scenario.name)
         return pooled.focal_returns._replace(rescale=rescale)
+
+
+def _game_sha256(substrate: str) -> str | None:
+    """Hashes a user's substrate, or modified content. It is None for a stock one."""
+    code = source_of(substrate) if is_reference(substrate) else {}
+    return digest(code | load_substrate(substrate).source()) or None
 
 
 def _entry(table: str, key: str) -> Callable[[EpisodeRecord], float | None]:

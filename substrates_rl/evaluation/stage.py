@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 from scenarios.spec import Scenario
 from substrates_rl.config.game import GameSettings
-from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.errors import InputError
+from substrates_rl.evaluation.runner import EpisodeRunner
 from substrates_rl.players import bot_files, selection
 from substrates_rl.players.background import Backgrounds
 from substrates_rl.players.match import Match
-from substrates_rl.players.sources import PlayerSource, load_players, player_source
+from substrates_rl.players.sources import PlayerSource, load_players
 from substrates_rl.plugins.trust import Trust
 
 
@@ -19,6 +19,8 @@ class Stage(NamedTuple):
     agents: PlayerSource
     match: Match
     seat: int  # The focal seat that is followed.
+    runner: EpisodeRunner
+    open_seats: list[int]  # Those whose actions the caller gives.
 
 
 def set_stage(
@@ -39,6 +41,7 @@ def set_stage(
         raise InputError(
             f"seat {seat} is not focal in {scenario.name}; use one of {scenario.focal_seats}."
         )
-    agents = player_source(source, load_substrate(*scenario.game))
-    backgrounds = Backgrounds(bot_files.bots_folder(bots), trust)
-    return Stage(scenario, agents, Match(scenario, agents, backgrounds, [seat] * is_open), seat)
+    runner = EpisodeRunner(source, Backgrounds(bot_files.bots_folder(bots), trust))
+    agents, open_seats = runner.focal(scenario), [seat] * is_open
+    match = Match(scenario, agents, runner.backgrounds, open_seats)
+    return Stage(scenario, agents, match, seat, runner, open_seats)

@@ -9,6 +9,7 @@ from substrates_rl._util.terminal import plain_table, wide_console
 from substrates_rl._util.wording import counted, shown, with_margin
 from substrates_rl.evaluation.results import Evaluation
 from substrates_rl.players.bot_files import HOW_TO_GET_BOTS
+from substrates_rl.runs.provenance import Provenance
 
 _PUBLISHED = {"random": "random", "acb": "ACB", "vmpo": "V-MPO", "opre": "OPRE"}
 _MEASURES = {"efficiency": 3, "equality": 2, "sustainability": 0, "peace": 2}  # With their digits.
@@ -19,29 +20,43 @@ def print_evaluation(evaluation: Evaluation) -> None:
     console = wide_console()
     label = "" if evaluation.official else "UNOFFICIAL "
     console.print(f"\n{label}{report['population']}, ± is the 95% interval")
-    for substrate in dict.fromkeys(score["substrate"] for score in report["scenarios"]):
-        scores = [score for score in report["scenarios"] if score["substrate"] == substrate]
-        heading = (
-            f"{shown(substrate)}, {counted(scores[0]['episodes'], 'episode')} of each scenario"
-        )
-        runs = max(score["runs"] for score in scores)
-        console.print(f"\n{heading}{f' for each of {runs} populations' * (runs > 1)}")
+    variants = report["variants"]
+    for variant in variants:
+        if len(variants) > 1:
+            console.print(f"\nVariant {shown(variant['name'])}")
+        _print_variant(console, report, variant)
+    if len(report["runs"]) > 1:
+        console.print("\nEach population")
+        console.print(_runs_table(report["runs"]))
+    _print_notes(console, report)
+
+
+def _print_variant(console: Console, report: dict[str, Any], variant: dict[str, Any]) -> None:
+    scenarios, substrates, runs = (
+        [row for row in report[table] if row["variant"] == variant["name"]]
+        for table in ("scenarios", "substrates", "runs")
+    )
+    if variant["provenance"]:
+        steps = max(run["agent_steps"] or 0 for run in runs)
+        console.print(Provenance.from_dict(variant["provenance"]).describe(steps))
+    for substrate in dict.fromkeys(score["substrate"] for score in scenarios):
+        scores = [score for score in scenarios if score["substrate"] == substrate]
+        episodes = counted(scores[0]["episodes"], "episode")
+        seeds = max(score["runs"] for score in scores)
+        for_each = f" for each of {seeds} populations" * (seeds > 1)
+        console.print(f"\n{shown(substrate)}, {episodes} of each scenario{for_each}")
         console.print(_returns_table(scores))
         console.print("\nOver all players")
         console.print(_measures_table(scores))
-        for mean in report["substrates"]:
+        for mean in substrates:
             if mean["name"] == substrate and mean["scenarios_scored"]:
                 console.print(
                     f"\n{_mark(mean)}Normalised scores from 0 to 1, beside the published agents'"
                 )
                 console.print(_scores_table(scores, mean))
-    if len(report["runs"]) > 1:
-        console.print("\nEach population")
-        console.print(_runs_table(report["runs"]))
-    if report["suite"]["substrates"] > 1:
-        console.print(f"\n{_mark(report['suite'])}The suite, beside the published agents' means")
-        console.print(_suite_table(report))
-    _print_notes(console, report)
+    if (suite := variant["suite"])["substrates"] > 1:
+        console.print(f"\n{_mark(suite)}The suite, beside the published agents' means")
+        console.print(_suite_table(substrates, suite))
 
 
 def _returns_table(scores: list[dict[str, Any]]) -> Table:
@@ -85,19 +100,17 @@ def _measures_table(scores: list[dict[str, Any]]) -> Table:
 
 
 def _runs_table(runs: list[dict[str, Any]]) -> Table:
-    table = plain_table("population", "agent steps", "scenarios", "score")
+    table = plain_table("population", "agent steps", "inherited", "scenarios", "score")
     for run in runs:
-        steps = "-" if run["agent_steps"] is None else f"{run['agent_steps']:,}"
-        table.add_row(run["population"], steps, str(len(run["scenarios"])), _plain(run["score"]))
+        steps = run["agent_steps"], (run["provenance"] or {}).get("inherited_steps")
+        counts = ("-" if count is None else f"{count:,}" for count in steps)
+        table.add_row(run["population"], *counts, str(len(run["scenarios"])), _plain(run["score"]))
     return table
 
 
-def _suite_table(report: dict[str, Any]) -> Table:
-    table, suite = (
-        plain_table("substrate", "scenarios", "score", *_PUBLISHED.values()),
-        report["suite"],
-    )
-    for mean in report["substrates"]:
+def _suite_table(substrates: list[dict[str, Any]], suite: dict[str, Any]) -> Table:
+    table = plain_table("substrate", "scenarios", "score", *_PUBLISHED.values())
+    for mean in substrates:
         if count := mean["scenarios_scored"]:
             others = (_plain(mean["published"].get(agent)) for agent in _PUBLISHED)
             table.add_row(mean["name"], str(count), _cell(mean, "score", 2), *others)

@@ -88,10 +88,10 @@ def watch(
     if path.suffix.lower() not in (".gif", ".mp4"):
         raise InputError(f"cannot write {path.name!r}: the name must end in .gif or .mp4.")
     given = game_settings(substrate_options, players, map)
-    chosen, agents, match, seat = set_stage(
+    chosen, agents, match, seat, *_ = set_stage(
         population, scenario, substrate, given, bots, trust, seat
     )
-    if decisions and agents.agent_steps is None:
+    if decisions and not agents.population:
         raise InputError(
             "only a run's agents have values and probabilities; leave --decisions out."
         )
@@ -115,7 +115,8 @@ def watch(
         yield painter.paint()
 
     encode = _as_gif if path.suffix.lower() == ".gif" else _as_mp4
-    files.write_atomically(path, encode(frames()))
+    with contextlib.closing(match):
+        files.write_atomically(path, encode(frames()))
     return path
 
 

@@ -18,18 +18,21 @@ import tree
 from torch import nn
 
 from substrates_rl._util import files
-from substrates_rl.adapters.atlas import atlas_of
+from substrates_rl.adapters.adapter import Adapter
+from substrates_rl.adapters.relabelling import relabelling
 from substrates_rl.adapters.text import action_names
 from substrates_rl.config.guard import CELLS
+from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.level import FULL_SPRITE_SIZE
 from substrates_rl.errors import InputError
 from substrates_rl.networks.custom_core import initial_leaves
 from substrates_rl.networks.network import Network
+from substrates_rl.players.selection import official_for
 from substrates_rl.players.sources import is_trained, load_players
 from substrates_rl.plugins.trust import Trust
+from substrates_rl.runs.marks import ATLAS_FILE, EXPORT_FORMAT, MANIFEST_FILE, POLICY_FILE
 from substrates_rl.runs.population import Population
 
-FORMAT_VERSION = 1
 _TYPES = {"RGB": "uint8", CELLS: "int64"}  # All other observations are float32.
 
 
@@ -61,10 +64,10 @@ def export(population: Any, out: str | os.PathLike[str], *, trust: Trust = ()) -
         roles[name := source.names[agents[0]]] = sorted({source.roles[agent] for agent in agents})
         contents[f"{name}.onnx"] = _as_onnx(network, source.weights[agents[0]])
     if CELLS in network.adapter.keys:
-        np.savez_compressed(arrays := io.BytesIO(), **atlas_of(network.adapter.substrate).arrays())
-        contents["atlas.npz"] = arrays.getvalue()
-    contents["population.json"] = json.dumps(_manifest(source, roles), indent=2).encode()
-    contents["policy.py"] = resources.files(__package__).joinpath("standalone.py").read_bytes()
+        np.savez_compressed(arrays := io.BytesIO(), **_atlas_arrays(network.adapter))
+        contents[ATLAS_FILE] = arrays.getvalue()
+    contents[MANIFEST_FILE] = json.dumps(_manifest(source, roles), indent=2).encode()
+    contents[POLICY_FILE] = resources.files(__package__).joinpath("standalone.py").read_bytes()
     files.make_folder(folder)
     for name, data in contents.items():
         files.write_atomically(folder / name, data)
@@ -130,6 +133,16 @@ def _check_exportable(source: Any) -> None:
         )
 
 
+def _atlas_arrays(adapter: Adapter) -> dict[str, Any]:
+    """Has the sprites of every official scenario's seats, with the agents' ids for their labels."""
+    atlas, substrate = adapter.atlas, adapter.substrate
+    scenarios = official_for(substrate.name) if adapter.legend.labels_other_seats else []
+    for roles in dict.fromkeys(scenario.roles for scenario in scenarios):
+        atlas = atlas.seated(load_substrate(substrate.name), roles)
+    arrays = atlas.arrays()
+    return arrays | {"labels": relabelling(atlas, adapter.legend)[arrays["labels"]]}
+
+
 def _observations(network: Network) -> dict[str, dict[str, Any]]:
     """The model's inputs, with RGB as stock Melting Pot gives it."""
     shapes = {key: list(spec.shape) for key, spec in network.adapter.specs.items()}
@@ -141,11 +154,14 @@ def _observations(network: Network) -> dict[str, dict[str, Any]]:
 def _manifest(source: Population, roles: dict[str, list[str]]) -> dict[str, Any]:
     network = source.network
     return {
-        "format_version": FORMAT_VERSION,
+        "format_version": EXPORT_FORMAT,
         "substrate": source.substrate,
         "agent_steps": source.agent_steps,
         "trained_with_bots": source.trained_with_bots,
+        "provenance": source.provenance.as_dict(),
         "roles": roles,
+        "cell_names": network.adapter.legend.cell_names or None,
+        "labels_other_seats": network.adapter.legend.labels_other_seats,
         "action_names": action_names(network.adapter.substrate.action_set),
         "observations": _observations(network),
         "state": [

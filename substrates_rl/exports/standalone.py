@@ -1,7 +1,8 @@
 """Trained Melting Pot agents, exported by substrates-rl. Needs numpy, dm-env and onnxruntime.
 
 `make()` gives a Melting Pot Policy, or a dict of them by name if there are several networks.
-`roles()` gives the roles that each was trained in. They take stock Melting Pot's timesteps.
+`roles()` gives the roles that each was trained in; give it no other. They take stock Melting Pot's
+timesteps, of the substrate that population.json names.
 """
 
 import functools

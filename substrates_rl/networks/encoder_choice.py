@@ -33,7 +33,8 @@ def views_of(adapter: Adapter) -> dict[str, View]:
         height, width, channels = adapter.specs[key].shape
         vocabulary = len(adapter.layers.sprite_names) if adapter.layers and key in LAYER_KEYS else 0
         vocabulary = len(adapter.cell_names) if key == CELLS else vocabulary
-        views[key] = View(height // size, width // size, size, channels, vocabulary)
+        own_cell = adapter.legend.own_cell if key == CELLS else None
+        views[key] = View(height // size, width // size, size, channels, vocabulary, own_cell)
     return views
 
 

@@ -1,14 +1,16 @@
 """Finds the players that a scenario names for its background seats."""
 
+import contextlib
 import dataclasses
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from scenarios.spec import NOOP, RANDOM, Scenario
 from substrates_rl import plugins
+from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError
 from substrates_rl.players.episode import Team
@@ -23,6 +25,12 @@ if TYPE_CHECKING:
     from substrates_rl.runs.checkpoint import Checkpoint
 
 
+class Background(NamedTuple):
+    names: dict[str, list[list[str]]]  # The policies' names, by role and entry.
+    teams: dict[str, Team]  # By name.
+    trained_with_bots: bool  # Some of them are agents that were.
+
+
 class Backgrounds:
     """Loads background players, and caches each bot and each run."""
 
@@ -35,16 +43,14 @@ class Backgrounds:
         self._pins = pins or {}
         self._library: BotLibrary | None = None
         self._runs: dict[str, Any] = {}
+        self._hashes: dict[tuple[Any, Substrate], tuple[Any, str | None]] = {}
         self.checkpoints: dict[str, Checkpoint] = {}  # Of each `run:` entry that has been loaded.
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Workers get the loaded weights, since a run that is still training has newer ones on disk.
         return Backgrounds, (self._bots_folder, self._trust), {"_runs": self._runs}
 
-    def resolve(
-        self, scenario: Scenario, substrate: Substrate
-    ) -> tuple[dict[str, list[list[str]]], dict[str, Team]]:
-        """Returns the background policies' names by role and entry, and the team for each name."""
+    def resolve(self, scenario: Scenario, substrate: Substrate) -> Background:
         names: dict[str, list[list[str]]] = {}
         teams: dict[str, Team] = {}
         sources: dict[int | str, PlayerSource] = {}
@@ -53,7 +59,7 @@ class Backgrounds:
             for entry in scenario.background[role]:
                 key = entry if isinstance(entry, str) else id(entry)
                 if key not in sources:
-                    sources[key] = self._source(entry, substrate, len(sources))
+                    sources[key] = self._source(entry, substrate, scenario.roles, len(sources))
                 source = sources[key]
                 if role not in source.names_by_role:
                     raise InputError(
@@ -62,18 +68,21 @@ class Backgrounds:
                     )
                 names[role].append(source.names_by_role[role])
                 teams |= dict.fromkeys(source.names_by_role[role], source.team)
-        return names, teams
+        return Background(names, teams, any(x.trained_with_bots for x in sources.values()))
 
     def scenario_sha256(self, scenario: Scenario) -> str:
         """Hashes the seats, background and changes, after `resolve`. Files count by content."""
 
         def content(entry: Any) -> str:
-            if not isinstance(entry, str):
-                return entry.sha256() if is_trained(entry) else type(entry).__name__
-            if entry in self.checkpoints:
-                return self.checkpoints[entry].weights_sha256()
-            is_file = plugins.is_reference(entry)
-            return digest(source_of(entry)) + plugins.short_name(entry) if is_file else entry
+            if is_trained(entry):
+                return entry.sha256()
+            if not _holds_policies(entry):
+                stored = self.checkpoints.get(entry)
+                return stored.weights_sha256() if stored else entry
+            if sha256 := self._policies_sha256(entry, scenario):
+                return sha256
+            is_file = isinstance(entry, str)
+            return digest(source_of(entry)) + plugins.short_name(entry) if is_file else "Policy"
 
         background = {
             role: list(map(content, scenario.background[role]))
@@ -82,6 +91,11 @@ class Backgrounds:
         seats = scenario.roles, scenario.is_focal, scenario.one_policy
         parts = [seats, background, *(scenario.game[1:] if scenario.is_changed else ())]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+    def is_identified(self, scenario: Scenario) -> bool:
+        """Whether `scenario_sha256` covers all of the background's content."""
+        entries = (x for role in scenario.background_roles for x in scenario.background[role])
+        return all(self._policies_sha256(x, scenario) for x in filter(_holds_policies, entries))
 
     def bots_used(self, scenarios: list[Scenario]) -> dict[str, Any] | None:
         return self._library.describe(scenarios) if self._library else None
@@ -95,20 +109,27 @@ class Backgrounds:
         checkpoints = [population.checkpoint_path for population in self._runs.values()]
         return [*checkpoints, *(self._library.files() if self._library else ())]
 
-    def _source(self, entry: Any, substrate: Substrate, position: int) -> PlayerSource:
-        if not isinstance(entry, str):
-            return player_source(
-                load_players(entry, self._trust), substrate, f"background_{position}/"
-            )
+    def _policies_sha256(self, entry: Any, scenario: Scenario) -> str | None:
+        """Is computed once, before they play, since an object may change as it does."""
+        substrate = load_substrate(*scenario.game)
+        if (key := (entry if isinstance(entry, str) else id(entry), substrate)) not in self._hashes:
+            with contextlib.closing(self._source(entry, substrate, scenario.roles, 0)) as source:
+                self._hashes[key] = entry, source.sha256()  # Held, so that its id is not reused.
+        return self._hashes[key][1]
+
+    def _source(
+        self, entry: Any, substrate: Substrate, roles: Sequence[str], position: int
+    ) -> PlayerSource:
+        if not isinstance(entry, str) or plugins.is_reference(entry):
+            loaded = load_players(entry, self._trust)
+            return player_source(loaded, substrate, roles, f"background_{position}/")
         if entry in (NOOP, RANDOM):
             return player_source(entry, substrate)
-        if plugins.is_reference(entry):
-            return player_source(load_players(entry), substrate, f"background_{position}/")
         if is_stored_agent(entry):
             folder = entry.removeprefix(RUN_PREFIX)
             if folder not in self._runs:
                 self._runs[folder] = self._load_run(entry, Path(folder).expanduser())
-            return player_source(self._runs[folder], substrate, f"{folder}/")
+            return player_source(self._runs[folder], substrate, roles, f"{folder}/")
         if self._library is None:
             from substrates_rl.players.bot_team import BotLibrary  # It imports torch.
 
@@ -122,3 +143,7 @@ class Backgrounds:
         stored = load_checkpoint(self._pins.get(entry, folder))
         self.checkpoints[entry] = dataclasses.replace(stored, learner={})
         return Population(folder, self._trust, stored)
+
+
+def _holds_policies(entry: Any) -> bool:
+    return plugins.is_reference(entry) if isinstance(entry, str) else not is_trained(entry)

@@ -34,6 +34,7 @@ class Episode:
         history: Each step's actions and events are added here, unless it is None.
         decisions: A run's agents put their last value and action probabilities here by seat,
             unless it is None.
+        at_end: Each of these is called after the last step.
     """
 
     def __init__(
@@ -59,6 +60,7 @@ class Episode:
         self.event_counts: collections.Counter[Event] = collections.Counter()
         self.history: list[tuple[np.ndarray, list[Event]]] | None = None
         self.decisions: dict[int, tuple[float | None, np.ndarray]] | None = None
+        self.at_end: list[Callable[[], None]] = []
         self._rewards = np.empty((_FIRST_STEPS, len(roles)))
         self.steps = 0
         self.outcome = Outcome.RUNNING
@@ -101,6 +103,8 @@ class Episode:
             self.event_counts.update(self.last_events)
         if self.history is not None:
             self.history.append((self.actions.copy(), self.last_events))
+        while self.at_end and not self.running:
+            self.at_end.pop(0)()
 
     def events_of(self, seat: int) -> dict[str, int]:
         """Returns the counts of this seat's events, and of those that name no player."""
@@ -118,11 +122,11 @@ class Seat(NamedTuple):
         return derive_seed(self.episode.seed, "seat", self.number)
 
     def timestep(self, observation: Any) -> dm_env.TimeStep:
-        """Builds a policy's timestep. As in Melting Pot, reward and discount start at 0."""
-        first = self.episode.steps == 0
-        step_type = dm_env.StepType.FIRST if first else dm_env.StepType.MID
-        reward = self.episode.rewards[self.number]
-        return dm_env.TimeStep(step_type, reward, 0.0 if first else 1.0, observation)
+        """Builds Melting Pot's timestep: the first and the last have a discount of 0."""
+        episode, kinds = self.episode, dm_env.StepType
+        kind = kinds.LAST if not episode.running else kinds.MID if episode.steps else kinds.FIRST
+        discount = float(kind is kinds.MID)
+        return dm_env.TimeStep(kind, episode.rewards[self.number], discount, observation)
 
 
 Players = Callable[[], None]  # Sets `episode.actions` for each of its seats that is still running.

@@ -98,7 +98,7 @@ class Match:
         self._focal_names = {role: known.get(role, ["caller"]) for role in scenario.focal_roles}
         if focal and focal.adapter:
             focal.adapter.check_roles(scenario.roles)
-        names, self._teams = backgrounds.resolve(scenario, self.substrate)
+        names, self._teams, self.trained_with_bots = backgrounds.resolve(scenario, self.substrate)
         self.scenario = dataclasses.replace(scenario, background=_joined(names))
         self._weights = {
             role: [w / len(own) for own, w in zip(entries, weights, strict=True) for _ in own]
@@ -115,6 +115,17 @@ class Match:
         """Whether Policy objects play. They may keep state on `self`, so episodes run in turn."""
         teams = [*self._teams.values(), self._focal and self._focal.team]
         return any(isinstance(team, PolicyTeam) for team in teams)
+
+    def close(self) -> None:
+        """Closes the policies that were built for this match."""
+        self.close_background()
+        if self._focal:
+            self._focal.close()
+
+    def close_background(self) -> None:
+        for team in self._teams.values():
+            if isinstance(team, PolicyTeam):
+                team.close()
 
     def with_own_policies(self) -> "Match":
         """Returns a match with copies of the background's Policy objects."""

@@ -23,7 +23,7 @@ class Policy(Protocol):
 
         Args:
             timestep: One seat's timestep. Its observation is a dict of arrays, and its reward and
-                discount are 0 on the first step.
+                discount are 0 on the first step. The action for an episode's last one is not used.
             prev_state: The state from `initial_state` or from the previous step.
 
         Returns:
@@ -32,7 +32,7 @@ class Policy(Protocol):
         ...
 
     def close(self) -> None:
-        """Releases the policy's resources. `evaluate` leaves this call to the policy's owner."""
+        """Releases the policy's resources. An object that you pass in is yours to close."""
         ...
 
 

@@ -7,7 +7,8 @@ import operator
 import pickle
 import random
 import warnings
-from collections.abc import Mapping, Sequence
+import weakref
+from collections.abc import Iterable, Mapping, Sequence
 
 from scenarios.spec import NOOP
 from substrates_rl import plugins
@@ -52,19 +53,31 @@ class PolicyTeam:
     """Policy objects, stepped seat by seat on what `adapter` shows."""
 
     def __init__(
-        self, policies: Mapping[str, Policy], adapter: Adapter, file: str | None = None
+        self,
+        policies: Mapping[str, Policy],
+        adapter: Adapter,
+        file: str | None = None,
+        closes: bool = False,
     ) -> None:
-        """Wraps `policies`. `file` is the reference that made them, for error messages."""
-        self._policies, self._adapter, self._file = policies, adapter, file
+        """Wraps `policies`. `file` is the reference that made them, for error messages.
+
+        With `closes` they are ours, and are closed once: by `close`, or when the team is dropped.
+        """
+        self.policies, self._adapter, self._file = policies, adapter, file
         self.sprite_size = adapter.engine_sprite_size
+        self._close = weakref.finalize(self, _close_all, list(policies.values()) * closes)
+
+    def close(self) -> None:
+        with self._errors("run close()"):
+            self._close()
 
     def copy(self) -> "PolicyTeam":
         """Returns a team with deep copies of the policies, for a concurrent episode."""
         try:
-            return PolicyTeam(copy.deepcopy(self._policies), self._adapter, self._file)
+            return PolicyTeam(copy.deepcopy(self.policies), self._adapter, self._file, closes=True)
         except (TypeError, RuntimeError, ValueError, pickle.PickleError) as error:
             warnings.warn(
-                f"{', '.join(self._policies)} cannot be copied ({error}), so environments share "
+                f"{', '.join(self.policies)} cannot be copied ({error}), so environments share "
                 "it. It must keep its per-episode data in its state, and not on self.",
                 stacklevel=2,
             )
@@ -84,24 +97,33 @@ class PolicyTeam:
         episode, streams = seats[0].episode, GlobalStreams(seats[0].seed)
         actions = len(self._adapter.substrate.action_set)
         with streams.active(), self._errors("run initial_state()"):
-            states = [self._policies[seat.policy].initial_state() for seat in seats]
+            states = [self.policies[seat.policy].initial_state() for seat in seats]
+
+        def step(index: int, seat: Seat) -> object:
+            observation = self._adapter.observe(episode.levels[self.sprite_size], seat.number)
+            with self._errors("run step(timestep, state)"):
+                return self.policies[seat.policy].step(seat.timestep(observation), states[index])
 
         def act() -> None:
             if not episode.running:
                 return
             with streams.active():
                 for index, seat in enumerate(seats):
-                    observation = self._adapter.observe(
-                        episode.levels[self.sprite_size], seat.number
-                    )
-                    with self._errors("run step(timestep, state)"):
-                        result = self._policies[seat.policy].step(
-                            seat.timestep(observation), states[index]
-                        )
-                    who = f"policy {seat.policy!r}"
+                    result, who = step(index, seat), f"policy {seat.policy!r}"
                     if not isinstance(result, tuple | list) or len(result) != 2:
                         raise InputError(f"{who}: step must return (action, state).")
                     action, states[index] = result
                     episode.actions[seat.number] = checked_action(action, actions, who)
 
+        def show_last_timestep() -> None:
+            with streams.active():
+                for index, seat in enumerate(seats):
+                    step(index, seat)
+
+        episode.at_end.append(show_last_timestep)
         return act
+
+
+def _close_all(policies: Iterable[Policy]) -> None:
+    for policy in {id(policy): policy for policy in policies}.values():
+        policy.close()

@@ -61,10 +61,10 @@ def plugin_errors(name: str, expected: str) -> Iterator[None]:
         raise InputError(f"{name} could not {expected}{line}: {cause}") from error
 
 
-def load_reference(reference: str, redirect: Redirect | None = None) -> Any:
+def load_reference(reference: str, redirect: Redirect | None = None, again: bool = False) -> Any:
     if given := given_objects(reference):
         return given[reference]
-    return getattr(import_reference(reference, redirect), short_name(reference))
+    return getattr(import_reference(reference, redirect, again), short_name(reference))
 
 
 def import_reference(

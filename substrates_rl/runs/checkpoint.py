@@ -14,12 +14,14 @@ import safetensors.torch
 import torch
 
 from substrates_rl._util import files
+from substrates_rl.adapters.legend import Legend
 from substrates_rl.config.settings import parse_count
 from substrates_rl.errors import InputError
 from substrates_rl.networks.network import TRAINING_ONLY
 from substrates_rl.plugins.identity import Sources
 from substrates_rl.runs.migrations import FORMAT_VERSION, migrated
 from substrates_rl.runs.naming import BEST, FOLDER, SNAPSHOTS, checkpoint_paths, step_of
+from substrates_rl.runs.provenance import Provenance, log_weights
 from substrates_rl.runs.zoo import SUFFIX, is_whole_zoo, is_zoo_agent, zoo_file
 
 
@@ -36,8 +38,8 @@ class Checkpoint:
     seconds: float
     episodes_started: list[int]  # For each environment.
     agent_roles: list[str]
-    trained_with_bots: bool
-    privileged_in_training: list[str]  # Seen by a reward or a head, and not by the policy.
+    provenance: Provenance
+    legend: Legend | None  # None before format 3; see `migrations`.
     self_play_return: float | None = None  # Only the best checkpoint has this or the next.
     strangers_return: float | None = None
     sources: Sources = dataclasses.field(default_factory=dict)  # See `plugins.identity`.
@@ -56,8 +58,7 @@ class Checkpoint:
 
 def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     contents = io.BytesIO()
-    stored = {key: value for key, value in vars(checkpoint).items() if key != "path"}
-    torch.save({"format_version": FORMAT_VERSION, **stored}, contents)
+    torch.save(_as_stored(checkpoint), contents)
     path.parent.mkdir(exist_ok=True)
     files.write_atomically(path, contents.getvalue())
 
@@ -69,8 +70,7 @@ def write_agents(path: Path, checkpoint: Checkpoint) -> None:
         for name, weight in checkpoint.weights.items()
         if not name.startswith(TRAINING_ONLY)
     }
-    stored = {key: x for key, x in vars(checkpoint).items() if key not in ("path", "weights")}
-    fields = json.dumps({"format_version": FORMAT_VERSION, **stored, "learner": {}})
+    fields = json.dumps(_as_stored(checkpoint) | {"weights": None, "learner": {}})
     path.parent.mkdir(exist_ok=True)
     files.write_atomically(path, safetensors.torch.save(weights, {"checkpoint": fields}))
 
@@ -79,9 +79,15 @@ def file_name(checkpoint: Checkpoint) -> str:
     return f"step-{checkpoint.agent_steps:012d}.pt"
 
 
+def write_own_checkpoint(run: Path, path: Path, checkpoint: Checkpoint) -> None:
+    """Also logs its hash, by which a report knows the run's evaluations."""
+    write_checkpoint(path, checkpoint)
+    log_weights(run, checkpoint.agent_steps, checkpoint.weights_sha256())
+
+
 def save_checkpoint(run: Path, checkpoint: Checkpoint, keep: int) -> None:
     """Writes atomically, and only then removes all but the newest `keep`."""
-    write_checkpoint(path := run / FOLDER / file_name(checkpoint), checkpoint)
+    write_own_checkpoint(run, path := run / FOLDER / file_name(checkpoint), checkpoint)
     for old in [older for older in checkpoint_paths(run) if older <= path][:-keep]:
         old.unlink()
 
@@ -105,6 +111,17 @@ def load_checkpoint(path: Path) -> Checkpoint:
             warnings.warn(f"{candidates[0]} is damaged; using {candidate.name}.", stacklevel=2)
         return checkpoint
     raise InputError(f"{candidates[0]} is damaged, or is no substrates-rl checkpoint.")
+
+
+def _as_stored(checkpoint: Checkpoint) -> dict[str, Any]:
+    provenance, legend = checkpoint.provenance.as_dict(), checkpoint.legend
+    return {
+        "format_version": FORMAT_VERSION,
+        **{key: value for key, value in vars(checkpoint).items() if key != "path"},
+        **{key: provenance[key] for key in ("trained_with_bots", "privileged_in_training")},
+        "provenance": provenance,
+        "legend": legend and dataclasses.asdict(legend),
+    }
 
 
 def _load_step(run: Path, step: str) -> Checkpoint:
@@ -137,7 +154,9 @@ def _read(path: Path) -> Checkpoint | None:
             f"{FORMAT_VERSION}; upgrade substrates-rl."
         )
     try:
-        contents = migrated(contents, version)
+        contents = migrated(contents, version, path, _read)
+        contents["provenance"] = Provenance.from_dict(contents["provenance"])
+        contents["legend"] = contents["legend"] and Legend.from_dict(contents["legend"])
         known = {field.name for field in dataclasses.fields(Checkpoint)} - {"path"}
         return Checkpoint(**{key: contents[key] for key in known & set(contents)}, path=path)
     except (KeyError, TypeError):  # A field that every checkpoint needs is missing.

@@ -8,14 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from substrates_rl._util.locks import lock_if_supported
+from substrates_rl.config.kept_copies import CONFIG_FILE, COPIES_FILE, SOURCES_FILE
 from substrates_rl.config.schema import Config
 from substrates_rl.errors import InputError
 from substrates_rl.plugins.identity import fingerprints
 from substrates_rl.runs import checkpoint
 from substrates_rl.runs.metrics_log import METRICS_FILE, read_metrics
+from substrates_rl.runs.naming import BEST, ORIGIN
 from substrates_rl.runs.population import Population, load_population
+from substrates_rl.runs.provenance import PROVENANCE_FILE, WEIGHTS_FILE
+from substrates_rl.runs.replay_file import REPLAY_FILE
 
-CONFIG_FILE = "config.toml"
+CURVE_FILE = "learning_curve.png"
+_RECORDS = SOURCES_FILE, COPIES_FILE, PROVENANCE_FILE, WEIGHTS_FILE
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,6 +60,9 @@ def refuse_existing_run(folder: Path) -> None:
             f"{folder} already holds a run's {path.name}. Add --resume to go on with it, "
             "or choose another --out."
         )
+    for name in (*_RECORDS, BEST, ORIGIN, REPLAY_FILE, CURVE_FILE):
+        if (folder / name).exists():
+            raise InputError(f"a run would overwrite {folder / name}; choose another --out.")
 
 
 @contextlib.contextmanager

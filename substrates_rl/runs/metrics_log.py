@@ -16,11 +16,7 @@ _TAIL_BYTES = 1 << 15
 
 def read_metrics(run: Path) -> list[dict[str, Any]]:
     """Returns a dict for each update. Lines that a crash truncated or corrupted are skipped."""
-    path, lines = run / METRICS_FILE, []
-    for text in path.read_bytes().split(b"\n")[:-1] if path.exists() else []:
-        with contextlib.suppress(ValueError):
-            lines.append(json.loads(text))
-    return lines
+    return files.json_lines(run / METRICS_FILE)
 
 
 def last_metrics(run: Path) -> dict[str, Any] | None:

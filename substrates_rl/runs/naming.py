@@ -10,12 +10,18 @@ from substrates_rl.plugins.references import RUN_PREFIX
 from substrates_rl.runs.zoo import is_whole_zoo, is_zoo_agent
 
 FOLDER, SNAPSHOTS, BEST = "checkpoints", "snapshots", "best.pt"
+CO_PLAYERS, ORIGIN = "co_players", "origin.pt"
 _ALL = "@all"
 
 
 def checkpoint_paths(run: Path) -> list[Path]:
     """Returns a run's checkpoint files, oldest first."""
     return sorted((run / FOLDER).glob("step-*.pt"))
+
+
+def pinned_path(run: Path, weights_sha256: str) -> Path:
+    """Returns where a run keeps its copy of a co-player."""
+    return run / CO_PLAYERS / f"{weights_sha256[:16]}.pt"
 
 
 def step_of(path: Path) -> int:

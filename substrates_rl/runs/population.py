@@ -1,9 +1,12 @@
 """Loads a run's trained agents, with the adapter that they were trained with."""
 
 import copy
+import dataclasses
 import hashlib
+import json
 import os
 import random
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +16,8 @@ import torch
 
 from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.adapters.batch import ObservationBatch
+from substrates_rl.adapters.legend import Legend
+from substrates_rl.adapters.text import action_names
 from substrates_rl.algorithms.rules import play_behaviour
 from substrates_rl.config.guard import CELLS, REWARD
 from substrates_rl.config.observation import AdapterSpec
@@ -23,9 +28,12 @@ from substrates_rl.errors import InputError
 from substrates_rl.networks.actor import Actor, Memory, fresh_memory
 from substrates_rl.networks.network import TRAINING_ONLY, Network
 from substrates_rl.networks.rows import network_of
+from substrates_rl.plugins.identity import digest, sources_of
+from substrates_rl.plugins.references import without_folder
 from substrates_rl.plugins.trust import Trust, trusted
 from substrates_rl.runs.checkpoint import Checkpoint, load_checkpoint
 from substrates_rl.runs.marks import Marks
+from substrates_rl.runs.migrations import legend_before_format_3
 from substrates_rl.runs.transfer import fitting_adapter
 from substrates_rl.runtime.threads import one_thread
 
@@ -47,7 +55,11 @@ class Population:
         agent_steps: The agent steps of training.
         privileged: Whether the agents see a privileged observation.
         privileged_in_training: The privileged keys that a reward or a head saw.
-        trained_with_bots: Whether official bots were co-players.
+        trained_with_bots: Whether official bots took part in its training, at any remove.
+        provenance: What went into its training.
+        seconds: The seconds of training.
+        sources: The hashes of the code and the co-players that it was trained with.
+        weights_sha256: The hash of its checkpoint's weights.
         network: The agents' architecture.
         weights: Each agent's flat weights, [agent, size].
         networks: Each agent's network, counted from 0. Agents that share one have equal weights.
@@ -65,15 +77,18 @@ class Population:
         self.config = config
         self.roles: tuple[str, ...] = tuple(checkpoint.agent_roles)
         self.seat_roles: tuple[str, ...] = tuple(config["roles"])
-        self.trained_with_bots = checkpoint.trained_with_bots
-        self.privileged_in_training = tuple(checkpoint.privileged_in_training)
+        self.provenance, self.sources = checkpoint.provenance, checkpoint.sources
+        self.trained_with_bots = self.provenance.trained_with_bots
+        self.privileged_in_training = self.provenance.privileged_in_training
+        self.weights_sha256 = checkpoint.weights_sha256()
         self.names = tuple(f"agent_{agent}" for agent in range(len(self.roles)))
-        self.agent_steps = checkpoint.agent_steps
+        self.agent_steps, self.seconds = checkpoint.agent_steps, checkpoint.seconds
         self.observation = AdapterSpec(**config["observation"])
         self.privileged = checkpoint.privileged or self.observation.privileged
         settings = NetworkSettings(**trusted(config["network"], checkpoint.user_files, trust))
         substrate = load_substrate(self.substrate, self.substrate_options, self.map)
-        adapter = Adapter(substrate, self.observation, self.seat_roles)
+        legend = legend_of(checkpoint, substrate)
+        adapter = Adapter(substrate, self.observation, self.seat_roles, legend)
         self.network = Network(adapter, settings, behaviour=play_behaviour(config))
         playing = {
             name: w for name, w in checkpoint.weights.items() if not name.startswith(TRAINING_ONLY)
@@ -86,26 +101,45 @@ class Population:
     @property
     def policies(self) -> dict[str, "AgentPolicy"]:
         """Each agent as a Policy, by name. They need observations made with `observation`."""
-        marks = Marks(self.privileged, self.trained_with_bots, self.privileged_in_training)
-        rows = zip(self.names, self.weights, strict=True)
-        return {name: AgentPolicy(self.network, weights, marks) for name, weights in rows}
+        adapter = self.network.adapter
+        shown = adapter.legend  # They are given the game's own labels, and relabel them.
+        if CELLS in adapter.keys:
+            labels = adapter.atlas.legend
+            shown = dataclasses.replace(shown, cell_names=labels.cell_names, images=labels.images)
+        marks = Marks(
+            self.substrate,
+            (),
+            tuple(action_names(adapter.substrate.action_set)),
+            {key: spec.shape for key, spec in adapter.specs.items()},
+            shown,
+            self.agent_steps,
+            self.provenance,
+            self.privileged,
+        )
+        return {
+            name: AgentPolicy(self.network, weights, dataclasses.replace(marks, roles=(role,)))
+            for name, role, weights in zip(self.names, self.roles, self.weights, strict=True)
+        }
 
-    def playing(self, substrate: Substrate) -> "Population":
-        """Fits the same agents to another substrate, or a variant.
+    def playing(self, substrate: Substrate, roles: Sequence[str] | None = None) -> "Population":
+        """Fits the same agents to another substrate, a variant, or other seats.
 
         Args:
             substrate: A loaded substrate, such as an environment's `adapter.substrate`.
+            roles: Each seat's role, which decides the labels in CELLS.
 
         Returns:
             A population that shares these weights.
 
         Raises:
-            InputError: If an observation or an action does not fit. The message names it.
+            InputError: If an observation, a label or an action does not fit. The message names it.
         """
         network, home = self.network, self.network.adapter.substrate
-        if (home.name, home.changes) == (substrate.name, substrate.changes):
+        is_home = (home.name, home.changes) == (substrate.name, substrate.changes)
+        keeps_labels = not roles or tuple(roles) == self.seat_roles or CELLS not in network.views
+        if is_home and keeps_labels:
             return self
-        adapter = fitting_adapter(network.adapter, substrate, str(self.path))
+        adapter = fitting_adapter(network.adapter, substrate, str(self.path), roles)
         moved = copy.copy(self)
         moved.network = Network(adapter, network.settings, behaviour=network.behaviour)
         return moved
@@ -113,6 +147,21 @@ class Population:
     def sha256(self) -> str:
         """Returns the hash of the agents' weights."""
         return hashlib.sha256(self.weights.numpy().tobytes()).hexdigest()
+
+    def content_sha256(self) -> str:
+        """Returns a hash of everything that decides how the agents play."""
+        network = self.network
+        layers = network.settings.model_dump(mode="json")
+        parts = [
+            self.sha256(),
+            self.roles,
+            {key: without_folder(value) for key, value in layers.items()},
+            sorted(map(digest, sources_of(layers).values())),
+            self.observation.model_dump(mode="json"),
+            dataclasses.asdict(network.adapter.legend),
+            repr(network.behaviour),
+        ]
+        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
     def __len__(self) -> int:
         return len(self.names)
@@ -140,6 +189,12 @@ def load_population(run: str | os.PathLike[str], trust: Trust = ()) -> Populatio
             trusted, or its weights do not fit the network.
     """
     return Population(Path(run).expanduser(), trust)
+
+
+def legend_of(checkpoint: Checkpoint, home: Substrate) -> Legend:
+    """Returns what the ids of a checkpoint's agents stand for. `home` is the game of its run."""
+    spec, roles = AdapterSpec(**checkpoint.config["observation"]), checkpoint.config["roles"]
+    return checkpoint.legend or legend_before_format_3(Adapter(home, spec, roles))
 
 
 @one_thread()
@@ -205,4 +260,10 @@ class AgentPolicy:
                 f"this agent needs the observation {key} with shape {shape}; build the "
                 f"environment with its spec: make(..., **dict(population.observation))."
             )
-        return np.array(observation[key], dtype, order="C")
+        value = np.array(observation[key], dtype, order="C")
+        if key == CELLS and value.max() >= len(adapter.cell_ids):
+            raise InputError(
+                "these CELLS are of another game, or of other seats; fit the agents to them with "
+                "population.playing(env.adapter.substrate, roles)."
+            )
+        return adapter.cell_ids[value] if key == CELLS else value

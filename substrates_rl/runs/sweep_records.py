@@ -9,6 +9,7 @@ from substrates_rl.errors import InputError
 
 FORMAT_VERSION = 1
 SWEEP_FILE, TRIAL_FILE, TRIALS_FOLDER = "sweep.json", "trial.json", "trials"
+SWEEP_COPY = "sweep.toml"  # In each trial's folder.
 PENDING, DONE, FAILED = "pending", "done", "failed"
 
 
@@ -28,7 +29,9 @@ def read_record(path: Path) -> dict[str, Any]:
         raise InputError(
             f"{path} is damaged ({error}); delete it, and run the sweep again."
         ) from None
-    if record.get("format_version") != FORMAT_VERSION:
+    if not isinstance(record, dict) or "format_version" not in record:
+        raise InputError(f"{path} was not written by a sweep; choose another --out.")
+    if record["format_version"] != FORMAT_VERSION:
         raise InputError(f"{path} was written by a later release; upgrade substrates-rl.")
     return record
 

@@ -5,12 +5,13 @@ import os
 from pathlib import Path
 from typing import Any
 
+from substrates_rl._util import files
 from substrates_rl.errors import InputError, unknown_name
 from substrates_rl.plugins.references import RUN_PREFIX
 
 ZOO, ZOO_PREFIX, SUFFIX = "zoo", "zoo:", ".safetensors"
 ZOO_FOLDER = Path(__file__).parent.parent / ZOO
-RESULTS_FILE = "results.jsonl"
+RESULTS_FILE, LEGENDS_FILE = "results.jsonl", "legends.jsonl"
 
 
 def zoo_substrates() -> list[str]:
@@ -22,6 +23,14 @@ def zoo_results() -> dict[str, dict[str, Any]]:
     file = ZOO_FOLDER / RESULTS_FILE
     lines = file.read_text("utf-8").splitlines() if file.exists() else []
     return {result["name"]: result for result in map(json.loads, lines)}
+
+
+def shipped_legend(path: Path) -> dict[str, Any] | None:
+    """Returns the legend of a shipped file in checkpoint format 2, which holds none itself."""
+    if path.parent != ZOO_FOLDER:
+        return None
+    lines = files.json_lines(ZOO_FOLDER / LEGENDS_FILE)
+    return next((line["legend"] for line in lines if line["name"] == path.stem), None)
 
 
 def is_zoo_agent(entry: Any) -> bool:

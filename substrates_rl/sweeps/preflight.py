@@ -2,15 +2,18 @@
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from scenarios.spec import Scenario, ScenarioError
 from substrates_rl import plugins
+from substrates_rl.config.dependent import without_keys
 from substrates_rl.config.game import game_settings
+from substrates_rl.config.schema import Config
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.errors import InputError, is_bad_input
 from substrates_rl.evaluation.published import load_baselines
+from substrates_rl.leagues.spec import LeagueSpec
 from substrates_rl.players import bot_files, selection
 from substrates_rl.players.background import Backgrounds
 from substrates_rl.players.match import Match
@@ -22,6 +25,7 @@ from substrates_rl.plugins.trust import Trust, checked_trust
 from substrates_rl.runs.transfer import fitting_adapter
 from substrates_rl.sweeps.grid import SweepSettings, Trial
 from substrates_rl.sweeps.trial import Assignment
+from substrates_rl.training.admission import admit, refuse_idle_league
 from substrates_rl.training.oversize import refuse_oversized
 from substrates_rl.training.resolve import UNCHECKED_FIELDS, ResolvedConfig, resolve
 
@@ -34,14 +38,28 @@ class Plan:
 
 
 def plan(
-    trials: Sequence[Trial], settings: SweepSettings, trust: Trust, check_devices: bool
+    trials: Sequence[Trial],
+    settings: SweepSettings,
+    trust: Trust,
+    check_devices: bool,
+    shared_settings: Collection[str] = (),
+    started: Collection[str] = (),
 ) -> Plan:
-    """Checks the trials. `check_devices` is optional, since a cluster's hardware may differ."""
-    planner = _Planner(settings, trust, check_devices)
+    """Checks the trials.
+
+    Args:
+        trials: Those to run.
+        settings: The sweep's table.
+        trust: The user's files that stored runs may import.
+        check_devices: Is optional, since a cluster's hardware may differ.
+        shared_settings: The keys to drop from the trials in which they have no effect.
+        started: The names of the trials that resume, whatever a new run would refuse.
+    """
+    planner = _Planner(settings, trust, check_devices, shared_settings)
     assignments = []
     for trial in trials:
         try:
-            assignments.append(planner.assign(trial))
+            assignments.append(planner.assign(trial, trial.name not in started))
         except ValueError as error:
             if not is_bad_input(error):
                 raise
@@ -49,6 +67,15 @@ def plan(
     baselines = [planner.baselines] if planner.baselines else []
     files = [*plugins.loaded_files(), *planner.backgrounds.files_read(), *planner.files, *baselines]
     return Plan(assignments, files, list(planner.notes))
+
+
+def settings_in_use(trials: Sequence[Trial], settings: SweepSettings) -> set[str]:
+    """Returns the keys that are idle in some trials, and serve others or the sweep's scenarios."""
+    idle = [trial.config.idle_settings() for trial in trials]
+    keys = {key for found in idle for key in found if not all(key in other for other in idle)}
+    return keys | (
+        {"strangers"} if any(map(selection.needs_strangers, settings.scenarios)) else set()
+    )
 
 
 def refuse_unused_scenarios(settings: SweepSettings, substrates: set[str]) -> None:
@@ -67,7 +94,15 @@ def refuse_unused_scenarios(settings: SweepSettings, substrates: set[str]) -> No
 class _Planner:
     """Checks trials. Those that differ only in seeds or hyperparameters are checked once."""
 
-    def __init__(self, settings: SweepSettings, trust: Trust, check_devices: bool) -> None:
+    def __init__(
+        self,
+        settings: SweepSettings,
+        trust: Trust,
+        check_devices: bool,
+        shared_settings: Collection[str],
+    ) -> None:
+        self._shared_settings = shared_settings
+        self._leagues: dict[str, LeagueSpec | None] = {}
         self._check_devices = check_devices
         self._settings = settings
         self._trust = checked_trust(trust)
@@ -79,14 +114,16 @@ class _Planner:
         self.files: dict[Path, None] = {}
         self.notes: dict[str, None] = {}
 
-    def assign(self, trial: Trial) -> Assignment:
-        key = trial.config.model_dump_json(exclude=UNCHECKED_FIELDS)
+    def assign(self, trial: Trial, is_new: bool) -> Assignment:
+        key = f"{is_new} {trial.config.model_dump_json(exclude=UNCHECKED_FIELDS)}"
         if key not in self._checked:
             config = trial.config if self._check_devices else trial.config.replace(device="cpu")
             if self._check_devices:
                 refuse_oversized(config)
             resolved = resolve(config, trust=self._trust)
-            origin = resolved.origin()
+            origin, self._leagues[key] = resolved.origin, resolved.league
+            if is_new:
+                admit(dataclasses.replace(resolved, config=self._in_effect(resolved.config)))
             self.files |= dict.fromkeys(
                 [
                     *resolved.co_players.files_read(),
@@ -98,6 +135,9 @@ class _Planner:
             playable = self._playable(resolved)
             hashes = [self.backgrounds.scenario_sha256(scenario) for scenario in playable]
             self._checked[key] = playable, resolved.sources, hashes
+        if is_new:
+            refuse_idle_league(self._leagues[key], trial.config.step_budget)
+        trial = dataclasses.replace(trial, config=self._in_effect(trial.config))
         settings, (scenarios, sources, hashes) = self._settings, self._checked[key]
         options = {"episodes": settings.episodes, "seed": settings.evaluation_seed}
         where = {
@@ -107,6 +147,10 @@ class _Planner:
         return Assignment(
             trial, scenarios, {**options, **where, "trust": self._trust}, sources, hashes
         )
+
+    def _in_effect(self, config: Config) -> Config:
+        idle = config.idle_settings().keys() & self._shared_settings
+        return Config(**without_keys(config.given(), idle)) if idle else config
 
     def _playable(self, resolved: ResolvedConfig) -> list[Scenario]:
         names = {role: ["agent"] for role in resolved.seating.agent_roles}
@@ -121,11 +165,11 @@ class _Planner:
             try:
                 played, adapter = load_substrate(*scenario.game), resolved.network.adapter
                 if played.changes != adapter.substrate.changes:
-                    adapter = fitting_adapter(adapter, played, "the trial")
+                    adapter = fitting_adapter(adapter, played, "the trial", scenario.roles)
                 stand_in = PlayerSource(
                     "the trial", names, BlindTeam(resolved.network.actions), adapter
                 )
-                Match(scenario, stand_in, self.backgrounds)
+                Match(scenario, stand_in, self.backgrounds).close()
                 playable.append(scenario)
             except (InputError, ScenarioError) as error:
                 if named:

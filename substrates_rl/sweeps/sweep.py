@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from substrates_rl._util import files
 from substrates_rl._util.nesting import flattened
 from substrates_rl._util.signals import handling_interrupts
 from substrates_rl._util.terminal import progress_bar
@@ -23,7 +24,7 @@ from substrates_rl.runs.folder import CONFIG_FILE, lock_folder
 from substrates_rl.runs.provenance import read_sources
 from substrates_rl.sweeps import executors
 from substrates_rl.sweeps.grid import Trial, read_sweep
-from substrates_rl.sweeps.preflight import Plan, plan, refuse_unused_scenarios
+from substrates_rl.sweeps.preflight import Plan, plan, refuse_unused_scenarios, settings_in_use
 from substrates_rl.sweeps.progress import trial_bars
 from substrates_rl.sweeps.trial import Assignment, describe
 from substrates_rl.training.resume import first_conflict
@@ -90,7 +91,9 @@ def sweep(
         raise InputError(f"--trial must be from 0 to {len(trials) - 1}, not {trial}.")
     trials = _as_started(trials, home)
     chosen = trials if trial is None else [trials[trial]]
-    planned = plan(chosen, settings, trust, check_devices=not (scheduler or dry_run))
+    started = {trial.name for trial in chosen if (home / trial.name / CONFIG_FILE).exists()}
+    is_here, shared = not (scheduler or dry_run), settings_in_use(trials, settings)
+    planned = plan(chosen, settings, trust, is_here, shared, started)
     refuse_unused_scenarios(settings, {own.config.substrate for own in trials})
     for note in planned.notes:
         warnings.warn(note, stacklevel=2)
@@ -105,6 +108,7 @@ def sweep(
             if _needs_work(own, home)
         ]
         if not dry_run:
+            sweep_records.read_record(folder / sweep_records.SWEEP_FILE)  # Is it one of ours?
             sweep_records.write_record(folder / sweep_records.SWEEP_FILE, {"trials": listing})
             with _sigterm_interrupts():
                 _run(
@@ -113,6 +117,7 @@ def sweep(
                     home,
                     scheduler,
                     progress,
+                    path.read_bytes(),
                 )
     return Sweep(
         folder, sweep_records.trial_states(folder, [listing[own.number] for own in chosen])
@@ -159,7 +164,12 @@ def _refuse_changes(assignment: Assignment, stored: Config, folder: Path) -> Non
 
 
 def _run(
-    planned: Plan, trials: Sequence[Trial], home: Path, scheduler: str | None, progress: bool
+    planned: Plan,
+    trials: Sequence[Trial],
+    home: Path,
+    scheduler: str | None,
+    progress: bool,
+    sweep_file: bytes,
 ) -> None:
     def record(assignment: Assignment, status: str, **more: str) -> None:
         fixed: dict[str, Any] = {
@@ -169,6 +179,7 @@ def _run(
         fixed["scenario_hashes"] = assignment.scenario_hashes
         path = home / assignment.trial.name / sweep_records.TRIAL_FILE
         sweep_records.write_record(path, {"status": status, **more, **fixed})
+        files.write_atomically(path.with_name(sweep_records.SWEEP_COPY), sweep_file)
 
     to_do, failures = planned.assignments, 0
     if not to_do:

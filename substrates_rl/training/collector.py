@@ -177,6 +177,9 @@ class Collector:
         report = league.report() if league else None
         return Collected(observations.tiles(), finished, sums, dict(stopwatch.seconds), report)
 
+    def close(self) -> None:
+        self._environments.close()
+
     def _ending(self, outcomes: np.ndarray) -> dict[str, np.ndarray]:
         """Returns the fields that a replay needs: `terminal`, and truncated episodes' last frames.
 

@@ -16,16 +16,18 @@ from substrates_rl._util.signals import deferred_interrupts
 from substrates_rl.config.schema import BOTS_MARK, PRIVILEGED_MARK, Config, as_config
 from substrates_rl.errors import InputError, RunError, TrainingWarning, describe_os_error
 from substrates_rl.plugins.trust import Trust
-from substrates_rl.runs.checkpoint import checkpoint_paths, save_checkpoint, write_checkpoint
+from substrates_rl.runs.checkpoint import checkpoint_paths, save_checkpoint
+from substrates_rl.runs.copies import keep_copies, pin_co_players
 from substrates_rl.runs.folder import CONFIG_FILE, Run, lock_folder, refuse_existing_run
 from substrates_rl.runs.metrics_log import MetricsLog, lines_from_end
-from substrates_rl.runs.provenance import pinned_path, write_sources
+from substrates_rl.runs.provenance import write_provenance
 from substrates_rl.runtime.threads import one_thread
+from substrates_rl.training.admission import admit
 from substrates_rl.training.health import Health
 from substrates_rl.training.oversize import refuse_oversized
 from substrates_rl.training.plan import check_memory
 from substrates_rl.training.progress import TrainingProgress
-from substrates_rl.training.resolve import resolve
+from substrates_rl.training.resolve import ResolvedConfig, resolve
 from substrates_rl.training.resume import (
     Changes,
     changes_in,
@@ -77,8 +79,9 @@ def run_training(
         else:
             refuse_oversized(config := as_config(config))
             resolved = resolve(config, trust=trust)
-        origin = None if checkpoint else resolved.origin()
         check_memory(resolved)
+        if not checkpoint:
+            admit(resolved)
         stem = plugins.substrate_label(resolved.config.substrate).replace("/", "_")
         folder = folder or files.new_folder(Path("runs"), f"{stem}-")
         if not resume:
@@ -89,7 +92,7 @@ def run_training(
         for text in resolved.warnings():
             warnings.warn(text, stacklevel=2)
         stack.enter_context(_saying_how_to_go_on(folder))
-        trainer = stack.enter_context(Trainer(resolved, checkpoint, origin))
+        trainer = stack.enter_context(Trainer(resolved, checkpoint))
         if checkpoint:
             trainer.load_replay(folder)
         callbacks = [*stack.enter_context(track(resolved.config, folder)), *callbacks]
@@ -123,21 +126,9 @@ def _run_updates(
         return config.share_done(progress) >= 1
 
     with deferred_interrupts() as interrupted:
-        resolved = trainer.resolved
-        for co_player in resolved.co_players.checkpoints.values():
-            if not (pin := pinned_path(folder, co_player.weights_sha256())).exists():
-                write_checkpoint(pin, co_player)
-        write_sources(folder, resolved.sources)
-        saved_at = save()  # Before the config, so that any folder with a config can be resumed.
-        marks = {
-            PRIVILEGED_MARK: config.observation.privileged,
-            BOTS_MARK: trainer.trained_with_bots,
-        }
-        if content := resolved.sources["substrate"].get("content"):
-            root = json.dumps(str(resolved.network.adapter.substrate.root))
-            marks[f"# Plays the Melting Pot tree {root}, whose sha256 is {content}.\n"] = True
-        text = "".join(mark for mark, applies in marks.items() if applies) + config.as_toml()
-        files.write_atomically(folder / CONFIG_FILE, text.encode())
+        pin_co_players(folder, trainer.resolved.co_players.checkpoints)
+        saved_at = save()  # Before the rest, so that any folder with a run's files can be resumed.
+        _write_records(trainer.resolved, folder)
         first_update = trainer.updates
         snapshotter, failure = Snapshotter(trainer, folder, score), None
         with MetricsLog(folder, trainer.agent_steps) as log:
@@ -170,6 +161,22 @@ def _run_updates(
         raise failure
     if interrupted.is_set():
         raise KeyboardInterrupt(f"saved at {trainer.agent_steps:,} agent steps; {_go_on(folder)}")
+
+
+def _write_records(resolved: ResolvedConfig, folder: Path) -> None:
+    config, substrate = resolved.config, resolved.network.adapter.substrate
+    co_players = resolved.co_players.checkpoints
+    keep_copies(folder, config.as_dict(), substrate, co_players, resolved.origin)
+    write_provenance(folder, resolved.provenance, resolved.sources)
+    marks = {
+        PRIVILEGED_MARK: config.observation.privileged,
+        BOTS_MARK: resolved.provenance.trained_with_bots,
+    }
+    if content := resolved.sources["substrate"].get("content"):
+        root = json.dumps(str(substrate.root))
+        marks[f"# Plays the Melting Pot tree {root}, whose sha256 is {content}.\n"] = True
+    text = "".join(mark for mark, applies in marks.items() if applies) + config.as_toml()
+    files.write_atomically(folder / CONFIG_FILE, text.encode())
 
 
 @contextlib.contextmanager

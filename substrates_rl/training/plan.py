@@ -20,6 +20,7 @@ from substrates_rl.plugins.trust import Trust
 from substrates_rl.runtime.resources import usable_memory
 from substrates_rl.runtime.threads import one_thread
 from substrates_rl.specs import array_bytes
+from substrates_rl.training.admission import admit
 from substrates_rl.training.dimensions import dimensions_of
 from substrates_rl.training.footprint import Footprint
 from substrates_rl.training.resolve import ResolvedConfig, resolve
@@ -109,7 +110,7 @@ def plan(config: Config | Mapping[str, Any], *, resume: bool = False, trust: Tru
         resolved = resolve_resumed(folder, checkpoint, config, trust)
     else:
         resolved = resolve(as_config(config), trust=trust)
-        resolved.origin()
+        admit(resolved)
     for text in resolved.warnings():
         warnings.warn(text, stacklevel=2)
     return plan_of(resolved)

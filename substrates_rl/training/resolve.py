@@ -12,6 +12,7 @@ from scenarios.spec import Scenario
 from substrates_rl import plugins
 from substrates_rl._util.wording import counted
 from substrates_rl.adapters.adapter import Adapter, permitted_keys
+from substrates_rl.adapters.legend import Legend
 from substrates_rl.adapters.unsafe_sizes import rescaling_warning
 from substrates_rl.algorithms.advantages import ADVANTAGES
 from substrates_rl.algorithms.base import LearnerSpec
@@ -46,16 +47,22 @@ from substrates_rl.plugins.identity import (
 )
 from substrates_rl.plugins.references import RUN_PREFIX
 from substrates_rl.plugins.trust import Trust
-from substrates_rl.runs.checkpoint import Checkpoint
+from substrates_rl.runs.checkpoint import Checkpoint, load_checkpoint
 from substrates_rl.runs.naming import every_snapshot, means_whole_zoo
-from substrates_rl.runs.population import Population
+from substrates_rl.runs.population import Population, legend_of
+from substrates_rl.runs.provenance import Provenance
 from substrates_rl.runs.zoo import is_zoo_agent
 from substrates_rl.training.collector import CollectorSpec
 from substrates_rl.training.dimensions import Dimensions, dimensions_of
 from substrates_rl.training.reward_runner import RewardSpec
 from substrates_rl.training.rewards import REWARDS
 from substrates_rl.training.shaping import check_shaping
-from substrates_rl.training.starting_point import starting_point, with_zoo_network
+from substrates_rl.training.starting_point import (
+    check_origin,
+    continuing,
+    origin_legend,
+    origin_name,
+)
 from substrates_rl.training.teacher_runner import check_teaching
 
 # `Config` itself checks these, and whether a config resolves does not depend on them.
@@ -76,7 +83,8 @@ class ResolvedConfig:
     reward: RewardSpec | None
     user_files: dict[str, str]  # The sha256 of each, by path.
     sources: Sources
-    privileged_in_training: list[str]  # Observations that the reward or a head reads.
+    provenance: Provenance
+    origin: Checkpoint | None  # Of a new run's weights.
 
     @property
     def seating(self) -> Seating:
@@ -123,16 +131,15 @@ class ResolvedConfig:
         """Whether workers may be forked. CUDA does not survive a fork."""
         return self.config.device == "cpu" and not torch.cuda.is_initialized()
 
-    def origin(self) -> Checkpoint | None:
-        """Loads the checkpoint that `init_from` names, and checks that it fits."""
-        return starting_point(self.config.init_from, self.network, self.seating.agent_roles)
-
     def warnings(self) -> list[str]:
         texts = [rescaling_warning(self.config.substrate, self.config.observation)]
-        if self.co_players.has_bots:
-            texts.append(
-                "official bots are among the co-players, so this run's scores are unofficial."
+        if self.provenance.trained_with_bots:
+            how = (
+                "are among the co-players"
+                if self.co_players.has_bots
+                else "helped to train its origin or a co-player"
             )
+            texts.append(f"official bots {how}, so this run's scores are unofficial.")
         return [text for text in texts if text]
 
 
@@ -141,6 +148,7 @@ def resolve(
     substrate: Substrate | None = None,
     trust: Trust = (),
     pins: Mapping[str, Path] | None = None,
+    resumed: Checkpoint | None = None,
 ) -> ResolvedConfig:
     """Loads and checks everything that a config names.
 
@@ -149,16 +157,29 @@ def resolve(
         substrate: Used in place of the one that the config names.
         trust: The files that stored co-players may import.
         pins: For `run:` co-players, checkpoint files to read in place of the runs.
+        resumed: The checkpoint that the run goes on from.
 
     Raises:
         InputError: If the config cannot be trained. The message names the fix.
     """
     substrate = substrate or load_substrate(config.substrate, config.substrate_options, config.map)
-    config, adapter = _canonical(with_zoo_network(settled(config)), substrate)
+    config, origin = settled(config), None
+    legend = legend_of(resumed, substrate) if resumed else None
+    if config.init_from and not resumed:
+        origin = load_checkpoint(Path(config.init_from).expanduser())
+        config, legend = continuing(config, origin, trust), origin_legend(origin, substrate, trust)
+    try:
+        config, adapter = _canonical(config, substrate, legend)
+    except InputError as error:
+        if not origin:
+            raise
+        raise type(error)(f"cannot start from {config.init_from}: {error}") from error
     seating, rule = _seating(config), RuleChoice.of(config)
     heads, choice = _head_choice(config, substrate, seating), _league_choice(config, seating)
     preferences = choice.preferences if choice else 0
     network = Network(adapter, config.network, heads, rule.check(), preferences=preferences)
+    if origin and config.init_from:
+        check_origin(config.init_from, origin, network, seating.agent_roles)
     dimensions = dimensions_of(config, seating, network)
     league = None
     if choice:
@@ -192,7 +213,7 @@ def resolve(
             f"evaluate_steps needs self-play, but no agent has the role {min(unfilled)!r}."
         )
     loaded = load_strangers(config.strangers, trust, substrate.name)
-    strangers = [own.playing(substrate) for own in loaded]
+    strangers = [own.playing(substrate, seating.roles) for own in loaded]
     return ResolvedConfig(
         config=config,
         dimensions=dimensions,
@@ -204,8 +225,30 @@ def resolve(
         reward=reward,
         user_files=fingerprints(config.as_dict()),
         sources=_sources(config, substrate, backgrounds),
-        privileged_in_training=guard.privileged_keys(sorted(observed)),
+        provenance=_provenance(config, environments.match, observed, origin, resumed),
+        origin=origin,
     )
+
+
+def _provenance(
+    config: Config,
+    match: Match,
+    observed: set[str],
+    origin: Checkpoint | None,
+    resumed: Checkpoint | None,
+) -> Provenance:
+    record = dataclasses.replace(
+        Provenance.of_config(config.as_dict()),
+        privileged_in_training=tuple(guard.privileged_keys(sorted(observed))),
+        trained_with_bots=match.backgrounds.has_bots or match.trained_with_bots,
+    )
+    if resumed:
+        return resumed.provenance.with_aids_of(record)
+    if origin and config.init_from:
+        name = origin_name(config.init_from)
+        record = record.started_from(name, origin.provenance, origin.agent_steps)
+        record = dataclasses.replace(record, origin_sha256=origin.weights_sha256())
+    return record.stamped()
 
 
 def _match(
@@ -276,7 +319,9 @@ def _head_choice(config: Config, substrate: Substrate, seating: Seating) -> Head
     return HeadChoice(config.heads, config.head_options, len(seating.roles), shapes)
 
 
-def _canonical(config: Config, substrate: Substrate) -> tuple[Config, Adapter]:
+def _canonical(
+    config: Config, substrate: Substrate, legend: Legend | None
+) -> tuple[Config, Adapter]:
     """Puts every name in its canonical spelling, and fills in the context-dependent defaults."""
     name, roles = plugins.canonical_name, substrate.check_roles(config.roles, config.players)
     encoder = config.network.encoder and name("encoder", config.network.encoder, encoders.BUILT_IN)
@@ -285,7 +330,11 @@ def _canonical(config: Config, substrate: Substrate) -> tuple[Config, Adapter]:
         others = [key for key in permitted_keys(substrate) if key != "RGB"]
         observation = observation.replace(observe=[encoder_choice.OF_IDS[encoder], *others])
     adapter = Adapter(substrate, observation, roles)
+    if legend and adapter.legend != Legend() and legend != Legend():
+        adapter = Adapter(substrate, observation, roles, legend)
     adapter.check_roles(roles)
+    if guard.CELLS in adapter.keys:
+        adapter.check_labels()
     network = config.network.replace(
         encoder=encoder_choice.chosen_name(encoder, adapter),
         core=name("core", config.network.core, CORES),

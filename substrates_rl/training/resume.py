@@ -26,7 +26,7 @@ from substrates_rl.plugins.references import RUN_PREFIX, is_reference
 from substrates_rl.plugins.trust import Trust, trusted
 from substrates_rl.runs.checkpoint import Checkpoint, checkpoint_paths, load_checkpoint
 from substrates_rl.runs.folder import run_files
-from substrates_rl.runs.provenance import pinned_path
+from substrates_rl.runs.naming import pinned_path
 from substrates_rl.training.resolve import ResolvedConfig, resolve
 
 Changes = Mapping[str, Any]  # The values that the user gave, as in a config file.
@@ -34,7 +34,7 @@ _BUDGET = ("steps", "seconds")
 _MAY_CHANGE = {
     *(*_BUDGET, "workers", "device", "checkpoint_seconds", "keep_checkpoints"),
     *("snapshot_steps", "evaluate_steps", "count_events", "co_players.bots", "replay.save"),
-    *("measures", "wandb", "strangers"),
+    *("measures", "wandb", "strangers", "schedule_steps", "schedule_seconds"),
 }
 
 
@@ -74,7 +74,12 @@ def resolve_resumed(
         left_out.add("roles")  # So that the message names the setting that was changed.
     kept = {key: value for key, value in kept.items() if key not in left_out}
     config = Config(**merge(nested(trusted(kept, checkpoint.user_files, trust)), changes))
-    resolved = resolve(config, trust=trust, pins=_pins(folder, checkpoint))
+    for idle, reason in config.idle_settings().items():
+        if idle in given and idle not in stored.idle_settings():
+            raise InputError(reason)
+    if checkpoint.updates and _has_schedules(stored):
+        config = _keeping_schedules(config, stored, given)
+    resolved = resolve(config, trust=trust, pins=_pins(folder, checkpoint), resumed=checkpoint)
     if key := first_conflict(stored, resolved.config):
         before, after = (flattened(own.as_dict()).get(key) for own in (stored, resolved.config))
         raise InputError(
@@ -96,8 +101,25 @@ def clean_folder(folder: Path, resumed: Checkpoint | None) -> None:
 def first_conflict(stored: Config, wanted: Config) -> str | None:
     """Returns the first key that differs and may not change within a run, or None."""
     before, after = flattened(stored.as_dict()), flattened(wanted.as_dict())
-    keys = sorted({*before, *after} - _MAY_CHANGE)
+    keys = sorted({*before, *after} - _MAY_CHANGE - stored.idle_settings().keys())
     return next((k for k in keys if _comparable(before.get(k)) != _comparable(after.get(k))), None)
+
+
+def _has_schedules(config: Config) -> bool:
+    """A user's reward or league may follow the budget too."""
+    fades = config.shaping.is_used or config.teaching.is_used or config.ppo.anneal_share
+    is_steady = config.reward in (None, "prosocial", "event_bonus", "inequity_aversion")
+    return bool(
+        fades or config.early_options or config.league not in (None, "past") or not is_steady
+    )
+
+
+def _keeping_schedules(config: Config, stored: Config, given: Collection[str]) -> Config:
+    """A longer budget leaves the schedules where they were, so that none of them runs backwards."""
+    keys = "schedule_steps", "schedule_seconds"
+    limits = zip(keys, stored.schedule_limits, config.schedule_limits, strict=True)
+    kept = {key: was for key, was, now in limits if was and (not now or now > was)}
+    return config if any(key in given for key in keys) else config.replace(**kept)
 
 
 def _in_full(changes: Changes, stored: Mapping[str, Any]) -> dict[str, Any]:

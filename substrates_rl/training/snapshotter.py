@@ -40,7 +40,7 @@ class Snapshotter:
         now = dataclasses.replace(self._trainer.checkpoint(), learner={})
         if snapshots:
             path = self._folder / checkpoint.SNAPSHOTS / checkpoint.file_name(now)
-            checkpoint.write_checkpoint(path, now)
+            checkpoint.write_own_checkpoint(self._folder, path, now)
         if not evaluates:
             return {}
         population = Population(self._folder, now.user_files, now)
@@ -49,7 +49,7 @@ class Snapshotter:
         if self._best is None or score > self._best:
             self._best = score
             best = dataclasses.replace(now, **metrics)
-            checkpoint.write_checkpoint(self._folder / checkpoint.BEST, best)
+            checkpoint.write_own_checkpoint(self._folder, self._folder / checkpoint.BEST, best)
         return metrics
 
     def _is_due(self, every: int | None) -> bool:

@@ -2,37 +2,83 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from substrates_rl import plugins
 from substrates_rl._util.nesting import flattened
 from substrates_rl._util.seeds import derive_seed
-from substrates_rl.config.schema import Config
+from substrates_rl.adapters.adapter import LAYER_KEYS
+from substrates_rl.adapters.legend import Legend
+from substrates_rl.config.guard import CELLS
+from substrates_rl.config.schema import LEARNING_TABLES, Config
+from substrates_rl.config.settings import overridden
+from substrates_rl.engine.catalogue import load_substrate
+from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError
 from substrates_rl.networks.network import TRAINING_ONLY, Network
 from substrates_rl.networks.rows import Groups, network_of
-from substrates_rl.runs.checkpoint import Checkpoint, load_checkpoint
-from substrates_rl.runs.zoo import is_zoo_agent
+from substrates_rl.plugins.identity import fingerprints
+from substrates_rl.plugins.trust import Trust, checked_trust, trusted
+from substrates_rl.runs.checkpoint import Checkpoint
+from substrates_rl.runs.naming import ORIGIN
+from substrates_rl.runs.population import legend_of
+from substrates_rl.runs.provenance import PROVENANCE_FILE, read_provenance
+
+# These are tied to the size of a rollout, or to the budget of the run that is over.
+_NOT_CONTINUED = ("sequence_length", "minibatches", "anneal_", "final_")
 
 
-def with_zoo_network(config: Config) -> Config:
-    """Takes the observations and layers that a config leaves out from its `init_from` zoo agent."""
-    if not is_zoo_agent(config.init_from):
-        return config
-    stored = load_checkpoint(Path(config.init_from or "")).config
-    layers = {key: x for key, x in stored["network"].items() if key not in ("sharing", "fast_path")}
-    return config.replace(
-        observation=stored["observation"] | config.observation.model_dump(exclude_unset=True),
-        network=layers | config.network.model_dump(exclude_unset=True),
+def continuing(config: Config, origin: Checkpoint, trust: Trust) -> Config:
+    """Takes what a config leaves out of its observations, layers and learning from `origin`.
+
+    A fresh run's learning rate and entropy cost would undo what the agents have learned, so they
+    go on with those that their own training ended with.
+    """
+    stored, given = Config(**origin.config), config.given()
+    layers = stored.network.model_dump(exclude={"sharing", "fast_path"})
+    layers = overridden(layers, given.get("network", {}))
+    changes: dict[str, Any] = {
+        "observation": stored.observation.model_dump() | given.get("observation", {}),
+        "network": {
+            key: x if key in given.get("network", {}) else trusted(x, origin.user_files, trust)
+            for key, x in layers.items()
+        },
+    }
+    if not stored.uses_ppo and not any(map(given.get, ("algorithm", *LEARNING_TABLES))):
+        changes["algorithm"] = stored.algorithm
+    if config.uses_ppo and stored.uses_ppo:
+        ended = stored.ppo.within(*stored.schedule_limits).after(origin.agent_steps, origin.seconds)
+        learning = {key: x for key, x in ended if not key.startswith(_NOT_CONTINUED)}
+        changes["ppo"] = learning | given.get("ppo", {})
+    elif (name := changes.get("algorithm", config.algorithm)) == stored.algorithm:
+        changes[name] = dict(stored.learning) | given.get(name, {})
+    return config.replace(**changes)
+
+
+def origin_legend(origin: Checkpoint, substrate: Substrate, trust: Trust) -> Legend | None:
+    """A legend that was not stored is read from the origin's game, which may be a user's file."""
+    config = origin.config
+    if origin.legend or not {CELLS, *LAYER_KEYS} & set(config["observation"]["observe"]):
+        return origin.legend
+    trust = [*checked_trust(trust), *fingerprints(substrate.name)]
+    home = trusted(config["substrate"], origin.user_files, trust)
+    return legend_of(
+        origin, load_substrate(home, config.get("substrate_options"), config.get("map"))
     )
 
 
-def starting_point(name: str | None, network: Network, roles: Sequence[str]) -> Checkpoint | None:
-    """Loads the checkpoint that `init_from` names, and checks that it fits. Imports no file."""
-    if name is None:
-        return None
-    origin, layout = load_checkpoint(Path(name).expanduser()), network.layout
+def origin_name(name: str) -> str:
+    """A run's copy of its origin goes by the name of the original."""
+    path = Path(name).expanduser()
+    is_copy = path.name == ORIGIN and path.with_name(PROVENANCE_FILE).exists()
+    return read_provenance(path.parent).origin[0] if is_copy else name
+
+
+def check_origin(name: str, origin: Checkpoint, network: Network, roles: Sequence[str]) -> None:
+    """Checks that the agents that `init_from` names fit the network and the roles."""
+    layout = network.layout
     wanted = {
         "observation.observe": list(network.adapter.keys),
         "observation.sprite_size": network.adapter.spec.sprite_size,
@@ -59,7 +105,6 @@ def starting_point(name: str | None, network: Network, roles: Sequence[str]) -> 
         raise InputError(
             f"cannot start from {name}: it has no agent with the role {min(missing)!r}."
         )
-    return origin
 
 
 def initial_weights(

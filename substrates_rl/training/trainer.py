@@ -3,6 +3,7 @@
 Every update is synchronous, and its result does not depend on the number of workers.
 """
 
+import contextlib
 import functools
 import time
 from pathlib import Path
@@ -32,13 +33,8 @@ from substrates_rl.training.worker import TrainingWorker
 
 
 class Trainer:
-    def __init__(
-        self,
-        resolved: ResolvedConfig,
-        checkpoint: Checkpoint | None = None,
-        origin: Checkpoint | None = None,
-    ) -> None:
-        """Resumes `checkpoint`, or starts with the weights of `origin`, or with fresh ones."""
+    def __init__(self, resolved: ResolvedConfig, checkpoint: Checkpoint | None = None) -> None:
+        """Resumes `checkpoint`, or starts with the origin's weights, or with fresh ones."""
         config, network, sizes = resolved.config, resolved.network, resolved.dimensions
         self.resolved, self._sizes = resolved, sizes
         self.buffer = RolloutBuffer(*sizes.rollout)
@@ -51,18 +47,11 @@ class Trainer:
         dictionaries = tile_dictionaries(network.adapter) if config.network.fast_path else {}
         self._shared_tiles = SharedTiles(dictionaries, self.buffer, algorithm.replay, sizes.workers)
         self._learners_arrays = [n for n in ("moments", "target_weights") if n in sizes.parameters]
-        origin = checkpoint or origin or resolved.origin()
-        self.trained_with_bots = resolved.co_players.has_bots or bool(
-            origin and origin.trained_with_bots
-        )
-        self._privileged = sorted(
-            {*resolved.privileged_in_training, *(origin.privileged_in_training if origin else ())}
-        )
         if checkpoint:
             self._restore(checkpoint)
         else:
             roles, groups = resolved.seating.agent_roles, sizes.rows.agent_groups
-            weights = initial_weights(network, roles, groups, config.seed, origin).numpy()
+            weights = initial_weights(network, roles, groups, config.seed, resolved.origin).numpy()
             for name in {"weights", "target_weights"} & set(sizes.parameters):
                 for group, own in zip(sizes.rows.groups, weights, strict=True):
                     self.parameters[name][group] = own
@@ -172,8 +161,8 @@ class Trainer:
             seconds=self.seconds,
             episodes_started=list(self._episodes_started),
             agent_roles=list(resolved.seating.agent_roles),
-            trained_with_bots=self.trained_with_bots,
-            privileged_in_training=self._privileged,
+            provenance=resolved.provenance,
+            legend=resolved.network.adapter.legend,
         )
 
     def save_replay(self, folder: Path) -> None:
@@ -189,8 +178,11 @@ class Trainer:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self._pool.close()
+    def __exit__(self, kind: object, *exception: object) -> None:
+        match = self.resolved.environments.match
+        with contextlib.closing(self._pool):
+            if match.has_policy_objects and kind is None:
+                self._pool.call("close")
 
     def _delegate(self, method: str, *args: Any) -> list[Any]:
         """Calls a method in every worker, and returns the results of those that took part."""
@@ -201,8 +193,11 @@ class Trainer:
 
     @property
     def _share_done(self) -> float:
-        line = {"agent_steps": self.agent_steps, "seconds": self.seconds}
-        return self.resolved.config.share_done(line)
+        """The share of the schedules, which may end before the budget does."""
+        done = zip(
+            (self.agent_steps, self.seconds), self.resolved.config.schedule_limits, strict=True
+        )
+        return min(1.0, max(amount / limit for amount, limit in done if limit))
 
     @property
     def _is_early(self) -> bool:

@@ -104,6 +104,10 @@ class TrainingWorker:
             statistics = self._learner.learn(tiles, update)
         return Learned(statistics, {"learning": time.perf_counter() - start - self._waited})
 
+    def close(self) -> None:
+        if self._collector:
+            self._collector.close()
+
     def _seeded(self, stage: str, update: int = 0) -> AbstractContextManager[None]:
         """Makes plug-ins' global random draws repeat, for one seed and one number of workers."""
         return seeded(derive_seed(self._seed, "global", stage, update, self._context.worker))

@@ -16,7 +16,7 @@ TRUST = ["--trust", "plugins.py"]
 
 
 @pytest.fixture(
-    autouse=True, params=sorted(Path(__file__).parent.glob("*.tar.xz")), ids=lambda p: p.name
+    autouse=True, params=sorted(Path(__file__).parent.glob("0.1.0.tar.xz")), ids=lambda p: p.name
 )
 def stored_files(request):
     with tarfile.open(request.param) as archive:

@@ -1,0 +1,46 @@
+"""Refuses a new run that would not do what its config says. A stored run always resumes."""
+
+from substrates_rl.config.league import DiverseOptions
+from substrates_rl.errors import InputError
+from substrates_rl.leagues.spec import LeagueSpec
+from substrates_rl.training.contracts import check_contracts
+from substrates_rl.training.resolve import ResolvedConfig
+
+
+def admit(resolved: ResolvedConfig) -> list[str]:
+    """Returns the sentences of `check_contracts`.
+
+    Raises:
+        InputError: If a setting would have no effect, or a plug-in breaks its contract.
+    """
+    config, environments = resolved.config, resolved.environments
+    for reason in config.idle_settings().values():
+        raise InputError(reason)
+    if environments.early and environments.early.changes == environments.adapter.substrate.changes:
+        raise InputError(
+            "early_options repeats the game's own values; change one, or leave it out."
+        )
+    refuse_idle_league(resolved.league, config.step_budget)
+    return check_contracts(resolved)
+
+
+def refuse_idle_league(league: LeagueSpec | None, steps: int | None) -> None:
+    if not league:
+        return
+    options = league.options
+    if isinstance(options, DiverseOptions):
+        if steps and (options.partner_steps or 0) >= steps:
+            raise InputError(
+                f"league_options.partner_steps = {options.partner_steps:,} takes all of the "
+                f"{steps:,} steps, so the learner would never train. Lower it, or raise steps."
+            )
+        if options.partner_steps and "partner_share" in options.model_fields_set:
+            raise InputError("league_options has partner_steps and partner_share; leave one out.")
+    elif league.name == "past":
+        has_snapshots = options.past and not (steps and options.snapshot_steps >= steps)
+        if not (has_snapshots or options.idle or options.random):
+            raise InputError(
+                "this league would never have a partner, so every episode would be self-play. In "
+                "league_options, give idle, random or past a weight, and keep snapshot_steps below "
+                "steps."
+            )
