@@ -29,8 +29,8 @@ class Attention(Encoder):
 
     A cell's features come from its labels and its four neighbours'. Each of 16 heads scores every
     cell, less a learned multiple of its distance, and gives the direction of the cells that win.
-    So "go to the nearest X" is learned once, and not once for every place in the view. The agent is
-    taken to be in the middle of the last row but one, as in Melting Pot's substrates.
+    So "go to the nearest X" is learned once, and not once for every place in the view. Distances and
+    directions are from `view.own_cell`.
     """
 
     def __init__(self, view: View) -> None:
@@ -79,7 +79,8 @@ class Attention(Encoder):
 @functools.cache
 def geometry_of(view: View) -> Geometry:
     rows, columns = np.indices((view.rows, view.columns)).reshape(2, -1)
-    ahead, right = max(view.rows - 2, 0) - rows, columns - view.columns // 2
+    own_row, own_column = view.own_cell or (max(view.rows - 2, 0), view.columns // 2)
+    ahead, right = own_row - rows, columns - own_column
     steps = abs(ahead) + abs(right)
     sides = ahead > 0, ahead < 0, right > 0, right < 0, abs(ahead) > abs(right)
     directions = 2 * np.stack([*sides, steps == 0, steps == 1, 1 / (1 + steps)], 1)

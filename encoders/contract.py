@@ -20,6 +20,7 @@ class View:
         sprite_size: The side of one cell, in pixels.
         channels: 3 for RGB and CELLS; for LAYER, the number of layers.
         vocabulary: For CELLS and LAYER, the number of ids; 0 for pixels.
+        own_cell: The viewer's row and column. None stands for the middle of the last row but one.
     """
 
     rows: int
@@ -27,6 +28,7 @@ class View:
     sprite_size: int
     channels: int = 3
     vocabulary: int = 0
+    own_cell: tuple[int, int] | None = None
 
     @property
     def shape(self) -> tuple[int, int, int]:

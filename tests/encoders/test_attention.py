@@ -10,9 +10,9 @@ from encoders.stacked import TileFrames, encode_pixels
 from tests.encoders.test_lookup import with_gradients
 
 
-def setting(rows, columns):
+def setting(rows, columns, own_cell=None):
     torch.manual_seed(0)
-    view = View(rows, columns, 1, 3, 20)
+    view = View(rows, columns, 1, 3, 20, own_cell)
     agents = [Attention(view).state_dict() for _ in range(2)]
     weights = {name: torch.stack([own[name] for own in agents]) for name in agents[0]}
     weights["slopes"] = torch.rand(2, HEADS)
@@ -21,7 +21,7 @@ def setting(rows, columns):
     return Attention(view), {name: own.requires_grad_() for name, own in weights.items()}, frames
 
 
-@pytest.mark.parametrize("size", [(11, 11), (5, 5), (4, 7), (1, 1)])
+@pytest.mark.parametrize("size", [(11, 11), (5, 5), (4, 7), (1, 1), (7, 7, (3, 1))])
 def test_the_kernels_give_the_outputs_and_gradients_of_forward(size):
     encoder, weights, frames = setting(*size)
     plain = with_gradients(functools.partial(encode_pixels, encoder, encoder.view), weights, frames)
@@ -40,11 +40,17 @@ def test_the_frozen_table_follows_a_growing_dictionary():
 
 
 @pytest.mark.parametrize(
-    ("nearer", "sides"), [((7, 5), [1, 0, 0, 0]), ((10, 2), [0, 1, 0, 1]), ((9, 6), [0, 0, 1, 0])]
+    ("own_cell", "nearer", "sides"),
+    [
+        (None, (7, 5), [1, 0, 0, 0]),
+        (None, (10, 2), [0, 1, 0, 1]),
+        (None, (9, 6), [0, 0, 1, 0]),
+        ((5, 4), (7, 5), [0, 1, 1, 0]),
+    ],
 )
 @torch.no_grad()
-def test_a_head_points_to_the_nearer_of_two_matches(nearer, sides):
-    encoder = Attention(View(11, 11, 1, 3, 4))
+def test_a_head_points_to_the_nearer_of_two_matches(own_cell, nearer, sides):
+    encoder = Attention(View(11, 11, 1, 3, 4, own_cell))
     for own in encoder.parameters():
         own.zero_()
     encoder.labels[2, 0], encoder.queries.bias[CHANNELS], encoder.slopes[0] = 1, 20, 3

@@ -19,7 +19,10 @@ function observations.addPoses(list, simulation)
     add(seat .. '.ORIENTATION', {}, function() return compass[avatar:getOrientation()] end)
     add('prelude.' .. seat .. '.OWN_CELL', {2}, function()
       local view = avatar:getComponent('Avatar')._config.view
-      return tensor.Int32Tensor{view.forward, view.left}
+      if not view.centered then return tensor.Int32Tensor{view.forward, view.left} end
+      -- The engine pads a centred view to a square.
+      local reach = math.max(view.forward, view.backward, view.left, view.right)
+      return tensor.Int32Tensor{reach, reach}
     end)
     add('prelude.' .. seat .. '.PRESENT', {}, function()
       return type(avatar:getLayer()) == 'string' and 1 or 0
