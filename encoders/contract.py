@@ -35,16 +35,19 @@ class View:
         """The shape of one frame, [channels, height, width]."""
         return self.channels, self.rows * self.sprite_size, self.columns * self.sprite_size
 
-    def as_input(self, frames: torch.Tensor) -> torch.Tensor:
+    def as_input(self, frames: torch.Tensor, contiguous: bool = True) -> torch.Tensor:
         """Converts observations to the input of `Encoder.forward`.
 
         Args:
             frames: uint8 pixels or integer sprite ids, [batch, height, width, channels].
+            contiguous: False keeps the channels last in memory, as the built-in encoders prefer.
+                Convolutions pass that order on, and `Tensor.view` cannot flatten it.
 
         Returns:
             [batch, channels, height, width]: float32 in 0..1 for pixels, or int64 sprite ids.
         """
         frames = frames.permute(0, 3, 1, 2)
+        frames = frames.contiguous() if contiguous else frames
         return frames.long() if self.vocabulary else frames.float().mul_(1 / 255)
 
 

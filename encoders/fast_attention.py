@@ -9,6 +9,7 @@ from encoders.attention import CHANNELS, HEADS, QUERY_GAIN, Attention, geometry_
 from encoders.convolutions import count_ids
 from encoders.kernels.affine import affine
 from encoders.kernels.attend import attend, summarise
+from encoders.kernels.patterns import distinct_patterns
 from encoders.stacked import TileFrames, Weights
 
 
@@ -20,6 +21,7 @@ def bind_attention(
     kept: dict[str, Any] = {}
     gains = torch.full([(1 + HEADS) * CHANNELS], QUERY_GAIN)
     gains[:CHANNELS] = 1
+    to_table = weights["labels"], torch.zeros_like(weights["labels"][:, 0])
     to_context = weights["context.weight"].mT.contiguous(), weights["context.bias"]
     to_queries = (
         (weights["queries.weight"].mT * gains).contiguous(),
@@ -28,13 +30,19 @@ def bind_attention(
 
     def encode(frames: TileFrames) -> torch.Tensor:
         ids, labels = frames.ids.int().flatten(2).contiguous(), frames.tiles.flatten(1).int()
-        if not frozen or kept.get("size") != len(labels):
-            kept.update(size=len(labels), table=count_ids(labels, vocabulary) @ weights["labels"])
         summary = summarise(ids, labels, geometry.own, vocabulary)
+        if frozen:
+            if kept.get("size") != len(labels):
+                counts = count_ids(labels, vocabulary).expand(len(ids), -1, -1)
+                kept.update(size=len(labels), table=affine(counts, *to_table))
+            table = kept["table"]
+        else:
+            # The gradient is a sum over the table, so its order must not be the dictionary's.
+            patterns, members = distinct_patterns(frames.ids, 0)
+            table = affine(count_ids(labels[members[..., 0]], vocabulary), *to_table)
+            ids = patterns.flatten(2)
         context = affine(summary, *to_context).relu_()
-        found = attend(
-            kept["table"], affine(context, *to_queries), weights["slopes"], ids, geometry
-        )
+        found = attend(table, affine(context, *to_queries), weights["slopes"], ids, geometry)
         return torch.cat([found, context], -1)
 
     return encode

@@ -4,6 +4,7 @@
 """
 
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -11,10 +12,12 @@ from torch import nn
 
 from encoders.contract import View
 from encoders.kernels.affine import affine
-from encoders.kernels.patterns import distinct_patterns
+from encoders.kernels.patterns import PADDING, distinct_patterns
 from encoders.kernels.row_sum import LANES, OUTSIDE, row_sum
 from encoders.splitting import Split, split
 from encoders.stacked import TileFrames, Weights, encode_pixels, split_agents, with_rows
+
+_TILES_AT_ONCE = 128
 
 
 @torch.no_grad()
@@ -34,7 +37,7 @@ def checked_split(encoder: nn.Module, view: View) -> Split | None:
     expected = encode_pixels(encoder, view, weights, frames)
     try:
         found = SplitLookup(parts, view, weights, frozen=False)(frames)
-    except Exception:  # Such as a `view` that does not suit the maps' order in memory.
+    except Exception:  # The rest of the user's code may not suit its traced form.
         return None
     tolerance = 1e-4 * float(expected.abs().max())
     agrees = found.shape == expected.shape and torch.allclose(found, expected, 0, tolerance)
@@ -69,7 +72,7 @@ class SplitLookup:
             ids, table = frames.ids.int().contiguous(), self._kept_table(frames.tiles, agents)
         else:
             ids, members = distinct_patterns(frames.ids, 0)
-            table = self._rows(frames.tiles[members[..., 0]])
+            table = self._rows([[frames.tiles[used[used != PADDING]]] for used in members])
         if self._parts.window:
             layer = self._parts.window[1]
             cells = _cells(
@@ -86,8 +89,9 @@ class SplitLookup:
 
     def _finish(self, maps: torch.Tensor) -> torch.Tensor:
         # The copies are in the order that pixels would give, and the rest may change them in place.
-        def inputs(own: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-            return own.clone(), torch.empty(()).expand(len(own), *self._view.shape)
+        def inputs(batch: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+            copy = batch.clone(memory_format=torch.contiguous_format)
+            return copy, torch.empty(()).expand(len(batch), *self._view.shape)
 
         rest = self._parts.rest
         if not self._rest_weights:
@@ -95,19 +99,28 @@ class SplitLookup:
         pairs = zip(self._rest_weights, maps, strict=True)
         return torch.stack([torch.func.functional_call(rest, w, inputs(own)) for w, own in pairs])
 
-    def _rows(self, tiles: torch.Tensor) -> torch.Tensor:
-        """Maps tiles [agent, tile, size, size, channels] to their rows of the table."""
-        pairs = zip(self._cell_weights or [{}] * len(tiles), tiles, strict=True)
+    def _rows(self, batches: Sequence[Sequence[torch.Tensor]]) -> torch.Tensor:
+        """Maps each agent's batches of tiles to its rows of the table, [agent, tile, width].
+
+        torch rounds by a batch's size, so that must not depend on what else a worker holds.
+        """
         call = functools.partial(torch.func.functional_call, self._parts.cells)
-        cells = torch.stack([call(w, self._view.as_input(own)).flatten(1) for w, own in pairs])
+        by_agent = [
+            torch.cat([call(weights, self._view.as_input(batch)).flatten(1) for batch in tiles])
+            for weights, tiles in zip(
+                self._cell_weights or [{}] * len(batches), batches, strict=True
+            )
+        ]
+        cells = nn.utils.rnn.pad_sequence(by_agent, batch_first=True)
         if not self._parts.window:
             return cells
         return affine(cells, self._matrix, torch.zeros(len(cells), self._matrix.shape[2]))
 
     def _kept_table(self, tiles: torch.Tensor, agents: int) -> torch.Tensor:
-        if len(tiles) > self._known:
-            new = self._rows(tiles[self._known :].expand(agents, -1, -1, -1, -1))
-            self._table = with_rows(self._table, self._known, new)
+        if len(new := tiles[self._known :]):
+            blanks = new.new_zeros(-len(new) % _TILES_AT_ONCE, *new.shape[1:])
+            rows = self._rows([torch.cat([new, blanks]).split(_TILES_AT_ONCE)] * agents)
+            self._table = with_rows(self._table, self._known, rows[:, : len(new)])
             self._known = len(tiles)
         return self._table
 

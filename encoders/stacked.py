@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import nn
 
+from encoders import BUILT_IN
 from encoders.contract import View
 
 Weights = Mapping[str, torch.Tensor]  # Each [agent, ...], named as in the module's state_dict.
@@ -43,10 +44,11 @@ def under(weights: Weights, module: str) -> dict[str, torch.Tensor]:
 def encode_pixels(encoder: nn.Module, view: View, weights: Weights, frames: Frames) -> torch.Tensor:
     """Calls the module's `forward` on each agent's pixels. Returns [agent, batch, feature]."""
     agents = len(frames.ids if isinstance(frames, TileFrames) else frames)
-    features = []
-    for agent, own in enumerate(split_agents(weights) or [{}] * agents):
+    features, contiguous = [], type(encoder) not in BUILT_IN.values()
+    for agent, parameters in enumerate(split_agents(weights) or [{}] * agents):
         pixels = frames.pixels(agent) if isinstance(frames, TileFrames) else frames[agent]
-        features.append(torch.func.functional_call(encoder, own, view.as_input(pixels)))
+        inputs = view.as_input(pixels, contiguous)
+        features.append(torch.func.functional_call(encoder, parameters, inputs))
     return torch.stack(features)
 
 

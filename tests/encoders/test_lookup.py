@@ -113,6 +113,12 @@ class Noisy(Residual):
         return super().forward(frames) + torch.randn(1)
 
 
+class Viewing(Wide):
+    def forward(self, frames):
+        maps = self.second(self.mix(self.first(frames)).relu())
+        return maps.view(maps.size(0), -1) + self.last.weight.sum() + self.last.bias.sum()
+
+
 def overlapping(view):
     return nn.Sequential(nn.Conv2d(3, 4, 8, stride=4), nn.Flatten())
 
@@ -122,7 +128,9 @@ def in_place(view):
     return nn.Sequential(*layers, nn.Flatten())
 
 
-@pytest.mark.parametrize(("build", "window"), [(Wide, "second"), (Residual, None), (in_place, "2")])
+@pytest.mark.parametrize(
+    ("build", "window"), [(Wide, "second"), (Viewing, "second"), (Residual, None), (in_place, "2")]
+)
 def test_a_users_encoder_gives_the_same_through_a_lookup(build, window):
     built_in, _, frames = setting("conv8x8", 8, 7)
     view, encoder = built_in.view, build(built_in.view).eval()
