@@ -6,18 +6,22 @@ import importlib.util
 import re
 import sys
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from types import ModuleType
 
 from substrates_rl._util import files
 from substrates_rl._util.private_packages import private_package, redirected_builtins
 from substrates_rl.errors import InputError
-from substrates_rl.plugins.neighbours import imported_neighbours, module_file
+from substrates_rl.plugins.neighbours import (
+    Neighbourhood,
+    add_to_search_path,
+    library_at,
+    neighbourhood,
+)
 
 Redirect = Callable[[str], str]  # Maps the name in an import statement to the module to load.
 _LOADED: set[Path] = set()
-_FOLDERS: list[Path] = []  # Those that were added to `sys.path`.
 
 
 def add_companions(paths: Iterable[Path]) -> None:
@@ -36,28 +40,27 @@ def import_file(path: Path, redirect: Redirect | None = None, again: bool = Fals
     Raises:
         InputError: If running the file raises.
     """
-    own = [path, *imported_neighbours(path)]
-    _LOADED.update(own)
-    hashes = " ".join(files.sha256(files.shipped(file)) for file in own)
+    around = neighbourhood(path)
+    sources = [path, *around.files]
+    _LOADED.update(sources)
+    hashes = " ".join(files.sha256(files.shipped(file)) for file in sources)
     name = f"_user_{hashlib.sha256(bytes(path) + hashes.encode()).hexdigest()[:12]}"
     if again or name not in sys.modules:
-        _run(files.shipped(path), name, redirect)
+        _run(path, around, name, redirect)
     return sys.modules[name]
 
 
-def _run(path: Path, name: str, redirect: Redirect | None) -> None:
-    folder = path.parent
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
-    if folder not in _FOLDERS:
-        _FOLDERS.append(folder)
-    rename = functools.partial(_neighbour_name, folder, f"{name}_beside", redirect)
-    private_package(f"{name}_beside", [folder], rename)
+def _run(path: Path, around: Neighbourhood, name: str, redirect: Redirect | None) -> None:
+    package, folders = f"{name}_beside", path.parent.relative_to(around.root).parts
+    add_to_search_path(files.shipped(path).parent)
+    rename = functools.partial(_renamed, _private_names(path, around, package), redirect)
+    path = files.shipped(path)
+    private_package(package, [path.parents[len(folders)]], rename)
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     # With this parent, `from . import x` finds a neighbour.
-    module.__spec__, module.__package__ = None, f"{name}_beside"
+    module.__spec__, module.__package__ = None, ".".join([package, *folders])
     vars(module)["__builtins__"] = redirected_builtins(rename)
     try:
         exec(compile(path.read_bytes(), path, "exec"), vars(module))
@@ -70,14 +73,20 @@ def _run(path: Path, name: str, redirect: Redirect | None) -> None:
         raise InputError(f"importing {path} failed{line}: {cause.rstrip('.')}.{fix}") from error
 
 
-def _neighbour_name(folder: Path, package: str, redirect: Redirect | None, name: str) -> str:
-    """Maps a neighbour to its private name, unless the user's script has imported that file."""
-    top = name.partition(".")[0]
-    if file := module_file(folder, top):
-        found = sys.modules.get(top) or importlib.util.find_spec(top)
-        origin = Path(getattr(found, "__file__", None) or getattr(found, "origin", None) or "/")
-        home = origin.parent.parent if origin.name == "__init__.py" else origin.parent
-        is_installed = found and home.resolve() not in _FOLDERS  # It precedes ours on `sys.path`.
-        if not is_installed and not (top in sys.modules and origin.resolve() == file):
-            return f"{package}.{name}"
+def _private_names(path: Path, around: Neighbourhood, package: str) -> dict[str, str]:
+    """Names the neighbours, but for those that a library hides or the user's script imported."""
+    names = {}
+    for top, home in around.homes.items():
+        script_has = sys.modules.get(top)
+        places = [getattr(script_has, "__file__", None), *getattr(script_has, "__path__", ())]
+        is_imported = any(Path(p).resolve().with_suffix("") == home / top for p in places if p)
+        if not is_imported and not (home == path.parent and library_at(top)):
+            names[top] = ".".join([package, *home.relative_to(around.root).parts, top])
+    return names
+
+
+def _renamed(private_names: Mapping[str, str], redirect: Redirect | None, name: str) -> str:
+    top, dot, rest = name.partition(".")
+    if top in private_names:
+        return private_names[top] + dot + rest
     return redirect(name) if redirect else name
