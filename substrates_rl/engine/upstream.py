@@ -20,6 +20,7 @@ from typing import Any
 
 from substrates_rl._util import files
 from substrates_rl._util.private_packages import private_package
+from substrates_rl.engine.stand_ins import stand_in_for
 
 
 class _CurrentRandom(threading.local):
@@ -64,8 +65,8 @@ def new_copy(root: Path, owner: str) -> str:
     name = f"_meltingpot_{hashlib.sha256(bytes(root) + owner.encode()).hexdigest()[:8]}"
     # Before release 2.2, the Python files were in meltingpot/python.
     folders = [root / "meltingpot", root / "meltingpot/python"]
-    package = private_package(name, folders, functools.partial(_renamed, name, not owner))
-    vars(package)["python"] = package
+    package = private_package(name, folders, functools.partial(_renamed_within, name, not owner))
+    vars(package).update(python=package, __getattr__=functools.partial(_front_module, name))
     return name
 
 
@@ -73,6 +74,18 @@ def tree_around(file: Path) -> Path | None:
     """Returns the root of the Melting Pot source tree, such as a fork, that holds `file`."""
     marker = "meltingpot/lua/modules/api_factory.lua"
     return next((root for root in file.parents if files.shipped(root / marker).is_file()), None)
+
+
+def _front_module(package: str, name: str) -> ModuleType:
+    """Imports on first use what `meltingpot/__init__.py` would have."""
+    if name not in ("bot", "scenario", "substrate"):
+        raise AttributeError(f"module 'meltingpot' has no attribute {name!r}")
+    return importlib.import_module(f"{package}.{name}")
+
+
+def _renamed_within(package: str, has_private_random: bool, name: str) -> str:
+    """Renames the imports of Melting Pot's own files."""
+    return stand_in_for(name) or _renamed(package, has_private_random, name)
 
 
 def _renamed(package: str, has_private_random: bool, name: str) -> str:
