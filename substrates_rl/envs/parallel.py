@@ -48,8 +48,8 @@ def parallel_env(
 class ParallelEnv(pettingzoo.ParallelEnv):
     """A PettingZoo parallel environment, built by `parallel_env`.
 
-    An observation is a dict of arrays, in which scalars have the shape (1,). An info holds the
-    last step's event counts under "events".
+    An observation is a dict of arrays, in which scalars have the shape (1,). The infos of
+    `step` hold its event counts under "events".
 
     Attributes:
         possible_agents: `player_i` for each focal seat i.
@@ -90,13 +90,15 @@ class ParallelEnv(pettingzoo.ParallelEnv):
             options: Ignored.
 
         Returns:
-            Observations and infos, each by agent.
+            Observations and empty infos, each by agent.
         """
         if seed is not None:
             self._game.reseed(seed)
         observations = self._game.reset()
         self.agents = list(self.possible_agents)
-        return self._by_agent(list(map(with_vectors, observations))), self._infos()
+        # TorchRL makes a tensor of whatever these infos hold, and then ignores all other keys.
+        infos: dict[str, Any] = {agent: {} for agent in self.agents}
+        return self._by_agent(list(map(with_vectors, observations))), infos
 
     def step(self, actions: Mapping[str, Any]) -> Any:
         """Advances one step. The episode ends for all agents at once.
@@ -122,8 +124,16 @@ class ParallelEnv(pettingzoo.ParallelEnv):
             self._by_agent(rewards.tolist()),
             dict.fromkeys(self.possible_agents, outcome is Outcome.TERMINATED),
             dict.fromkeys(self.possible_agents, outcome is Outcome.TRUNCATED),
-            self._infos(),
+            {agent: {"events": counts} for agent, counts in self.events().items()},
         )
+
+    def events(self) -> dict[str, dict[str, int]]:
+        """Counts the last step's events, also for wrappers that drop the infos.
+
+        Returns:
+            For each agent, counts by name, such as {"zap.source": 1}.
+        """
+        return self._by_agent(self._game.events())
 
     @functools.cached_property
     def state_space(self) -> spaces.Space[Any]:
@@ -174,6 +184,3 @@ class ParallelEnv(pettingzoo.ParallelEnv):
 
     def _by_agent(self, values: Sequence[Any]) -> dict[str, Any]:
         return dict(zip(self.possible_agents, values, strict=True))
-
-    def _infos(self) -> dict[str, dict[str, Any]]:
-        return self._by_agent([{"events": own} for own in self._game.events()])

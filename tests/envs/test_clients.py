@@ -158,3 +158,29 @@ def test_a_step_before_the_start_or_after_the_end_is_refused(short_episodes):
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(srl.InputError, match=message):
         srl.make(KITCHEN, **arguments)
+
+
+def test_only_a_steps_infos_hold_events():
+    env = srl.parallel_env("commons_harvest__open", seed=0)
+    assert not any(env.reset()[1].values())
+    for actions in np.random.default_rng(0).integers(8, size=(50, 7)):
+        *_, infos = env.step(dict(zip(env.agents, actions, strict=True)))
+        if any(env.events().values()):
+            break
+    assert any(info["events"] for info in infos.values())
+    assert env.events() == {agent: info["events"] for agent, info in infos.items()}
+
+
+def test_torchrl_plays_whole_episodes_and_events_stay_at_hand():
+    torchrl = pytest.importorskip("torchrl.envs")
+    env = srl.parallel_env("commons_harvest__open", substrate_options={"episode_length": 60})
+    wrapped, eaten = torchrl.PettingZooWrapper(env, categorical_actions=True, seed=0), []
+    torchrl.check_env_specs(wrapped)
+
+    def count(*_):
+        eaten.extend(events.get("edible_consumed", 0) for events in env.events().values())
+
+    steps = wrapped.rollout(99, callback=count)
+    count()
+    assert len(steps) == 60 and steps["next", "truncated"][-1]
+    assert steps["next", "player", "reward"].sum() == sum(eaten) > 0
