@@ -3,7 +3,8 @@
 import functools
 import inspect
 import random
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,13 @@ import numpy as np
 from scenarios.bots.model import BotModel
 from scenarios.bots.saved_model import MODEL_FILE
 from scenarios.spec import NOOP, RANDOM, Scenario, ScenarioError
+from substrates_rl import plugins
 from substrates_rl._util import files
+from substrates_rl._util.wording import shown
 from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.config.observation import AdapterSpec
 from substrates_rl.engine import upstream
+from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.content import content_root
 from substrates_rl.engine.level import FULL_SPRITE_SIZE
 from substrates_rl.engine.substrate import Substrate
@@ -32,7 +36,7 @@ class BotLibrary:
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
         self._configs = upstream.import_upstream(content_root(), "configs.bots").BOT_CONFIGS
-        self._teams: dict[str, BotTeam] = {}
+        self._teams: dict[tuple[str, str, Substrate], BotTeam] = {}
         self._hashes: dict[str, str] = {}
 
     def player_source(self, name: str, substrate: Substrate) -> PlayerSource:
@@ -40,15 +44,19 @@ class BotLibrary:
             hint = "A background is random, noop, an official bot, run:FOLDER or zoo:SUBSTRATE."
             raise unknown_name("bot", name, [*self._configs, RANDOM, NOOP], hint)
         config = self._configs[name]
-        if config.substrate != substrate.name:
+        is_users = plugins.is_reference(substrate.name)
+        if config.substrate != substrate.name and not is_users:
             raise InputError(f"the bot {name} plays {config.substrate}, not {substrate.name}.")
         model = _model_name(config)
-        if any(".view." in option for option in substrate.changes.options):
-            raise InputError(
-                f"the bot {name} cannot play with another view; leave Avatar.view out."
-            )
-        team = self._teams.pop(model, None) or BotTeam(self._load(model), self._configs, substrate)
-        self._teams[model] = team
+        team = self._teams.pop(key := (model, config.substrate, substrate), None)
+        loaded = team.model if team else self._load(model)
+        if (is_users or substrate.changes.edits_objects) and (
+            misfit := _misfit(config, loaded.inputs, substrate)
+        ):
+            raise InputError(f"the bot {name} cannot play {shown(substrate.name)}: {misfit}.")
+        home = load_substrate(config.substrate)
+        team = team or BotTeam(loaded, self._configs, substrate, home)
+        self._teams[key] = team
         if len(self._teams) > _MOST_MODELS:
             del self._teams[next(iter(self._teams))]
         return PlayerSource(name, {role: [name] for role in sorted(config.roles)}, team)
@@ -83,17 +91,73 @@ def _model_name(config: Any) -> str:
     return "/".join(Path(config.model_path).parts[-2:])
 
 
+def _misfit(config: Any, model_inputs: Collection[str], substrate: Substrate) -> str | None:
+    """Says what keeps the bot with this config from playing `substrate`, if anything does."""
+    home = load_substrate(config.substrate)
+    needed, found = _actions(home), _actions(substrate)
+    for number, action in enumerate(needed):
+        if found[number : number + 1] != [action]:
+            return f"its action {number} must be {action or 'no-op'}, as in {home.name}"
+    puppeteer = _puppeteer_text(config)
+    for key in sorted(home.published_observations - {"WORLD.RGB"}):
+        if key in model_inputs or key in puppeteer:
+            if key not in substrate.observation_specs:
+                return f"it needs the observation {key}, as in {home.name}"
+            shape, other = home.observation_spec(key).shape, substrate.observation_specs[key].shape
+            if shape != other:
+                return f"it needs {key} of shape {shape}, as in {home.name}, not {other}"
+    if (cell := _own_cell(home)) != (other_cell := _own_cell(substrate)):
+        return (
+            f"it must be at row and column {cell} of its view, as in {home.name}, not {other_cell}"
+        )
+    return None
+
+
+def _actions(substrate: Substrate) -> list[dict[str, int]]:
+    return [{name: x for name, x in action.items() if x} for action in substrate.action_set]
+
+
+def _puppeteer_text(config: Any) -> str:
+    """Returns text that names every observation that the bot's puppeteer reads."""
+    if not config.puppeteer_builder:
+        return ""
+    puppeteer = config.puppeteer_builder()
+    module = sys.modules[type(puppeteer).__module__]
+    imported = [
+        x for x in vars(module).values() if getattr(x, "__package__", "") == module.__package__
+    ]
+    return "".join(map(inspect.getsource, [module, *imported])) + repr(vars(puppeteer))
+
+
+@functools.lru_cache(16)
+def _own_cell(substrate: Substrate) -> tuple[int, int] | None:
+    level = substrate.level(substrate.probe_roles)
+    level.reset(0)
+    return level.own_cell()
+
+
 class BotTeam:
     sprite_size = FULL_SPRITE_SIZE
 
-    def __init__(self, model: BotModel, configs: Mapping[str, Any], substrate: Substrate) -> None:
+    def __init__(
+        self,
+        model: BotModel,
+        configs: Mapping[str, Any],
+        substrate: Substrate,
+        home: Substrate | None = None,
+    ) -> None:
+        """`home` is the official substrate in which the model was trained, if it is another."""
+        home = home or substrate
         self.model = model
         self._configs = configs
         adapter = Adapter(substrate, AdapterSpec(sprite_size=8, observe=("RGB",)))
         self._views = BotViews(model.vision, adapter) if model.vision else None
-        self._is_stock = not substrate.source().get("content")
+        self._is_stock = not home.source().get("content")
         # Puppeteers get Melting Pot's observations, except WORLD.RGB, which is slow and unused.
-        self._puppeteer_keys = sorted(substrate.published_observations - {"WORLD.RGB"})
+        keys = home.published_observations - {"WORLD.RGB"}
+        self._puppeteer_keys = sorted(
+            keys if substrate.name == home.name else keys & substrate.observation_specs.keys()
+        )
 
     def players(self, seats: Sequence[Seat]) -> Players:
         builders = [self._configs[seat.policy].puppeteer_builder for seat in seats]
