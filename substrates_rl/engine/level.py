@@ -99,7 +99,7 @@ class Level(abc.ABC):
 def build_lab2d(name: str, settings: Mapping[str, str], sprite_size: int, seed: int) -> Any:
     ours = {
         "levelName": str(_PRELUDE),
-        "logLevel": "error",
+        "logLevel": settings.get("logLevel", "error"),
         "spriteSize": str(sprite_size),
         "prelude.seed": str(seed),
     }

@@ -8,19 +8,10 @@
 
 local here = debug.getinfo(1, 'S').source:match('^@?(.*)/[^/]*$')
 
-print = function() end
-
 local grid_world = require 'system.grid_world'
-local helpers = require 'common.helpers'
 local properties = require 'common.properties'
 local random = require 'system.random'
 local observations = dofile(here .. '/observations.lua')
-
--- Levels describe their whole world for log calls that drop the text, which can cost more than an
--- episode. `tables.tostring` stays: game logic uses it.
-helpers.tostring = function(value)
-  return type(value) == 'table' and '{...}' or tostring(value)
-end
 
 local layers, spriteImages, spriteUses
 local newWorld = grid_world.World
@@ -39,6 +30,7 @@ function prelude:init(settings)
   end
   local folder, seed, reference = take('level'), take('seed'), take('reference')
   local isOwn = take('own')
+  loadfile(here .. '/printing.lua')(reference)
   if take('images') then spriteImages = dofile(here .. '/sprite_images.lua') end
   if not take('unordered') then pairs = dofile(here .. '/ordered_pairs.lua') end
 

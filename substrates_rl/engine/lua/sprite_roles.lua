@@ -38,7 +38,8 @@ return function(simulation)
       solidLayers[state.layer or ''] = true
     end
   end
-  for _, object in ipairs(simulation:getAllGameObjects()) do
+  -- Release 1 keeps its objects by name.
+  for _, object in pairs(simulation:getAllGameObjects()) do
     for _, state in ipairs(object._stateManager._allStateConfigs) do
       if type(state.sprite) == 'string' and not roles[state.sprite] then
         roles[state.sprite] = roleOf(object, state.sprite, state.layer or '', solidLayers)
