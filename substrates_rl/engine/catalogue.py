@@ -9,11 +9,13 @@ import numpy as np
 
 from substrates_rl import plugins
 from substrates_rl._util.wording import shown
+from substrates_rl.engine import limits
 from substrates_rl.engine.changes import Changes
 from substrates_rl.engine.content import content_root, tree_sha256
-from substrates_rl.engine.level import SpawnError
+from substrates_rl.engine.level import Outcome, SpawnError
 from substrates_rl.engine.maps import first_places
 from substrates_rl.engine.melting_pot import MeltingPotSubstrate
+from substrates_rl.engine.option_rules import check_rules
 from substrates_rl.engine.options import checked_options
 from substrates_rl.engine.own_substrate import OwnSubstrate
 from substrates_rl.engine.substrate import Lab2dSubstrate, Substrate
@@ -24,6 +26,7 @@ from substrates_rl.plugins.identity import source_of
 # The levels take any number of players; these are the numbers in their Melting Pot namesakes.
 LAB2D_PLAYERS = {"lab2d/clean_up": 7, "lab2d/commons_harvest": 7, "lab2d/running_with_scissors": 2}
 _MOST_VARIANTS = 16  # Kept loaded. A sweep may have thousands.
+_TRIAL_STEPS = 100
 
 
 def melting_pot_names() -> list[str]:
@@ -49,10 +52,14 @@ def load_substrate(
 
     With `options` or `map_text` it is a variant, unless they repeat the substrate's own.
     """
+    limits.check_map(map_text or "", "the map")
     substrate = _load_unchanged(name)
     if options:
         label = shown(substrate.name)
         options = checked_options(options, _option_defaults(substrate), label)
+        limits.check_options(options)
+        if isinstance(substrate, MeltingPotSubstrate) and not substrate.source()["content"]:
+            check_rules(options, _option_defaults(substrate))
     if map_text and not _differs(substrate, map_text):
         map_text = None
     changes = Changes(options or {}, map_text)
@@ -79,21 +86,29 @@ def _differs(substrate: Substrate, map_text: str) -> bool:
 
 @functools.lru_cache(_MOST_VARIANTS)
 def _load_variant(substrate: Substrate, changes: Changes) -> Substrate:
-    """Builds the variant and plays a step, since the Lua checks values only then."""
+    """Builds the variant and tries its actions, since the Lua checks a value only as it uses it."""
     try:
         variant = substrate.changed(changes)
-        level = variant.level(variant.probe_roles)
-        level.reset(0)
-        level.step(np.zeros(len(variant.probe_roles), int))
+        _play_briefly(variant, _TRIAL_STEPS if changes.edits_objects else 1)
     except SpawnError:
         raise
     except (InputError, RunError) as error:
-        what = [f"{name} = {value!r}" for name, value in changes.options.items()]
+        cause = str(error).replace(f"{substrate.name} with {changes}", "it")
         raise InputError(
-            f"{shown(substrate.name)} cannot be played with "
-            f"{' and '.join(what + ['this map'] * bool(changes.map))}: {error}"
+            f"{shown(substrate.name)} cannot be played with {changes}: {cause}"
         ) from error
     return variant
+
+
+def _play_briefly(substrate: Substrate, steps: int) -> None:
+    level = substrate.level(substrate.probe_roles)
+    level.reset(0)
+    for key in substrate.published_observations:  # The next step raises their failures.
+        level.observe_all(key)
+    shape = steps, len(substrate.probe_roles)
+    for actions in np.random.default_rng(0).integers(len(substrate.action_set), size=shape):
+        if level.step(actions) is not Outcome.RUNNING:
+            return
 
 
 def _load_unchanged(name: str) -> Substrate:

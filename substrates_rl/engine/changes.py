@@ -37,6 +37,10 @@ class Changes:
     def keeps_shortcuts(self) -> bool:
         return not self.map and self.options.keys() <= {EPISODE_LENGTH, *SHORTCUT_SAFE}
 
+    def __str__(self) -> str:
+        options = [f"{name} = {value!r}" for name, value in self.options.items()]
+        return " and ".join(options + ["this map"] * bool(self.map))
+
     def edit_config(self, config: Any) -> None:
         """Sets a config's fields, and its map, from which some builders place objects."""
         for name, value in self.options.items():
@@ -53,6 +57,9 @@ class Changes:
             definition["simulation"]["map"] = f"\n{self.map}"
         for owner, component in components(definition, roles):
             kind = component["component"]
+            if kind == "LoadingBarVisualiser":  # It must last as long as the soup cooks.
+                bar, cooking = component["kwargs"], self.options.get("CookingPot.cookingTime", 0)
+                bar["totalTime"] = max(bar.get("totalTime", 10), cooking)
             for name, value in self.options.items():
                 for prefix in (f"{kind}.", f"{owner}.{kind}."):
                     if name.startswith(prefix):

@@ -15,6 +15,7 @@ _PLAYER_WITH_PART = re.compile(
     r"|(gifter|receipient)_index"
 )
 _CATEGORY = re.compile(rb"(class|type|colou?r|item|name|side)$", re.I)
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
 # Up to the next call, or the end of the block.
 _ADD_CALL = re.compile(r"""events:add\(\s*['"](\w+)['"](.*?)(?=events:add|\bend\b|\Z)""", re.S)
 
@@ -84,7 +85,7 @@ class EventAmounts:
         self._rules: dict[str, list[tuple[dict[bytes, str], float]]] = {}
         for pattern, amount in amounts.items():
             name, fields = parse_event_pattern(pattern)
-            wanted = {field.encode(): value for field, value in fields.items()}
+            wanted = {field.encode(): plain_value(value) for field, value in fields.items()}
             self._rules.setdefault(name, []).append((wanted, amount))
 
     def of(self, events: Iterable[RawEvent]) -> Iterator[tuple[float, int | None]]:
@@ -93,8 +94,14 @@ class EventAmounts:
             for event, seat in seat_events([(name, payload)]):
                 for wanted, amount in self._rules.get(event, ()):
                     fields = _fields(payload) if wanted else {}
-                    if all(k in fields and _as_text(fields[k]) == x for k, x in wanted.items()):
+                    found = (plain_value(_as_text(fields[k])) for k in wanted if k in fields)
+                    if list(found) == list(wanted.values()):
                         yield amount, seat
+
+
+def plain_value(text: str) -> str:
+    """Writes equal numbers alike, so that `1.0` is `1`."""
+    return f"{float(text):g}" if _NUMBER.fullmatch(text) else text
 
 
 def _fields(payload: list[Any]) -> dict[bytes, Any]:
@@ -120,6 +127,16 @@ def _suffix(key: bytes) -> str | None:
     return f".{match[match.lastindex or 0]}" if match else None
 
 
+def names_player(field: str) -> bool:
+    return _suffix(field.encode()) is not None
+
+
+def names_of_call(name: str, fields: Iterable[str]) -> set[str]:
+    """Returns the names that `seat_events` gives an event with these fields."""
+    suffixes = {_suffix(field.encode()) for field in fields} - {None}
+    return {f"{name}{suffix}" for suffix in suffixes} or {f"world.{name}"}
+
+
 def declared_events(lua_files: Iterable[Path]) -> dict[str, set[str]]:
     """Returns the names that `seat_events` can yield for these files' `events:add` calls.
 
@@ -129,7 +146,6 @@ def declared_events(lua_files: Iterable[Path]) -> dict[str, set[str]]:
     for path in lua_files:
         for name, rest in _ADD_CALL.findall(path.read_text(errors="replace")):
             keys = re.findall(r"""['"](\w+)['"]""", rest)
-            suffixes = {_suffix(key.encode()) for key in keys} - {None}
-            for event in {f"{name}{suffix}" for suffix in suffixes} or {f"world.{name}"}:
+            for event in names_of_call(name, keys):
                 names.setdefault(event, set()).update(set(keys) - {"dict"})
     return names

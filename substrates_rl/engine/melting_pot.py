@@ -10,18 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from substrates_rl.engine import content, upstream
+from substrates_rl.engine import content, limits, upstream
 from substrates_rl.engine.changes import EPISODE_LENGTH, Changes, as_plain
 from substrates_rl.engine.events import declared_events
 from substrates_rl.engine.level import COLLECTIVE_REWARD, SpawnError
 from substrates_rl.engine.maps import prefabs_by_character
-from substrates_rl.engine.options import component_options, config_options
+from substrates_rl.engine.options import check_overrides, component_options, config_options
+from substrates_rl.engine.possible_events import Events, possible_events
 from substrates_rl.engine.substrate import EngineSubstrate
 from substrates_rl.errors import InputError
 from substrates_rl.plugins.identity import Source
 from substrates_rl.specs import ArraySpec
 
 _OPTION_DRAWS = 4  # An argument that is drawn for each episode is no option.
+_EVENT_DRAWS = 32  # coins draws two of five colours for an episode.
 _LUA_EPISODE_LENGTH = 3600  # For a definition that gives none.
 
 
@@ -117,6 +119,10 @@ class TreeSubstrate(EngineSubstrate):
     def event_fields(self) -> dict[str, set[str]] | None:
         return declared_events(self._lua_files())
 
+    def possible_events(self, roles: tuple[str, ...]) -> Events | None:
+        seeds = range(_EVENT_DRAWS if self.draws_settings() else 1)
+        return possible_events(self.root, [self.settings(roles, s) for s in seeds], len(roles))
+
     def _specs_with(self, roles: tuple[str, ...]) -> dict[str, ArraySpec]:
         if roles not in self._specs:
             level = self.level(roles)
@@ -137,11 +143,14 @@ class TreeSubstrate(EngineSubstrate):
     def _with_avatars(self, definition: Any) -> Any:
         builder = self._upstream_builder()
         nested = builder.config_dict.ConfigDict(copy.deepcopy(definition)).unlock()
-        builder.apply_prefab_overrides(nested)
+        overrides = as_plain(getattr(self._config, "prefab_overrides", None) or {})
+        check_overrides(overrides, definition["simulation"].get("prefabs", {}), self.name)
+        builder.apply_prefab_overrides(nested, overrides)
         builder.maybe_build_and_add_avatar_objects(nested)
         return nested
 
     def _flattened(self, definition: Any, roles: tuple[str, ...]) -> dict[str, str]:
+        limits.check_map(str(definition["simulation"].get("map", "")), f"the map of {self.name}")
         nested = self._with_avatars(definition)
         if self.changes:
             self.changes.edit_definition(nested := as_plain(nested), roles)

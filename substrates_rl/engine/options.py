@@ -21,7 +21,7 @@ _WIRING_ARGUMENT = re.compile(
 _UNREAD_FIELDS = {"num_players", "recommended_num_players", "episode_timesteps"}
 _WIRING_WORD = re.compile(r"sprites?|palettes?|index|id|spec|order|aux\d?")
 _WIRING_TEXT = re.compile(r"states?|groups?|layers?|names?|components?|types?|metrics?|beams?")
-_COUNT_WORD = re.compile(r"frames|length|radius|num|duration|steps|view|health")
+_COUNT_WORD = re.compile(r"frames|length|radius|num|duration|steps|view|health|cooking")
 _CONSTRUCTOR = re.compile(r"^function (\w+):__init__\(kwargs\)(.*?)^end", re.S | re.M)
 _DEFAULT = re.compile(r"^\s*\{'(\w+)',\s*args\.default\((true|false|-?\d+(?:\.\d+)?)\)", re.M)
 
@@ -86,6 +86,28 @@ def checked_options(
         if value != defaults[name]:
             changed[name] = int(value) if _is_count(name, defaults[name]) else value
     return changed
+
+
+def check_overrides(overrides: Any, prefabs: Mapping[str, Any], substrate: str) -> None:
+    """Raises unless a config's `prefab_overrides` is {prefab: {component: {argument: value}}}."""
+
+    def entries(table: Any) -> Iterable[tuple[str, Any]]:
+        if not isinstance(table, dict):
+            raise InputError(
+                f"prefab_overrides of {substrate} must be {{prefab: {{component: {{argument: "
+                f"value}}}}}}, but has {table!r} in place of a dict."
+            )
+        return table.items()
+
+    for prefab, by_component in entries(overrides):
+        if prefab not in prefabs:
+            raise unknown_name(f"prefab in prefab_overrides of {substrate}:", prefab, list(prefabs))
+        known = [component["component"] for component in prefabs[prefab]["components"]]
+        for component, arguments in entries(by_component):
+            entries(arguments)
+            if component not in known:
+                what = f"component of {prefab!r} in prefab_overrides of {substrate}:"
+                raise unknown_name(what, component, known)
 
 
 def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:

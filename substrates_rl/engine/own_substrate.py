@@ -9,7 +9,7 @@ from typing import Any
 
 from substrates_rl import plugins
 from substrates_rl._util import files
-from substrates_rl.engine import content, maps, upstream
+from substrates_rl.engine import content, limits, maps, upstream
 from substrates_rl.engine.changes import Changes
 from substrates_rl.engine.config_file import ConfigFile
 from substrates_rl.engine.level import COLLECTIVE_REWARD, FULL_SPRITE_SIZE
@@ -96,6 +96,7 @@ class OwnSubstrate(TreeSubstrate):
                 f"the builder in {self.root} cannot use the settings from {path}: "
                 f"{type(error).__name__}: {error}"
             ) from error
+        limits.check_settings(settings, str(path))
         if missing := maps.missing_prefabs(settings):
             raise InputError(f"in {path}, {missing[0]}, which is not in `prefabs`. Add it there.")
         if not self._has_warned and (unknown := maps.unknown_characters(settings)):

@@ -6,19 +6,16 @@ import random
 import sys
 import threading
 import types
-from collections.abc import Callable, Iterable, Mapping
-from types import ModuleType
+from collections.abc import Callable, Mapping
 from typing import Any, Generic, NamedTuple, TypeVar
 from unittest import mock
-
-import numpy as np
 
 from substrates_rl._util.global_streams import GlobalStreams
 
 T = TypeVar("T")
 _SYSTEM_BYTES, _SEED_GENERATOR = os.urandom, random.Random.seed
 _ONE_AT_A_TIME = threading.RLock()
-_OWN_MODULES = ("_user_", "_meltingpot_")
+USER_MODULES = ("_user_", "_meltingpot_")
 
 
 class Call(NamedTuple, Generic[T]):
@@ -27,16 +24,9 @@ class Call(NamedTuple, Generic[T]):
     took_entropy: bool  # It made an unseeded generator, or read the system's.
 
 
-def call_seeded(function: Callable[[], T], seed: int, states: Mapping[str, Any]) -> Call[T]:
-    """Seeds the global generators and the system's entropy for one call.
-
-    Args:
-        function: The user's code.
-        seed: Seeds every generator and the entropy.
-        states: States for some global generators, in place of the seed.
-    """
+def call_seeded(function: Callable[[], T], seed: int) -> Call[T]:
+    """Seeds the global generators and the system's entropy for one call."""
     streams, entropy = GlobalStreams(seed), random.Random(f"entropy {seed}")
-    streams.states.update(states)
     with streams.active():
         untouched = entropy.getstate()
     before = {name: _as_bytes(state) for name, state in streams.states.items()}
@@ -59,23 +49,6 @@ def equal_states(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[st
     return {n: x for n, x in first.items() if n in second and _as_bytes(x) == _as_bytes(second[n])}
 
 
-def holds_generators(values: Iterable[Any]) -> bool:
-    """Returns whether `values`, or the user's modules and objects in it, hold a generator."""
-    kinds: tuple[type, ...] = (random.Random, np.random.Generator, np.random.RandomState)
-    kinds += (sys.modules["torch"].Generator,) if "torch" in sys.modules else ()
-    waiting, seen = list(values), set()
-    for value in waiting:
-        if isinstance(value, kinds):
-            return True
-        home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
-        if str(home).startswith(_OWN_MODULES) and id(value) not in seen:
-            seen.add(id(value))
-            waiting += getattr(value, "__dict__", {}).values()
-            waiting += getattr(value, "__globals__", {}).values()
-            waiting += getattr(value, "__defaults__", None) or ()
-    return False
-
-
 def _urandom(count: int) -> bytes:
     return entropy.randbytes(count) if (entropy := _entropy()) else _SYSTEM_BYTES(count)
 
@@ -90,7 +63,7 @@ def _entropy() -> random.Random | None:
     frame: types.FrameType | None = sys._getframe()
     while frame and frame.f_code is not call_seeded.__code__:
         is_import = frame.f_code.co_name == "<module>"
-        if is_import and not str(frame.f_globals.get("__name__")).startswith(_OWN_MODULES):
+        if is_import and not str(frame.f_globals.get("__name__")).startswith(USER_MODULES):
             return None
         frame = frame.f_back
     return frame.f_locals["entropy"] if frame else None

@@ -17,6 +17,7 @@ from substrates_rl.engine.level import (
     Level,
     build_lab2d,
 )
+from substrates_rl.engine.possible_events import Events
 from substrates_rl.errors import InputError, unknown_name
 from substrates_rl.plugins.identity import Source
 from substrates_rl.specs import ArraySpec
@@ -92,6 +93,10 @@ class Substrate(abc.ABC):
         """Returns the names of each of those events' fields, and perhaps some of their values."""
         return None
 
+    def possible_events(self, roles: tuple[str, ...]) -> Events | None:
+        """Narrows those to what its objects can raise, with the values of the fields."""
+        return None
+
     def option_defaults(self) -> dict[str, Any]:
         """Returns the default of each of `substrate_options`, by name."""
         return {}
@@ -149,7 +154,8 @@ class EngineSubstrate(Substrate):
 
     def level(self, roles: Sequence[str], sprite_size: int = FULL_SPRITE_SIZE) -> Level:
         settings = functools.partial(self.settings, tuple(roles))
-        return EngineLevel(self.name, settings, self.action_set, len(roles), sprite_size)
+        name = f"{self.name} with {self.changes}" if self.changes else self.name
+        return EngineLevel(name, settings, self.action_set, len(roles), sprite_size)
 
     def _actions_from_engine(self) -> list[dict[str, int]]:
         """Lists no-op, then each non-zero value of each control, with controls sorted by name."""

@@ -1,6 +1,8 @@
 """Substrate files as researchers write them: in forks, in older styles, and with drawn maps."""
 
+import importlib.util
 import os
+import pickle
 import random
 import shutil
 import textwrap
@@ -47,6 +49,12 @@ def variant(path="own.py", **parts):
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     Path(path).write_text(VARIANT.format(**defaults | parts))
     return str(path)
+
+
+def set_view(**sides):
+    """A line for `build`."""
+    parts = "[p for o in definition['simulation']['gameObjects'] for p in o['components']]"
+    return f"[p['kwargs']['view'].update({sides}) for p in {parts} if p['component'] == 'Avatar']"
 
 
 def apples(path, seeds):
@@ -99,13 +107,41 @@ def test_a_drawn_map_changes_with_the_episode_and_repeats_with_its_seed(top, dra
 
 @pytest.mark.parametrize(
     ("top", "draw"),
-    [("rng = random.Random(5)", "rng.randint(1, 6)"), ("random.seed(5)", "random.randint(1, 6)")],
+    [
+        ("rng = random.Random(5)", "rng.randint(1, 6)"),
+        ("random.seed(5)", "random.randint(1, 6)"),
+        ("random.seed(5); unused = random.Random()", "random.randint(1, 6)"),
+        ("held = {'a': [random.Random(5).choice]}", "held['a'][0](range(6))"),
+        ("draw = (lambda r: lambda: r.integers(6))(np.random.default_rng(5))", "int(draw())"),
+        ("rng = np.random.default_rng(5)", "int(rng.spawn(1)[0].integers(6))"),
+        ("rng = np.random.RandomState(5)", "rng.randint(6)"),
+        (
+            "import functools; rng = functools.cache(lambda: random.Random(5))",
+            "rng().randint(1, 6)",
+        ),
+        (
+            "import torch; g = torch.Generator().manual_seed(5)",
+            "int(torch.randint(6, (), generator=g))",
+        ),
+        ("import helper", "helper.Maps.rng.randint(1, 6)"),
+    ],
 )
-def test_a_generator_that_the_file_seeds_keeps_its_own_stream(top, draw):
-    stream = random.Random(5)
-    expected = [stream.randint(1, 6) for _ in range(9)]
-    # The first draw is made as the file is checked.
-    assert apples(variant(top=f"import random; {top}", apples=draw), [0] * 8) == expected[1:]
+def test_a_generator_that_the_file_seeds_follows_the_episodes_seed(top, draw):
+    Path("helper.py").write_text("import random\nclass Maps: rng = random.Random(5)")
+    path = variant(top=f"import random, numpy as np; {top}", apples=draw)
+    first = apples(path, range(5))
+    assert len(set(first)) > 1
+    in_a_worker = pickle.loads(pickle.dumps(load_substrate(path)))
+    maps = [in_a_worker.settings(("default",) * 3, seed)["simulation.map"] for seed in (4, 2, 0)]
+    assert [text.count("A") for text in maps] == first[::-2]
+
+
+def test_the_files_own_seed_still_matters():
+    paths = [
+        variant(f"{n}.py", top=f"import random; r = random.Random({n})", apples="r.randint(1, 6)")
+        for n in (1, 2)
+    ]
+    assert apples(paths[0], range(6)) != apples(paths[1], range(6))
 
 
 def test_a_build_that_draws_nothing_runs_once():
@@ -212,3 +248,113 @@ def test_a_missing_point_to_respawn_at_is_explained():
         env.reset()
         for actions in np.random.default_rng(0).integers(5, 8, (500, 2)):
             env.step(actions)
+
+
+def test_prefab_overrides_apply_and_are_the_defaults_of_options():
+    path = variant(config="config.prefab_overrides = {'apple': {'Edible': {'rewardForEating': 3}}}")
+    assert rewards(path) == {3}
+    assert load_substrate(path).option_defaults()["Edible.rewardForEating"] == 3
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"aple": {"Edible": {"rewardForEating": 3}}}, "prefab in prefab_overrides.*'apple'"),
+        ({"apple": {"Edibel": {"rewardForEating": 3}}}, "component of 'apple'.*'Edible'"),
+        ({"apple": {"Edible": 3}}, "has 3 in place of a dict"),
+    ],
+)
+def test_a_wrong_override_is_named(overrides, message):
+    with pytest.raises(srl.InputError, match=message):
+        srl.make(variant(config=f"config.prefab_overrides = {overrides}"))
+
+
+def test_settings_that_are_added_to_an_official_config_are_played():
+    text = f"""
+        import meltingpot
+
+        def get_config():
+            config = meltingpot.substrate.get_config("commons_harvest__open").unlock()
+            settings = config.lab2d_settings_builder(config=config, roles=("default",) * 3)
+            settings["simulation"]["map"] = {GROVE.format("AA    ")!r}
+            config.lab2d_settings = settings
+            return config
+    """
+    Path("few.py").write_text(textwrap.dedent(text))
+    assert (len(srl.make("few.py").roles), apples("few.py", [0])) == (3, [2])
+
+
+@pytest.mark.skipif(bool(importlib.util.find_spec("reactivex")), reason="Melting Pot can run here")
+def test_melting_pots_front_modules_give_configs_and_explain_what_they_cannot_build():
+    top = "from meltingpot import bot, scenario, substrate"
+    count = "(len(scenario.get_config('coins_0').roles) + len(bot.BOTS & substrate.SUBSTRATES))"
+    assert apples(variant(top=top, apples=count), [0]) == [2]
+    with pytest.raises(srl.InputError, match=r"need reactivex.*substrates_rl\.make"):
+        srl.make(variant("b.py", top=top, more="substrate.build('coins', roles=['default'] * 2)"))
+
+
+def test_a_users_lua_prints_to_standard_error_and_stock_lua_is_quiet(capfd):
+    srl.make("hidden_agenda").reset()
+    assert capfd.readouterr() == ("", "")
+    shutil.copytree(content_root() / "meltingpot/lua/levels/commons_harvest", "level")
+    init = Path("level/init.lua")
+    init.write_text(
+        f"print(1, nil, require('common.helpers').tostring{{pear = 2}})\n{init.read_text()}"
+    )
+    srl.make(variant(more='definition |= {"levelDirectory": ".", "levelName": "level"}'))
+    out, err = capfd.readouterr()
+    assert not out and "1\tnil\t" in err and "pear" in err
+
+
+def test_cells_in_a_tree_whose_objects_are_not_a_list():
+    simulation = fork() / "lua/modules/base_simulation.lua"
+    start = "function BaseSimulation:getAllGameObjects()\n"
+    by_id = (
+        "local all = {} for i, x in ipairs(self._variables.gameObjects) do all['_' .. i] = x end"
+    )
+    simulation.write_text(
+        simulation.read_text().replace(start, f"{start}{by_id} do return all end\n")
+    )
+    names = [
+        srl.make(variant(p), observe=["CELLS"]).adapter.cell_names for p in ("fork/a.py", "a.py")
+    ]
+    assert names[0] == names[1]
+
+
+@pytest.mark.parametrize(
+    ("parts", "message"),
+    [
+        ({"map": "\n" + ("W" * 300 + "\n") * 300}, "300 rows of 300 cells"),
+        ({"more": set_view(forward=9000)}, "Avatar.view.forward is 9,000"),
+        ({"config": "config.default_player_roles = ('default',) * 9000"}, "more than 256 players"),
+    ],
+)
+def test_a_file_that_would_take_gigabytes_is_refused(parts, message):
+    with pytest.raises(srl.InputError, match=message):
+        srl.make(variant(**parts))
+
+
+def with_a_bot(path, bots):
+    scenario = srl.CustomScenario(
+        substrate=path, focal=[0], background=["commons_harvest__open__free_0"]
+    )
+    return srl.make(scenario, bots=bots, seed=0)
+
+
+def test_an_official_bot_plays_a_users_substrate_that_fits(bots):
+    env = with_a_bot(variant(), bots)
+    env.reset()
+    assert sum(env.step([0]).observation[0]["COLLECTIVE_REWARD"] for _ in range(60)) > 0
+
+
+@pytest.mark.parametrize(
+    ("parts", "message"),
+    [
+        ({"more": set_view(forward=5)}, r"RGB of shape \(88, 88, 3\)"),
+        ({"more": set_view(forward=5, backward=5)}, r"row and column \(9, 5\)"),
+        ({"config": "config.action_set = config.action_set[::-1]"}, "action 0 must be no-op"),
+    ],
+)
+def test_a_bot_that_does_not_fit_says_why(parts, message, bots):
+    with pytest.raises(srl.InputError, match=message):
+        with_a_bot(variant(**parts), bots)

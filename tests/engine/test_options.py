@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -189,3 +190,70 @@ def test_agents_of_a_variant_have_official_scores_in_the_stock_game(short_episod
     run = srl.train(tiny_config(substrate_options={"episode_length": 5}), "run")
     result = srl.evaluate(run, f"{KITCHEN}_2", episodes=1, workers=1)
     assert result.official and result.scenarios[0]["official"] and result.rows()[0]["steps"] == 12
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        (COMMONS, {"Avatar.useAbsoluteCoordinates": True}, "useAbsoluteCoordinates must be false"),
+        (
+            str(EXAMPLES / "marsh.py"),
+            {"Avatar.useAbsoluteCoordinates": True},
+            "useAbsolute.*in step",
+        ),
+        (DUEL, {"resource_class1.Resource.resourceClass": 3}, "must be 1 or 2, a row"),
+        ("coop_mining", {"MineBeam.agentRole": "digger"}, '"golddigger" or'),
+        ("coins", {"min_height": 3}, "4 <= min_height"),
+        (KITCHEN, {"CookingPot.cookingTime": 2.5}, "a whole number"),
+        (COMMONS, {"Avatar.view.forward": 100_000}, "forward is 100,000, and the limit is 64"),
+        (COMMONS, {"DensityRegrow.radius": 200}, "the limit is 16"),
+        ("coins", {"max_width": 2000}, "max_width is 2,000, and the limit is 1,000"),
+        ("coins", {"max_width": 300, "max_height": 300}, "max_width = 300.*302 rows of 302"),
+    ],
+)
+def test_a_value_that_would_fail_later_or_take_gigabytes_is_refused(name, options, message):
+    with pytest.raises(srl.InputError, match=message):
+        load_substrate(name, options)
+
+
+def test_a_huge_map_is_refused():
+    with pytest.raises(srl.InputError, match="2,000 rows of 2,000 cells"):
+        srl.make(COMMONS, map=("W" * 2000 + "\n") * 2000)
+
+
+@pytest.mark.parametrize(
+    "options", [{"CookingPot.cookingTime": 40}, {"LoadingBarVisualiser.totalTime": 4}]
+)
+def test_a_soup_cooks_for_as_long_as_it_is_told_to(options):
+    """The cook turns clockwise among a tomato dispenser, the pot and a dish dispenser."""
+    env = srl.make(
+        KITCHEN,
+        substrate_options=options | {"Avatar.randomizeInitialOrientation": False},
+        map="#O#\n#PC\n#D#\n",
+        players=1,
+    )
+    left, right, use = map(env.action_names.index, ("turn_left", "turn_right", "interact"))
+    env.reset()
+    for action in [use, right, use, left] * 2 + [use, right, use, right, use, left]:
+        env.step([action]), env.step([0])
+    waited = next(n for n in range(99) if env.step([use]) and env.events()[0])
+    assert waited == pytest.approx(options.get("CookingPot.cookingTime", 20) - 5, abs=2)
+
+
+def test_payoffs_may_leave_the_range_of_the_official_matrix():
+    rich = {
+        "TheMatrix.matrix": [[90, 90], [90, 90]],
+        "TheMatrix.columnPlayerMatrix": [[-9, -9]] * 2,
+    }
+    env = srl.make(DUEL, substrate_options=rich, map="WWWWW\nWnanW\nWaaaW\nWWWWW\n", seed=0)
+    assert max(play(env, 600)) == pytest.approx(81)
+
+
+def test_a_late_failure_in_a_variant_names_its_options():
+    shutil.copytree(EXAMPLES / "marsh", "marsh")
+    lua = Path("marsh/components.lua")
+    late = "function Toll:update() self.n = (self.n or 0) + 1 assert(self.n < 150) end\n"
+    lua.write_text(lua.read_text().replace("function Toll:onEnter", f"{late}function Toll:onEnter"))
+    env = srl.make(shutil.copy(EXAMPLES / "marsh.py", "."), substrate_options={"Toll.cost": 2})
+    with pytest.raises(srl.RunError, match=r"with Toll\.cost = 2 failed in Lua in step 14"):
+        play(env, 200)
