@@ -2,11 +2,15 @@
 
 import collections
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 
+from substrates_rl._util.nesting import flattened
+from substrates_rl._util.wording import shown
+from substrates_rl.config.schema import Config
 from substrates_rl.config.shaping import ShapingSettings
+from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.events import EventAmounts, detailed_events, parse_event_pattern
 from substrates_rl.engine.level import Level
 from substrates_rl.engine.substrate import Substrate
@@ -15,6 +19,7 @@ from substrates_rl.errors import InputError, unknown_name
 from substrates_rl.players.episode import Episode
 
 _MEMORY_STEPS = 200  # What "lately" means.
+_MOST_LISTED = 20  # Values in a message.
 _NOT_NOVEL = ("zap", "sanctioning", "set_sanctioning_level", "removal_due_to_sanctioning")
 
 
@@ -109,6 +114,40 @@ def check_shaping(settings: ShapingSettings, substrate: Substrate) -> list[str]:
             f"unlike {list(settings.stock)}."
         )
     return keys
+
+
+def refuse_idle_events(config: Config, substrate: Substrate) -> None:
+    """Raises an `InputError` if a hint or an event bonus could never be paid in this game."""
+    patterns = dict.fromkeys(config.shaping.hints, "shaping.hints")
+    for option in ("bonus", "fading") if config.reward == "event_bonus" else ():
+        if isinstance(table := config.reward_options.get(option), Mapping):
+            patterns |= dict.fromkeys(flattened(dict(table)), f"reward_options.{option}")
+    if not patterns:
+        return
+    games = [substrate]
+    if config.early_options:
+        options = config.substrate_options | config.early_options
+        games.append(load_substrate(config.substrate, options, config.map))
+    roles = substrate.check_roles(config.roles, config.players)
+    if not (
+        known := [events for game in games if (events := game.possible_events(roles)) is not None]
+    ):
+        return
+    for pattern, key in patterns.items():
+        name, conditions = parse_event_pattern(pattern)
+        problem = f"{key} has {pattern!r}, which never occurs in {shown(substrate.name)}"
+        if not any(name in events for events in known):
+            raise InputError(f"{problem}. Its events are: {', '.join(sorted(known[0])) or 'none'}.")
+        for field, value in conditions.items():
+            calls = [call for events in known for call in events.get(name, {}).get(field, ())]
+            if calls and not any(call.allow(value) for call in calls):
+                raise _idle_value(problem, field, value, {x for call in calls for x in call.listed})
+
+
+def _idle_value(problem: str, field: str, value: str, listed: set[str]) -> InputError:
+    if len(listed) > _MOST_LISTED:
+        return InputError(f"{problem}: {unknown_name(field, value, listed)}")
+    return InputError(f"{problem}: {field} is {' or '.join(sorted(listed)) or 'a number'}.")
 
 
 class ShapingRunner:

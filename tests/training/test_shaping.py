@@ -1,3 +1,4 @@
+import itertools
 import types
 
 import numpy as np
@@ -5,11 +6,13 @@ import pytest
 
 import substrates_rl as srl
 from substrates_rl.config.shaping import ShapingSettings
+from substrates_rl.engine.catalogue import load_substrate, melting_pot_names
+from substrates_rl.engine.events import EventAmounts, seat_events
 from substrates_rl.training.resolve import resolve
-from substrates_rl.training.shaping import EpisodeShaping
+from substrates_rl.training.shaping import EpisodeShaping, refuse_idle_events
 from substrates_rl.training.trainer import Trainer
 from tests import probes
-from tests.helpers import KITCHEN, TINY_FLAGS, tiny_config
+from tests.helpers import EXAMPLES, KITCHEN, TINY_FLAGS, random_actions, tiny_config
 
 KEPT = 1 - 1 / 200  # Of a count, after one step.
 
@@ -100,3 +103,68 @@ def test_shaping_that_cannot_apply_is_refused(shaping, message):
 def test_stock_needs_a_number_for_each_item():
     with pytest.raises(srl.InputError, match="each of the 3 items"):
         probes.probe_trainer(probes.Counter, shaping={"stock": [1, 2]})
+
+
+def refuse_idle(substrate, **settings):
+    config = srl.Config(substrate=substrate, **settings)
+    refuse_idle_events(config, load_substrate(substrate, config.substrate_options))
+
+
+@pytest.mark.parametrize(
+    ("substrate", "hint", "message"),
+    [
+        ("coop_mining", "mining/ore_type:7", "ore_type is 1 or 2"),
+        ("coop_mining", "mining/player:0", "player is 1 or 2 or 3"),
+        (KITCHEN, "item_dropped_into_pot/item:tomatoe", "item is tomato"),
+        ("gift_refinements", "gift.gifter/source_type:4", "1 or 2 or 3"),
+        ("gift_refinements", "gift.gifter/received_amount:many", "is a number"),
+        ("hidden_agenda", "world.win/condition:tag", "impostor tag win"),
+        ("daycare", "fruit_eaten/fruit_type:bananna", "did you mean 'banana'"),
+        ("coins", "zap.source", "events are: coin_consumed"),
+        ("allelopathic_harvest__open", "edible_consumed", "events are: eating"),
+    ],
+)
+def test_a_hint_that_can_never_be_paid_is_refused(substrate, hint, message):
+    with pytest.raises(srl.InputError, match=message):
+        refuse_idle(substrate, shaping={"hints": {hint: 1}})
+
+
+def test_so_is_an_event_bonus():
+    with pytest.raises(srl.InputError, match=r"fading has 'zap\.source', which never occurs"):
+        refuse_idle(
+            "coins", reward="event_bonus", reward_options={"fading": {"zap": {"source": 1}}}
+        )
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["coins", "coop_mining", "daycare", "boat_race__eight_races", str(EXAMPLES / "marsh.py")],
+)
+def test_whatever_occurs_in_play_may_have_a_hint(name):
+    substrate, hints = load_substrate(name), {}
+    level = substrate.level(substrate.default_roles)
+    level.reset(77)
+    for actions in random_actions(substrate, 250):
+        level.step(actions)
+        for kind, payload in level.events():
+            for event, _ in seat_events([(kind, payload)]):
+                for field, value in zip(payload[1::2], payload[2::2], strict=False):
+                    text = value.decode() if isinstance(value, bytes) else float(value)
+                    hints[f"{event}/{field.decode()}:{text}"] = 1
+    assert hints
+    refuse_idle(name, shaping={"hints": hints})
+
+
+def test_a_value_may_occur_in_the_early_game_only():
+    hints = {"hints": {"item_dropped_into_pot/item:dish": 1}}
+    refuse_idle(KITCHEN, shaping=hints, early_options={"CookingPot.acceptedItems": ["dish"]})
+
+
+def test_a_hints_number_matches_however_it_is_written():
+    event = ("mining", [b"dict", b"player", np.array(1.0), b"ore_type", np.array(2.0)])
+    assert list(EventAmounts({"mining/ore_type:2.0": 3}).of([event])) == [(3, 0)]
+
+
+def test_the_shipped_recipes_have_no_idle_events():
+    for substrate, recipe in itertools.product(melting_pot_names(), ("basic", "auto")):
+        refuse_idle(substrate, recipe=recipe)
