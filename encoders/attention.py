@@ -29,8 +29,8 @@ class Attention(Encoder):
 
     A cell's features come from its labels and its four neighbours'. Each of 16 heads scores every
     cell, less a learned multiple of its distance, and gives the direction of the cells that win.
-    So "go to the nearest X" is learned once, and not once for every place in the view. Distances and
-    directions are from `view.own_cell`.
+    So "go to the nearest X" is learned once, and not once for every place in the view. Distances
+    and directions are from `view.own_cell`.
     """
 
     def __init__(self, view: View) -> None:

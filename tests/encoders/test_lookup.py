@@ -156,3 +156,11 @@ def test_a_users_encoder_gives_the_same_through_a_lookup(build, window):
 def test_an_encoder_that_a_lookup_would_change_keeps_its_pixels(build):
     view = View(7, 7, 8)
     assert checked_split(build(view).eval(), view) is None
+
+
+def test_frames_are_contiguous_for_a_users_own_script():
+    view = View(5, 5, 8)
+    assert view.as_input(torch.zeros(2, 40, 40, 3, dtype=torch.uint8)).view(2, -1).shape == (
+        2,
+        4800,
+    )
