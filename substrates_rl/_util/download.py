@@ -5,6 +5,7 @@ from pathlib import Path
 import pooch
 from rich.progress import Progress
 
+from substrates_rl._util.addresses import cause_of, withheld_logs, without_secrets
 from substrates_rl._util.terminal import as_size, progress_bar
 from substrates_rl.errors import RunError
 
@@ -20,17 +21,19 @@ def download(url: str, target: Path) -> Path:
     name = target.name
     source = pooch.Pooch(target.parent, "", {name: None}, {name: url}, retry_if_failed=_RETRIES)
     pooch.get_logger().setLevel("WARNING")
-    with progress_bar() as bar:
+    with progress_bar() as bar, withheld_logs():
         fetch = pooch.HTTPDownloader(_Bar(bar, name), chunk_size=1 << 20, timeout=_TIMEOUT_SECONDS)
         try:
             return Path(source.fetch(name, downloader=fetch))
-        except OSError as error:
-            if error.errno:  # The disk failed, and not the network.
+        except (OSError, ValueError) as error:
+            if getattr(error, "errno", None):  # The disk failed, and not the network.
                 raise
-            raise RunError(
-                f"could not download {url} ({error}). Download it on another machine, and give it "
-                "with --from PATH."
-            ) from error
+            cause = cause_of(error)
+    # Outside the handler, so that the library's error is not even its context.
+    raise RunError(
+        f"could not download from {without_secrets(url)} ({cause}). Check the address, or "
+        "download the file on another machine and give it with --from PATH."
+    )
 
 
 class _Bar:

@@ -1,8 +1,6 @@
 """Downloads a source archive from where pip would, without running any of its code."""
 
-import contextlib
 import logging
-import logging.handlers
 import os
 import re
 import ssl
@@ -13,8 +11,10 @@ from urllib.parse import urlsplit
 
 from unearth import PackageFinder
 from unearth.auth import MultiDomainBasicAuth
+from unearth.errors import HashMismatchError
 from unearth.fetchers import PyPIClient
 
+from substrates_rl._util.addresses import cause_of, is_address, withheld_logs, without_secrets
 from substrates_rl._util.pip_settings import pip_settings
 from substrates_rl.errors import InputError, RunError
 
@@ -43,22 +43,34 @@ def download_source(requirement: str, sha256: str, folder: Path) -> Path:
     auth = MultiDomainBasicAuth(prompting=False, index_urls=[url for _, url in locations])
     for kind, location in locations:
         where: dict[str, Any] = {kind: [location]}
-        with _client(settings, location, auth) as client, _logged_warnings() as logged:
-            finder = PackageFinder(client, ignore_compatibility=True, **where)
+        with withheld_logs() as logged, _client(settings, location, auth) as client:
             try:
+                finder = PackageFinder(client, ignore_compatibility=True, **where)
                 for package in finder.find_matches(requirement):
                     if not package.link.is_wheel:
                         with _client(settings, package.link.url, auth) as downloader:
                             fetch = PackageFinder(downloader).download
                             return fetch(package.link, folder, {"sha256": [sha256]})
-                cause = logged[-1].getMessage() if logged else "has no source archive of it"
+                cause = _logged_cause(logged)
+            except HashMismatchError:
+                cause = "Hash mismatch: its file of that name is another one"
             except Exception as error:  # unearth passes on its HTTP and parsing libraries' errors.
                 if isinstance(error, OSError) and error.errno and not _is_local(location):
                     raise  # The disk failed, and not the network.
-                cause = " ".join(str(error).split()) or type(error).__name__
-        causes.append(f"{location}: {cause}")
-    summary = "; ".join(causes) or "pip's no-index is set, and it has no find-links"
-    raise RunError(_without_credentials(summary))
+                cause = cause_of(error)
+        is_path = not is_address(location.removeprefix("file:")) and "@" not in location
+        causes.append(f"{location if is_path else without_secrets(location)}: {cause}")
+    raise RunError("; ".join(causes) or "pip's no-index is set, and it has no find-links")
+
+
+def _logged_cause(records: list[logging.LogRecord]) -> str:
+    """unearth logs why it cannot read an index, and then reports that it has no files."""
+    text = "\n".join(record.getMessage() for record in records)
+    if status := re.search(r": (?:Client|Server) Error\((\d{3})\)", text):
+        return f"HTTP status {status[1]}"
+    if "not being trusted" in text:
+        return "it is plain HTTP, and pip's trusted-host does not name it"
+    return "it is no package index" if records else "has no source archive of it"
 
 
 def _locations(settings: Settings) -> list[tuple[str, str]]:
@@ -91,10 +103,11 @@ def _client(settings: Settings, url: str, auth: MultiDomainBasicAuth) -> Any:
             follow_redirects=True,
         )
     except Exception as error:
-        raise InputError(
-            f"pip's settings cannot be used ({_without_credentials(str(error))}); check cert, "
-            "client-cert, proxy, timeout and the URLs in `pip config list`."
-        ) from None
+        cause = cause_of(error)
+    raise InputError(
+        f"pip's settings cannot be used ({cause}); check cert, client-cert, proxy, timeout and "
+        "the URLs in `pip config list`."
+    )
 
 
 class _TrustingClient(PyPIClient):
@@ -106,8 +119,8 @@ class _TrustingClient(PyPIClient):
 
 def _tls_context(settings: Settings, is_trusted: bool) -> ssl.SSLContext | bool:
     bundle = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
-    bundle, own = settings.get("cert", bundle), settings.get("client-cert")
-    if not (bundle or own):
+    bundle, client_cert = settings.get("cert", bundle), settings.get("client-cert")
+    if not (bundle or client_cert):
         return not is_trusted
     context = ssl.create_default_context()
     if is_trusted:
@@ -115,22 +128,6 @@ def _tls_context(settings: Settings, is_trusted: bool) -> ssl.SSLContext | bool:
     elif bundle:
         path = Path(bundle).expanduser()
         context.load_verify_locations(*((None, path) if path.is_dir() else (path,)))
-    if own:
-        context.load_cert_chain(Path(own).expanduser())
+    if client_cert:
+        context.load_cert_chain(Path(client_cert).expanduser())
     return context
-
-
-@contextlib.contextmanager
-def _logged_warnings() -> Iterator[list[logging.LogRecord]]:
-    """unearth logs an index's HTTP errors, and then reports that it has no files."""
-    logger, handler = logging.getLogger("unearth"), logging.handlers.BufferingHandler(1000)
-    handler.setLevel(logging.WARNING)
-    logger.addHandler(handler)
-    try:
-        yield handler.buffer
-    finally:
-        logger.removeHandler(handler)
-
-
-def _without_credentials(text: str) -> str:
-    return re.sub(r"(?<=://)[^/\s]*@", "", text)

@@ -19,15 +19,15 @@ def pip_settings() -> dict[str, str]:
     """Returns the options that `pip download` would use, by their long names."""
     sections: dict[str, dict[str, str]] = {"global": {}, "download": {}}
     for path in _config_files():
-        parser = configparser.RawConfigParser()
+        parser, fault = configparser.RawConfigParser(), ""
         try:
             parser.read(path)
         except (configparser.Error, UnicodeDecodeError) as error:
-            # The parser's message would quote the line, which may hold a password.
+            fault = type(error).__name__
+        if fault:  # The parser's error quotes the line, which may hold a password.
             raise InputError(
-                f"pip's settings in {path} cannot be read ({type(error).__name__}); "
-                "correct that file."
-            ) from None
+                f"pip's settings in {path} cannot be read ({fault}); correct that file."
+            )
         for name in filter(parser.has_section, sections):
             sections[name] |= {_option(key): value for key, value in parser.items(name)}
     variables = {_option(k[4:]): value for k, value in os.environ.items() if k.startswith("PIP_")}

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from substrates_rl._util import files
+from substrates_rl._util.origins import local_path
 from substrates_rl._util.terminal import as_size
 from substrates_rl.cli.platforms import OLDEST_TORCH, Platform, engine_advice, torch_advice
 
@@ -35,6 +36,8 @@ def examine() -> dict[str, Finding]:
     findings = {}
     for name, check in _CHECKS.items():
         try:
+            variable = f"SUBSTRATES_RL_{name.upper()}"
+            local_path(os.environ.get(variable, ""), variable)  # This output is shared in issues.
             findings[name] = check()
         except Exception as error:
             cause = str(error) if isinstance(error, ValueError) else repr(error)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 import cloudpickle
 
 from substrates_rl._util import files
+from substrates_rl._util.addresses import cause_of, withheld_logs, without_secrets
 from substrates_rl.errors import InputError, RunError
 from substrates_rl.runtime.isolation import Isolated
 
@@ -33,14 +34,17 @@ class Cluster:
                 '--scheduler needs Dask; install it with pip install ".[dask]".'
             ) from None
         try:
-            self._client = distributed.Client(
-                address, timeout=_CONNECT_SECONDS, set_as_default=False
-            )
+            with withheld_logs():
+                self._client = distributed.Client(
+                    address, timeout=_CONNECT_SECONDS, set_as_default=False
+                )
+            return
         except (OSError, ValueError) as error:
-            raise InputError(
-                f"no Dask scheduler answers at {address!r} ({error}). Start one with `dask "
-                "scheduler`, and give the address that it prints."
-            ) from error
+            cause = cause_of(error)
+        raise InputError(
+            f"no Dask scheduler answers at {without_secrets(address)} ({cause}). Start one with "
+            "`dask scheduler`, and give the address that it prints, such as tcp://HOST:8786."
+        )
 
     def run(self, tasks: Sequence[Task], user_files: Sequence[Path]) -> Iterator[tuple[int, Any]]:
         """Yields (task index, its result or its exception) once for each task, as they end.

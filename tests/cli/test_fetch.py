@@ -1,14 +1,19 @@
 import http.server
 import io
+import logging
+import os
 import tarfile
 import threading
+import traceback
 import types
 
 import pyarrow
 import pytest
 from pyarrow import feather
 
-from substrates_rl.evaluation.published import load_baselines
+import substrates_rl as srl
+from substrates_rl.engine.content import fetch_content
+from substrates_rl.evaluation.published import fetch_baselines, load_baselines
 from substrates_rl.players import bot_files
 
 MODEL = bytes(range(256)) * 400
@@ -52,6 +57,10 @@ def serve(monkeypatch):
                 reply = replies.pop(0)
                 if isinstance(reply, int):
                     return self.send_error(reply)
+                if reply == "moved":
+                    self.send_response(302)
+                    self.send_header("Location", "/hush/file?signature=hush")
+                    return self.end_headers()
                 self.send_response(200)
                 self.send_header("Content-Length", str(len(data)))
                 self.end_headers()
@@ -68,6 +77,7 @@ def serve(monkeypatch):
         monkeypatch.setattr(
             "substrates_rl.evaluation.published.BASELINES_URL", f"{address}/results-9.feather"
         )
+        return address.removeprefix("http://")
 
     yield start
     for server in servers:
@@ -125,3 +135,57 @@ def test_baselines_are_fetched_and_a_bad_file_does_not_replace_them(serve, cli, 
     baselines = load_baselines()
     assert baselines.path.name == "results-9.feather"
     assert baselines.normalise("coins_0", 0) == pytest.approx(0.25)
+
+
+def whole_chain(error):
+    """Includes the contexts that `from None` hides from a traceback, but not from a crash log."""
+    texts = traceback.format_exception_only(error)
+    return "".join(texts) + (whole_chain(error.__context__) if error.__context__ else "")
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "http://me:hush@{}/a.tar.gz",
+        "HTTP://hush@{}/a.tar.gz",
+        "http://me:a@hush%2F hush@{}/a.tar.gz",
+        "http://{}/hush/hush.tar.gz?token=hush#hush",
+        "http://{}/a?mail=me@hush",
+        "http://127.0.0.1:hush/hush@{}/a.tar.gz",
+        "ftp://me:hush@{}/a.tar.gz",
+        "me:hush@{}/a.tar.gz",
+    ],
+)
+def test_no_secret_of_an_address_is_shown(serve, cli, caplog, monkeypatch, address):
+    address = address.format(serve(b"", ["moved", 403] * 30))
+    caplog.set_level(logging.DEBUG)
+    shown = []
+    for kind in ("bots", "baselines", "content"):
+        status, *texts = cli("fetch", kind, "--from", address)
+        assert status
+        shown += texts
+    for name in [name for name in os.environ if name.startswith("PIP_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("PIP_INDEX_URL", address)
+    for fetch in (fetch_content, lambda: fetch_baselines(address)):
+        with pytest.raises((srl.InputError, srl.RunError)) as raised:
+            fetch()
+        shown.append(whole_chain(raised.value))
+    assert "hush" not in "".join([*shown, caplog.text])
+
+
+def test_a_mirror_is_named_by_its_host_and_its_token_names_no_file(serve, cli):
+    host = serve(results(), [*[403] * 4, "moved", "whole"])
+    arguments = "fetch", "baselines", "--from", f"http://me:hush@{host}/hush.feather"
+    assert f"http://{host}/... (HTTP status 403)" in cli(*arguments)[2]
+    status, *texts = cli(*arguments)
+    assert (status, "hush" in "".join([*texts, load_baselines().path.name])) == (0, False)
+
+
+def test_the_doctor_does_not_quote_an_address_that_is_set_as_a_folder(cli, monkeypatch):
+    for name in ("CONTENT", "BOTS", "BASELINES"):
+        monkeypatch.setenv(f"SUBSTRATES_RL_{name}", "http://me:hush@127.0.0.1/hush")
+    status, findings, error = cli("doctor")
+    assert (status, "hush" in findings + error) == (1, False)
+    assert "SUBSTRATES_RL_BOTS names http://127.0.0.1/..." in findings
