@@ -4,11 +4,13 @@ import asyncio
 import contextlib
 import importlib.util
 import os
+import signal
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from substrates_rl._util.signals import handling_interrupts
 from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.browser.table import Table
 from substrates_rl.config.game import game_settings
@@ -50,6 +52,8 @@ def play(
 ) -> list[float]:
     """Serves a page on 127.0.0.1 where a person plays one focal seat, until Ctrl-C.
 
+    SIGTERM and SIGHUP end the game in the same way, with the episode so far recorded.
+
     Args:
         population: Who plays the other focal seats, as for `evaluate`.
         scenario: A scenario's name, a TOML file or a `CustomScenario`.
@@ -81,7 +85,7 @@ def play(
     given = game_settings(substrate_options, players, map)
     stage = set_stage(population, scenario, substrate, given, bots, trust, seat, is_open=True)
     adapter = Adapter(stage.match.substrate, AdapterSpec(sprite_size=8), stage.scenario.roles)
-    with contextlib.ExitStack() as stack:
+    with handling_interrupts(signal.default_int_handler), contextlib.ExitStack() as stack:
         listener = stack.enter_context(listen(options.port))
         recording = Recording(Path(out).expanduser(), stage, adapter, options.seed) if out else None
         table = stack.enter_context(

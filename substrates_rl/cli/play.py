@@ -1,5 +1,4 @@
 import argparse
-import signal
 
 from substrates_rl.cli.shared_flags import add_population
 
@@ -22,11 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from substrates_rl.browser.play import play
 
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        returns = play(**vars(arguments))
-    finally:
-        signal.signal(signal.SIGTERM, previous)
-    print(f"Your returns: {', '.join(f'{own:g}' for own in returns) or 'none'}")
+    returns = play(**vars(arguments))
+    print(f"Your returns: {', '.join(f'{total:g}' for total in returns) or 'none'}")
     if arguments.out:
         print(f"Recording: {arguments.out}")

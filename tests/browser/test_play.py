@@ -152,3 +152,23 @@ def test_a_taken_port_is_refused_and_leaves_no_recording(cli):
         flags = "--substrate", KITCHEN, "--port", taken.getsockname()[1], "--out", "out"
         status, _, error = cli("play", "random", *flags)
     assert (status, "another --port" in error, Path("out").exists()) == (2, True, False)
+
+
+def test_a_hang_up_keeps_the_episode_so_far():
+    async def press_once(address):
+        async with (
+            aiohttp.ClientSession() as session,
+            session.ws_connect(address.replace("/?", "/socket?")) as page,
+        ):
+            await page.send_json({"press": 1})
+            while not (await page.receive_json()).get("step"):
+                pass
+
+    previous = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # The tests may run under nohup.
+    with serving("--pace", "0", "--out", "out") as (process, address):
+        signal.signal(signal.SIGHUP, previous)
+        asyncio.run(press_once(address))
+        process.stdout.close()
+        process.send_signal(signal.SIGHUP)
+        assert process.wait(30) == 0
+    assert pd.read_parquet("out").query("policy == 'person'").action.dropna().tolist() == [1]
