@@ -2,7 +2,10 @@
 
 import contextlib
 import importlib.util
+import json
+import os
 import secrets
+import socket
 import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -17,7 +20,9 @@ from substrates_rl.runs.metrics_log import scalars
 from substrates_rl.training.loop import Callback
 
 ID_FILE = "wandb_id.txt"
+HOME_FILE = "wandb_home.json"  # The folder to which the id was given.
 VIDEO_FILE = "self_play.mp4"
+_SETTINGS = ("MODE", "ENTITY", "RUN_GROUP", "JOB_TYPE", "TAGS", "NOTES", "ERROR_REPORTING")
 
 
 @contextlib.contextmanager
@@ -30,12 +35,10 @@ def tracked(config: Config, folder: Path) -> Iterator[list[Callback]]:
         raise InputError("--wandb needs its client: pip install 'substrates-rl[wandb]'.")
     import wandb
 
-    if not (id_file := folder / ID_FILE).exists():
-        files.write_atomically(id_file, secrets.token_hex(8).encode())
     try:
         run = wandb.init(
             project=config.wandb,
-            id=id_file.read_text().strip(),
+            id=run_id(folder),
             name=folder.resolve().name,
             dir=folder,
             resume="allow",
@@ -66,3 +69,36 @@ def tracked(config: Config, folder: Path) -> Iterator[list[Callback]]:
                 )
         except (InputError, RunError) as error:
             warnings.warn(f"no video was logged: {error}", stacklevel=1)
+
+
+def run_id(folder: Path) -> str:
+    """Returns the run's id in wandb. A folder keeps its id when it moves, and a copy gets a new."""
+    id_file, status = folder / ID_FILE, folder.stat()
+    if not (id_file.exists() and os.environ.get(files.MIRROR_VARIABLE)):  # Not a cluster's loan.
+        disk = f"{socket.gethostname()}:{status.st_dev}"
+        home = {"path": str(folder.resolve()), "disk": disk, "inode": status.st_ino}
+        if not id_file.exists() or _is_copy(folder, home):
+            files.write_atomically(id_file, secrets.token_hex(8).encode())
+        files.write_atomically(folder / HOME_FILE, json.dumps(home).encode())
+    return id_file.read_text().strip()
+
+
+def settings_to_pass_on() -> dict[str, str]:
+    """Returns wandb's variables that a cluster's worker must follow. The key is not among them."""
+    names = [f"WANDB_{name}" for name in _SETTINGS]
+    return {name: os.environ[name] for name in names if name in os.environ}
+
+
+def _is_copy(folder: Path, home: Mapping[str, Any]) -> bool:
+    try:
+        earlier = json.loads((folder / HOME_FILE).read_bytes())
+    except (FileNotFoundError, ValueError):
+        return False
+    if earlier["path"] == home["path"]:
+        return False
+    if earlier["disk"] == home["disk"]:  # There a move keeps the inode.
+        return bool(earlier["inode"] != home["inode"])
+    with contextlib.suppress(OSError):
+        original, ours = Path(earlier["path"], ID_FILE), folder / ID_FILE
+        return not original.samefile(ours) and original.read_text() == ours.read_text()
+    return False

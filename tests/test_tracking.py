@@ -1,6 +1,7 @@
 """Weights & Biases, with the real client. conftest.py keeps it offline."""
 
 import json
+import shutil
 import struct
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 from wandb.proto import wandb_internal_pb2
 
 import substrates_rl as srl
+from substrates_rl.tracking import run_id
 from tests.helpers import KITCHEN, tiny_config
 
 SHORT = {"substrate_options": {"episode_length": 8}}
@@ -41,9 +43,12 @@ def as_dict(items):
     return {item.key or ".".join(item.nested_key): json.loads(item.value_json) for item in items}
 
 
-def test_one_run_gets_the_config_metrics_and_video_across_a_resume():
+def test_one_run_gets_the_config_metrics_and_video_across_a_move_and_a_resume():
     srl.train(tiny_config(wandb="study", **SHORT), "run")
-    run = srl.train({"steps": 96}, "run", resume=True)
+    Path("run").rename("moved")
+    run = srl.train({"steps": 96}, "moved", resume=True)
+    Path("moved").rename("run")
+    run = srl.Run(Path("run"), run.config)
     [(project, _)] = {(own.project, own.run_id) for own in records("run", "run")}
     assert project == "study"
     assert (
@@ -55,6 +60,18 @@ def test_one_run_gets_the_config_metrics_and_video_across_a_resume():
     assert returns == [(line["agent_steps"], line["efficiency"]) for line in run.metrics]
     assert sum("self_play.path" in own for own in logged) == 2
     assert list(Path("run").glob("wandb/*/files/media/videos/*.mp4"))
+
+
+def test_a_copy_gets_an_id_of_its_own_even_if_the_original_has_moved_since():
+    srl.train(tiny_config(wandb="study", **SHORT), "run")
+    [original] = {record.run_id for record in records("run", "run")}
+    for name in ("copy", "later"):
+        shutil.copytree("run", name, ignore=shutil.ignore_patterns("wandb"))
+    srl.train({"steps": 96}, "copy", resume=True)
+    [copied] = {record.run_id for record in records("copy", "run")}
+    Path("run").rename("moved")
+    assert (run_id(Path("moved")), run_id(Path("copy"))) == (original, copied)
+    assert len({original, copied, run_id(Path("later"))}) == 3
 
 
 def test_a_sweep_is_a_group():

@@ -1,4 +1,4 @@
-"""Packs a folder into a tar archive, and unpacks archives safely."""
+"""Unpacks archives safely."""
 
 import io
 import tarfile
@@ -6,14 +6,6 @@ import zlib
 from pathlib import Path
 
 from substrates_rl.errors import InputError
-
-
-def packed(folder: Path) -> bytes:
-    """Returns a tar archive of the folder's files."""
-    contents = io.BytesIO()
-    with tarfile.open(fileobj=contents, mode="w") as tar:
-        tar.add(folder, ".")
-    return contents.getvalue()
 
 
 def unpack(archive: Path | bytes, folder: Path) -> None:

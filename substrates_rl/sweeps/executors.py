@@ -1,18 +1,18 @@
 """Runs trials on this machine or on a cluster. Both yield (assignment, its error or None)."""
 
+import contextlib
 import functools
-import shutil
 import signal
-import tempfile
 import threading
 from collections.abc import Generator, Sequence
 from concurrent import futures
 from pathlib import Path
 
-from substrates_rl._util import archives
-from substrates_rl.errors import InputError, RunError
-from substrates_rl.runs.checkpoint import checkpoint_paths
+from substrates_rl import tracking
+from substrates_rl.errors import RunError
+from substrates_rl.runs import naming
 from substrates_rl.runtime.cluster import Cluster, Task
+from substrates_rl.runtime.folder_link import Folder
 from substrates_rl.runtime.isolation import Isolated
 from substrates_rl.runtime.resources import usable_cores
 from substrates_rl.sweeps.trial import Assignment, work, work_elsewhere
@@ -37,15 +37,16 @@ def run_here(assignments: Sequence[Assignment], home: Path, running: set[str]) -
         try:
             while waiting or jobs:
                 while waiting and (cores[waiting[-1].trial.number] <= free or not jobs):
-                    own = waiting.pop()
-                    free -= cores[own.trial.number]
-                    running.add(own.trial.name)
-                    jobs[threads.submit(runner.run, own, cores[own.trial.number])] = own
+                    assignment = waiting.pop()
+                    free -= cores[assignment.trial.number]
+                    running.add(assignment.trial.name)
+                    job = threads.submit(runner.run, assignment, cores[assignment.trial.number])
+                    jobs[job] = assignment
                 for job in futures.wait(jobs, return_when=futures.FIRST_COMPLETED).done:
-                    own = jobs.pop(job)
-                    free += cores[own.trial.number]
-                    running.discard(own.trial.name)
-                    yield own, job.exception()
+                    assignment = jobs.pop(job)
+                    free += cores[assignment.trial.number]
+                    running.discard(assignment.trial.name)
+                    yield assignment, job.exception()
         finally:
             try:
                 runner.stop(signal.SIGTERM)
@@ -79,28 +80,16 @@ class _Runner:
 def run_on_cluster(
     assignments: Sequence[Assignment], home: Path, user_files: Sequence[Path], scheduler: str
 ) -> Outcomes:
+    """Runs trials on Dask. A trial's folder comes home with each checkpoint, and at its end."""
     tasks = []
     for assignment in assignments:
         config, folder = assignment.trial.config, home / assignment.trial.name
         cores = 1 if config.workers == "auto" else config.workers
-        so_far = archives.packed(folder) if checkpoint_paths(folder) else None
-        call = functools.partial(work_elsewhere, assignment, so_far, cores)
-        tasks.append(Task(call, cores, gpus=int(config.device.lower() != "cpu")))
-    with Cluster(scheduler) as cluster:
-        for index, result in cluster.run(tasks, user_files):
-            archive, error = (None, result) if isinstance(result, Exception) else result
-            try:
-                if archive:
-                    _put_in_place(archive, home / assignments[index].trial.name)
-            except InputError as damage:
-                error = damage
+        if config.wandb:
+            tracking.run_id(folder)  # Only here can a copy be told from its original.
+        call = functools.partial(work_elsewhere, assignment, cores, tracking.settings_to_pass_on())
+        gpus = int(config.device.lower() != "cpu")
+        tasks.append(Task(call, cores, gpus, Folder(folder, f"{naming.FOLDER}/step-*.pt")))
+    with Cluster(scheduler) as cluster, contextlib.closing(cluster.run(tasks, user_files)) as ended:
+        for index, error in ended:
             yield assignments[index], error
-
-
-def _put_in_place(archive: bytes, folder: Path) -> None:
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".partial-") as scratch:
-        archives.unpack(archive, Path(scratch, "new"))
-        if folder.exists():
-            shutil.move(folder, Path(scratch, "old"))
-        Path(scratch, "new").rename(folder)

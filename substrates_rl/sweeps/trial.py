@@ -3,13 +3,13 @@
 import dataclasses
 import os
 import signal
-import tempfile
 import traceback
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from scenarios.spec import Scenario
-from substrates_rl._util import archives, files
+from substrates_rl._util import files
 from substrates_rl.api import train
 from substrates_rl.errors import InputError, RunError
 from substrates_rl.evaluation.evaluate import evaluate
@@ -52,6 +52,7 @@ def work(assignment: Assignment, folder: Path, workers: int) -> bool:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # The sweep gets it too, and sends SIGTERM.
     if assignment.group:
         os.environ.setdefault("WANDB_RUN_GROUP", assignment.group)
     config = assignment.trial.config.model_copy(update={"workers": workers})
@@ -69,20 +70,18 @@ def work(assignment: Assignment, folder: Path, workers: int) -> bool:
 
 
 def work_elsewhere(
-    assignment: Assignment, so_far: bytes | None, workers: int
-) -> tuple[bytes, Exception | None]:
-    """As `work`, in a scratch folder. Returns the folder as an archive, even after a failure."""
-    with tempfile.TemporaryDirectory() as scratch:
-        folder, failure = Path(scratch, assignment.trial.name), None
-        if so_far:
-            archives.unpack(so_far, folder)
-        try:
-            if not work(assignment, folder, workers):
-                raise RunError("it was stopped by a signal.")
-        except Exception as error:
-            failure = RunError(describe(error))
-            failure.add_note("".join(traceback.format_exception(error)))
-        return archives.packed(folder), failure
+    assignment: Assignment, workers: int, variables: Mapping[str, str], folder: Path
+) -> Exception | None:
+    """As `work`, with more environment variables. Returns its failure, in a form that pickles."""
+    os.environ.update(variables)
+    try:
+        if not work(assignment, folder, workers):
+            raise RunError("it was stopped by a signal.")
+    except Exception as error:
+        failure = RunError(describe(error))
+        failure.add_note("".join(traceback.format_exception(error)))
+        return failure
+    return None
 
 
 def describe(error: BaseException) -> str:

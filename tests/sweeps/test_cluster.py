@@ -21,6 +21,7 @@ import pytest
 from dask_jobqueue.slurm import SLURMJob
 
 import substrates_rl as srl
+from substrates_rl.runs.checkpoint import load_checkpoint
 from substrates_rl.runs.metrics_log import read_metrics
 from substrates_rl.runtime.cluster import Cluster, Task
 from tests.helpers import EXAMPLES, KITCHEN
@@ -37,8 +38,10 @@ class Mine(nn.Sequential):
 
 
 @pytest.fixture
-def cluster(tmp_path):
+def cluster(tmp_path, monkeypatch):
     processes = []
+    for name in ("CACHE", "CONFIG", "DATA"):
+        monkeypatch.setenv(f"WANDB_{name}_DIR", str(tmp_path))
 
     def start(name, *arguments):
         (tmp_path / name).mkdir()
@@ -76,11 +79,15 @@ def test_a_sweep_survives_a_killed_worker_and_evaluation_spreads_too(cluster, tm
     Path("own/mine.py").write_text(ENCODER)
     Path("own/neighbour.py").write_text("WIDTH = 2")
     text = "[sweep]\nepisodes = 1\n[sweep.grid]\nseed = [0, 1]\nencoder = ['mine.py:Mine']"
-    file, orphans = sweep_file(text, "own/s.toml", steps=640), []
+    file, orphans = sweep_file(text, "own/s.toml", steps="3200\ncheckpoint_seconds = 0"), []
+    at_home = {}
 
     def kill_in_mid_trial():
-        while not any(read_metrics(found.parent) for found in tmp_path.glob("a/**/metrics.jsonl")):
+        while not at_home:
             time.sleep(0.01)
+            for copy in tmp_path.glob("a/*/*/*/borrowed/*"):
+                if len(list(Path("runs/s/trials", copy.name).glob("checkpoints/step-*"))) > 1:
+                    at_home[copy.name] = read_metrics(Path("runs/s/trials", copy.name))[:1]
         orphans.extend(victim.children())
         victim.kill()
         shutil.move(tmp_path / "own", tmp_path / "away")  # The second try cannot read our files.
@@ -93,8 +100,10 @@ def test_a_sweep_survives_a_killed_worker_and_evaluation_spreads_too(cluster, tm
     assert all(p.status() == psutil.STATUS_ZOMBIE for p in psutil.wait_procs(orphans, 2)[1])
     runs = sorted(Path("runs/s/trials").iterdir())
     assert [srl.Config.load(run / "config.toml").seed for run in runs] == [0, 1]
+    [(name, first_lines)] = at_home.items()
+    assert read_metrics(Path("runs/s/trials", name))[0] == first_lines[0]  # With its timings.
     for run in runs:
-        assert [line["agent_steps"] for line in read_metrics(run)] == list(range(32, 641, 32))
+        assert [line["agent_steps"] for line in read_metrics(run)] == list(range(32, 3201, 32))
         assert len(list(run.glob("evaluations/*/scores.json"))) == 1
         assert f"{tmp_path}/own/mine.py:Mine" in (run / "config.toml").read_text()
 
@@ -110,6 +119,33 @@ def test_a_sweep_survives_a_killed_worker_and_evaluation_spreads_too(cluster, tm
         srl.sweep(sweep_file("[sweep.grid]\ndevice = ['cuda']", "gpu.toml"), scheduler=address)
 
 
+def test_a_stopped_sweep_saves_and_resumes_as_one_wandb_run(cluster, tmp_path):
+    address, _ = cluster
+    settings = "\nwandb = 'study'\nsubstrate_options.episode_length = 8"
+    file = sweep_file("[sweep]\nscenarios = []", steps=f"1e8{settings}")
+    process = subprocess.Popen(
+        [sys.executable, "-m", "substrates_rl", "sweep", file, "--scheduler", address]
+    )
+    try:
+        while not any(f.stat().st_size for f in tmp_path.glob("[ab]/*/*/*/*/*/metrics.jsonl")):
+            assert process.poll() is None
+            time.sleep(0.05)
+        process.terminate()
+        assert process.wait() == 130
+    finally:
+        process.kill()
+    [run] = Path("runs/s/trials").iterdir()
+    logged = read_metrics(run)
+    assert load_checkpoint(run).agent_steps == logged[-1]["agent_steps"]
+
+    sweep_file("[sweep]\nscenarios = []", steps=f"{logged[-1]['agent_steps'] + 32}{settings}")
+    assert not srl.sweep(file, scheduler=address).failed
+    assert read_metrics(run)[:-1] == logged
+    sessions = [path.name for path in run.glob("wandb/offline-run-*/*.wandb")]
+    assert sessions == [f"run-{(run / 'wandb_id.txt').read_text()}.wandb"] * 2
+    assert list(run.glob("wandb/*/files/media/videos/*.mp4"))
+
+
 def test_a_scheduler_that_is_not_there(cli, monkeypatch):
     monkeypatch.setattr("substrates_rl.runtime.cluster._CONNECT_SECONDS", 0.2)
     with socket.socket() as unused:  # Ours, and not listening.
@@ -117,6 +153,8 @@ def test_a_scheduler_that_is_not_there(cli, monkeypatch):
         address = "tcp://{}:{}".format(*unused.getsockname())
         status, _, error = cli("sweep", sweep_file("[sweep]"), "--scheduler", address)
     assert (status, "no Dask scheduler answers" in error) == (2, True)
+    status, _, error = cli("sweep", "s.toml", "--scheduler", f"{address}/hush?token=hush")
+    assert (status, address in error, "hush" in error) == (2, True, False)
 
 
 def test_the_resources_of_every_worker_count_and_not_only_the_first_five(monkeypatch):
