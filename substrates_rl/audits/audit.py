@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from substrates_rl._util import files
+from substrates_rl._util.outputs import OutputFolder
 from substrates_rl._util.terminal import progress_bar
 from substrates_rl.audits.confusions import Confusion, Tiles
 from substrates_rl.audits.survey import RESCALINGS, SMALL_SIZES, survey
@@ -53,7 +54,8 @@ def audit(
         `recommendation` and `picture`.
 
     Raises:
-        InputError: If an argument is invalid, or a substrate is unknown or cannot be audited.
+        InputError: If an argument is invalid, a substrate is unknown or cannot be audited, or a
+            file of the user's would be overwritten.
         RunError: If the engine or a worker fails.
     """
     options = _Options().replace(sprite_size=sprite_size, steps=steps, seed=seed)
@@ -63,24 +65,34 @@ def audit(
     ]
     names = list(dict.fromkeys(name for group in groups for name in group))
     folder = Path(out).expanduser() if out else None
+    pictures = [
+        f"{substrate_label(n).replace('/', '_')}-size{options.sprite_size}.png" for n in names
+    ]
     if folder:
+        from substrates_rl.audits.picture import is_such_a_picture
+
         files.make_folder(folder)
+        outputs = OutputFolder(folder, "--out", is_such_a_picture)
+        outputs.refuse_users_files(pictures)
     results = {}
-    build = functools.partial(_Auditor, options, folder)
+    build = functools.partial(_Auditor, options, bool(folder))
     workers = max(1, min(usable_cores(), len(names)))
     with Pool(workers, build, may_fork=True) as pool, progress_bar(progress) as bar:
         task = bar.add_task("Auditing", total=len(names), status="")
-        for index, results[index] in pool.distribute("audit", names):
+        for index, (result, png) in pool.distribute("audit", names):
+            if folder:
+                outputs.write(pictures[index], png)
+            results[index] = {**result, "picture": folder and str(folder / pictures[index])}
             bar.update(task, advance=1, status=names[index])
         bar.update(task, status="")
     return [results[index] for index in range(len(names))]
 
 
 class _Auditor:
-    def __init__(self, options: _Options, folder: Path | None, context: object) -> None:
-        self._options, self._folder = options, folder
+    def __init__(self, options: _Options, draws: bool, context: object) -> None:
+        self._options, self._draws = options, draws
 
-    def audit(self, name: str) -> dict[str, Any]:
+    def audit(self, name: str) -> tuple[dict[str, Any], bytes]:
         size = self._options.sprite_size
         seen = survey(load_substrate(name), self._options.steps, self._options.seed)
         tiles = Tiles(seen)
@@ -88,13 +100,12 @@ class _Auditor:
         hidden = {key: [c.things for c in own if c.matters] for key, own in found.items()}
         safe = next((key for key, own in hidden.items() if not own), (FULL_SPRITE_SIZE, "engine"))
         confusions = {way: found[size, way] for way in RESCALINGS}
-        picture = None
-        if self._folder:
+        png = b""
+        if self._draws:
             from substrates_rl.audits.picture import draw_confusions
 
-            picture = self._folder / f"{substrate_label(name).replace('/', '_')}-size{size}.png"
-            draw_confusions(substrate_label(name), size, confusions, picture)
-        return {
+            png = draw_confusions(substrate_label(name), size, confusions)
+        result = {
             "substrate": name,
             "sprite_size": size,
             "steps": seen.steps,
@@ -109,8 +120,8 @@ class _Auditor:
                 for way in RESCALINGS
             },
             "recommendation": {"sprite_size": safe[0], "rescale": safe[1]},
-            "picture": picture and str(picture),
         }
+        return result, png
 
 
 def _as_dict(confusion: Confusion) -> dict[str, Any]:

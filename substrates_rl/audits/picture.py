@@ -1,12 +1,12 @@
 """Draws confused tiles side by side, at full size and at the audited size."""
 
+import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from substrates_rl._util import files
 from substrates_rl.audits.confusions import Confusion
 
 _MOST_ROWS = 12
@@ -15,8 +15,8 @@ _INK, _FAINT, _ALARM = "#202124", "#70757a", "#b3261e"
 
 
 def draw_confusions(
-    substrate: str, size: int, by_rescale: Mapping[str, Sequence[Confusion]], path: Path
-) -> None:
+    substrate: str, size: int, by_rescale: Mapping[str, Sequence[Confusion]]
+) -> bytes:
     pitch = _TILE + _GAP
     rows = max(1, min(_MOST_ROWS, max(map(len, by_rescale.values()))))
     image = Image.new("RGB", (_PANEL * len(by_rescale), _TOP + rows * pitch + _GAP), "white")
@@ -40,8 +40,17 @@ def draw_confusions(
             )
             colour = _ALARM if confusion.matters else _FAINT
             draw.text((left + 4 * pitch + 2 * _GAP, top + 6), text, colour, font)
-    with files.replacing(path) as file:
-        image.save(file, "PNG")
+    image.save(png := io.BytesIO(), "PNG")
+    return png.getvalue()
+
+
+def is_such_a_picture(path: Path) -> bool:
+    """Goes by the size, which an audit of an earlier release shares."""
+    try:
+        with Image.open(path) as image:
+            return image.width == 2 * _PANEL and not (image.height - _TOP - _GAP) % (_TILE + _GAP)
+    except OSError:
+        return False
 
 
 def _enlarged(tile: np.ndarray) -> Image.Image:
