@@ -8,8 +8,10 @@ import pytest
 from scipy import stats
 
 import substrates_rl as srl
+from scenarios.scoring import Sample, interquartile_estimate
 from substrates_rl.analysis import statistics
 from substrates_rl.analysis.report.run_data import find_runs
+from tests.helpers import KITCHEN, tiny_config
 
 
 def probe_run(name, seed, level, updates=20, evaluation_seed=0, **changes):
@@ -82,7 +84,7 @@ def test_curves_are_trailing_means_and_can_be_cut_off():
     assert run.curve("seconds")[1][-3:].tolist() == [0, 2, 4]
     assert run.curve("seconds", "agent_returns")[1][-2].tolist() == [0, 4]
     [cut], _ = find_runs([Path("runs")], 1850)
-    assert (cut.finished, cut.final(), cut.scores) == (True, 2, [])
+    assert (cut.finished, cut.final()) == (True, 2)
 
 
 def test_a_users_text_stays_text():
@@ -101,12 +103,54 @@ def test_a_folder_without_runs(cli):
     assert cli("report", ".")[0] == cli("report", "nowhere")[0] == 2
 
 
-def test_the_interquartile_mean_and_its_interval():
-    values = np.array([0, 1, 2, 3, 4, 5, 6, 1000.0])
-    low, high = statistics.bootstrap_interval(values, statistics.interquartile_mean)
-    assert low < statistics.interquartile_mean(values) == 3.5 < high
-    low, high = statistics.bootstrap_interval(np.tile([-1.0, 1], 50))
-    assert (low, high) == pytest.approx((-0.196, 0.196), abs=0.025)
+def test_a_start_from_other_agents_is_shown_wherever_the_variant_is():
+    srl.train(tiny_config(init_from=f"zoo:{KITCHEN}"), "runs/heir")
+    page = srl.report("runs", figures="paper").read_text()
+    [row] = table("runs")
+    assert (row["origin"], "labels" in row["aids"]) == (f"zoo:{KITCHEN}", True)
+    assert row["variant"].endswith(f"(from zoo:{KITCHEN})")
+    steps = f"{srl.load_population(f'zoo:{KITCHEN}').agent_steps:,}"
+    for text in (page, Path(f"paper/{KITCHEN}-provenance.tex").read_text()):
+        assert steps in text and "labels" in text
+
+
+@pytest.mark.parametrize("name", ["runs/report.html", "runs/report_files/runs.csv"])
+def test_a_users_file_is_not_overwritten(cli, name):
+    probe_run("a", 0, 1)
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).write_text("mine")
+    status, _, error = cli("report", "runs")
+    assert (status, name in error, Path(name).read_text()) == (2, True, "mine")
+    assert not list(Path("runs").rglob("*.png"))
+
+
+def test_a_report_replaces_its_own_files_unless_they_were_edited(cli):
+    probe_run("a", 0, 1)
+    srl.report("runs")
+    next(Path("runs/report_files").glob(".*")).unlink()  # As an earlier release left it.
+    probe_run("a", 1, 2)
+    srl.report("runs")
+    assert len(table("runs")) == 2
+    with Path("runs/report_files/costs.csv").open("a") as file:
+        file.write("a note\n")
+    assert "costs.csv is in the way" in cli("report", "runs")[2]
+
+
+def test_the_interquartile_mean_and_its_interval_ignore_outliers():
+    def estimate(*values):
+        return interquartile_estimate(statistics.as_sample(dict(enumerate(values))))
+
+    mean, low, high = estimate(0, 1, 2, 3, 4, 5, 6, 7)
+    assert low < mean == 3.5 < high
+    assert estimate(-50, 1, 2, 3, 4, 5, 6, 1000) == (mean, low, high)
+
+
+def test_luck_that_both_variants_share_does_not_hide_their_difference():
+    rng = np.random.default_rng(0)
+    luck = rng.normal(0, 50, 20)
+    a, b = (Sample(dict(enumerate(luck + rng.normal(n, 1, (3, 20))))) for n in (2, 0))
+    assert statistics.difference(a, b).sign == 1
+    assert interquartile_estimate(a).low < interquartile_estimate(b).mean - 10
 
 
 @pytest.mark.parametrize("other_seeds", [range(3), range(3, 6)])
@@ -127,7 +171,9 @@ def test_three_seeds_rarely_find_a_difference_that_is_not_there(other_seeds):
 @pytest.mark.parametrize("size", [2, 4, 9])
 def test_the_statistics_equal_scipys(size):
     a, b = np.random.default_rng(size).normal(size=(2, size))
-    assert statistics.interquartile_mean(a) == pytest.approx(stats.trim_mean(a, 0.25))
+    found = interquartile_estimate(statistics.as_sample(dict(enumerate(a))))
+    assert found.mean == pytest.approx(stats.trim_mean(a, 0.25))
+    assert statistics.band(a) == pytest.approx(stats.ttest_1samp(a, 0).confidence_interval())
     apart = statistics.difference(dict(enumerate(a)), dict(enumerate(3 * b, size)))
     assert apart.student == pytest.approx(
         stats.ttest_ind(a, 3 * b, equal_var=False).confidence_interval()

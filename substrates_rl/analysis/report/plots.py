@@ -14,15 +14,13 @@ from substrates_rl.analysis.figures import STYLE, add_caption
 from substrates_rl.analysis.report.run_data import SOCIAL, RunData
 from substrates_rl.analysis.report.tables import Row
 from substrates_rl.analysis.report.variants import Variant
-from substrates_rl.analysis.statistics import bootstrap_interval
+from substrates_rl.analysis.statistics import band
 
 MOST_VARIANTS = 10  # The number of distinct colours.
 MOST_SEEDS = 4
 _POINTS = 100
 _MOST_EVENTS = 12
-_CURVES_CAPTION = (
-    "Thin lines are seeds, thick ones their mean, and bands its 95% bootstrap interval."
-)
+_CURVES_CAPTION = "Thin lines are seeds, thick ones their mean, and bands its 95% Student interval."
 _PUBLISHED: dict[str, tuple[str, Any]] = {  # Each agent's name and line style.
     "random": ("random", ":"),
     "acb": ("ACB", "-"),
@@ -94,8 +92,8 @@ def scores(
         figure.legend(drawn.values(), labels, loc="outside lower center", ncols=4, frameon=False)
     add_caption(
         figure,
-        "Dots are seeds, and black lines their interquartile mean. Bars are its 95% bootstrap "
-        "interval over seeds.",
+        "Dots are seeds, and black lines their interquartile mean. Bars are its 95% Student "
+        "interval over seeds and episodes.",
     )
     panels[0].set_yticks(range(len(places)), [_wrapped(label, 40) for label in places])
     panels[0].set_ylim(len(places) - 0.5, -0.5)
@@ -185,8 +183,10 @@ def _draw_seeds(axes: Any, curves: list[tuple[np.ndarray, np.ndarray]], colour: 
         grid = np.linspace(start, stop, _POINTS)
         values = np.array([np.interp(grid, *curve) for curve in curves])
         axes.plot(grid, values.mean(0), color=colour, linewidth=2)
-        if band := bootstrap_interval(values):
-            axes.fill_between(grid, *band, color=colour, alpha=0.15, linewidth=0)
+        if ends := band(values):
+            limits = axes.dataLim.frozen()  # The band of a few seeds would flatten the curves.
+            axes.fill_between(grid, *ends, color=colour, alpha=0.15, linewidth=0)
+            axes.dataLim.set(limits)
 
 
 def _wrapped(text: str, width: int) -> str:

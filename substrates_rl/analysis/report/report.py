@@ -3,6 +3,7 @@
 import base64
 import collections
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,27 +11,22 @@ from typing import Any
 import jinja2
 
 from substrates_rl._util import files
+from substrates_rl._util.outputs import OutputFolder, not_ours
 from substrates_rl._util.text_files import as_csv
-from substrates_rl.analysis.figures import (
-    PAPER_FORMATS,
-    as_number,
-    rendered,
-    write_plot,
-    write_table,
-)
+from substrates_rl.analysis.figures import PAPER_FORMATS, as_latex, as_number, rendered
 from substrates_rl.analysis.report import plots, tables
+from substrates_rl.analysis.report.evaluations import Score, find_scores
+from substrates_rl.analysis.report.measures import FINAL_RETURN, measures
 from substrates_rl.analysis.report.run_data import find_runs
-from substrates_rl.analysis.report.variants import (
-    FINAL_RETURN,
-    Variant,
-    group_runs,
-    measures,
-    published_lines,
-)
+from substrates_rl.analysis.report.variants import Variant, group_runs
 from substrates_rl.config.settings import Count, Settings, setting
 from substrates_rl.errors import InputError
 
 _Path = str | os.PathLike[str]
+_PAGE_MARK = b'<p class="how">A variant is a set of runs'
+_OUTPUT_NAME = (
+    r"(.*-)?(curves|agents|measures|events|partners|scores|differences|costs|runs|provenance)\.\w+"
+)
 
 
 class _Options(Settings):
@@ -58,7 +54,8 @@ def report(
         The page's path.
 
     Raises:
-        InputError: If a folder is missing, no run has metrics, or `out` is not an HTML file name.
+        InputError: If a folder is missing, no run has metrics, `out` is not an HTML file name, or
+            a file of the user's would be overwritten.
     """
     given = [folders] if isinstance(folders, str | os.PathLike) else folders
     paths = [Path(folder).expanduser() for folder in given]
@@ -67,13 +64,23 @@ def report(
     page = Path(out).expanduser() if out else paths[0] / "report.html"
     if page.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"cannot write {page.name!r}: the name must end in .html.")
-    extras = page.with_name(f"{page.stem}_files")
-    files.make_folder(extras)
-    if paper := Path(figures).expanduser() if figures else None:
-        files.make_folder(paper)
-    groups = group_runs(runs, notes)
-    sections = {name: _section(name, own, notes, paper) for name, own in groups.items()}
-    _write_extras(extras, sections)
+    if not out and page.exists() and not (page.is_file() and _PAGE_MARK in page.read_bytes()):
+        raise not_ours(page, "--out")
+    scores = find_scores(paths, runs, notes)
+    sections = {
+        substrate: _section(substrate, variants, scores, notes, bool(figures))
+        for substrate, variants in group_runs(runs, notes).items()
+    }
+    extras = OutputFolder(page.with_name(f"{page.stem}_files"), "--out", _is_old_output)
+    outputs = [(extras, _extras(sections))]
+    if figures:
+        paper = OutputFolder(Path(figures).expanduser(), "--figures", _is_old_output)
+        outputs += [(paper, section["paper"]) for section in sections.values()]
+    for folder, contents in outputs:
+        folder.refuse_users_files(contents)
+    for folder, contents in outputs:
+        for name, data in contents.items():
+            folder.write(name, data)
     title = ", ".join(path.resolve().name for path in paths[:3]) + ", ..." * (len(paths) > 3)
     html = _template().render(title=title, sections=sections, notes=notes, steps=steps, plots=plots)
     files.write_atomically(page, html.encode())
@@ -81,57 +88,69 @@ def report(
 
 
 def _section(
-    substrate: str, variants: list[Variant], notes: list[str], paper: Path | None
+    substrate: str, variants: list[Variant], played: list[Score], notes: list[str], for_paper: bool
 ) -> dict[str, Any]:
-    found, runs = measures(variants, notes), tables.run_rows(variants)
+    found, runs = measures(variants, played, notes), tables.run_rows(variants)
     scores = tables.score_rows(found)
+    published = {name: measure.published for name, measure in found.items()}
     finals = {row["variant"]: row["iqm"] for row in scores if row["measure"] == FINAL_RETURN}
     best = sorted(variants, key=lambda v: -finals.get(v.label, -float("inf")))[
         : plots.MOST_VARIANTS
     ]
-    shown = [variant for variant in variants if any(variant is own for own in best)]
+    shown = [variant for variant in variants if any(variant is other for other in best)]
     drawings = {
         "curves": lambda: plots.learning_curves(shown),
         "agents": lambda: plots.agent_curves(shown),
         "measures": lambda: plots.measure_curves(shown),
         "events": lambda: plots.event_curves(shown),
         "partners": lambda: plots.partner_curves(shown),
-        "scores": lambda: (
-            plots.scores(shown, scores, published_lines(variants)) if scores else None
-        ),
+        "scores": lambda: plots.scores(shown, scores, published) if scores else None,
     }
-    pictures = {}
+    pictures, paper = {}, {}
     for name, draw in drawings.items():  # One at a time, since figures take much memory.
         if figure := draw():
             pictures[name] = rendered(figure)
-            if paper:
-                write_plot(paper, _file_stem(substrate, name), figure, PAPER_FORMATS)
-    rows = {
+            for kind in PAPER_FORMATS if for_paper else ():
+                paper[f"{_file_stem(substrate, name)}.{kind}"] = rendered(figure, kind)
+    provenance = {row["variant"]: row for row in tables.provenance_rows(variants)}
+    by_table = {
+        "provenance": list(provenance.values()),
         "scores": scores,
         "differences": tables.difference_rows(found),
         "partners": tables.partner_rows(variants),
         "costs": tables.cost_rows(runs),
         "runs": runs,
     }
-    for name, own in rows.items():
-        if paper and own:
-            write_table(paper, _file_stem(substrate, name), list(map(_with_seed_columns, own)))
-    return {"variants": variants, "pictures": pictures, "tables": rows}
+    for name, rows in by_table.items():
+        if for_paper and (rows := list(map(_with_seed_columns, rows))):
+            if name == "scores":  # It may be printed without the other tables.
+                rows = [row | provenance[row["variant"]] for row in rows]
+            paper[f"{_file_stem(substrate, name)}.csv"] = as_csv(rows)
+            paper[f"{_file_stem(substrate, name)}.tex"] = as_latex(rows).encode()
+    return {"variants": variants, "pictures": pictures, "tables": by_table, "paper": paper}
 
 
-def _write_extras(folder: Path, sections: dict[str, dict[str, Any]]) -> None:
+def _extras(sections: dict[str, dict[str, Any]]) -> dict[str, bytes]:
+    contents: dict[str, bytes] = {}
     joined: dict[str, list[tables.Row]] = collections.defaultdict(list)
     for substrate, section in sections.items():
         for name, picture in section["pictures"].items():
-            files.write_atomically(folder / f"{_file_stem(substrate, name)}.png", picture)
+            contents[f"{_file_stem(substrate, name)}.png"] = picture
         for name, rows in section["tables"].items():
             joined[name] += [{"substrate": substrate, **_with_seed_columns(row)} for row in rows]
     if not joined["partners"]:
         del joined["partners"]
-    for name, rows in joined.items():
-        files.write_atomically(folder / f"{name}.csv", as_csv(rows))
+    contents |= {f"{name}.csv": as_csv(rows) for name, rows in joined.items()}
     variants = {substrate: section["variants"] for substrate, section in sections.items()}
-    files.write_atomically(folder / "curves.csv", tables.curves_csv(variants))
+    return contents | {"curves.csv": tables.curves_csv(variants)}
+
+
+def _is_old_output(path: Path) -> bool:
+    """Whether it has one of our names, and lies beside our table of runs."""
+    if not (name := re.fullmatch(_OUTPUT_NAME, path.name)):
+        return False
+    runs = [path.with_name(f"{prefix}runs.csv") for prefix in ("", name[1] or "")]
+    return any(f.is_file() and b"variant,seed,privileged,finished" in f.read_bytes() for f in runs)
 
 
 def _file_stem(substrate: str, name: str) -> str:

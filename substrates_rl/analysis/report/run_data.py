@@ -4,42 +4,31 @@ import collections
 import contextlib
 import dataclasses
 import functools
-import json
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from scenarios.spec import BUILT_IN_NAMES
 from substrates_rl.analysis.smoothing import thinned, trailing_mean
-from substrates_rl.config.schema import BOTS_MARK, Config
+from substrates_rl.config.schema import Config
 from substrates_rl.errors import InputError
-from substrates_rl.plugins.identity import digest
-from substrates_rl.plugins.references import substrate_label
+from substrates_rl.plugins.identity import Sources
 from substrates_rl.runs import sweep_records
 from substrates_rl.runs.metrics_log import METRICS_FILE
 from substrates_rl.runs.metrics_table import MetricsTable, read_table
-from substrates_rl.runs.provenance import read_sources
+from substrates_rl.runs.provenance import (
+    Provenance,
+    read_provenance,
+    read_sources,
+    stored_config,
+    stored_weights,
+)
 
 FINAL_SHARE = 0.1
 PARTNERS_SHARE = 0.25  # Larger, since each partner has only a few of the episodes.
 SOCIAL = ("efficiency", "equality", "sustainability", "peace")
 _SMOOTHED_EPISODES = 16
-
-
-@dataclasses.dataclass(frozen=True)
-class Score:
-    scenario: str
-    seed: int
-    sha256: str | None  # Of the scenario. None in release 0.1.0, and for built-in ones at home.
-    episodes: int
-    focal_return: float
-    normalised: float | None
-    score: float | None
-    measures: dict[str, float | None]  # The social measures over all players, and the user's.
-    published: dict[str, dict[str, float | None]]  # By agent.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,9 +38,16 @@ class RunData:
     variant: str | None  # The variant's name in its sweep.
     metrics: MetricsTable
     finished: bool
-    scores: list[Score]  # Of the last checkpoint, oldest first.
-    trained_with_bots: bool
-    digests: dict[str, str]  # Of the user's code and of co-players, by place in the config.
+    provenance: Provenance
+    sources: Sources
+
+    @property
+    def agent_steps(self) -> int:
+        return int(self.metrics["agent_steps"][-1])
+
+    @functools.cached_property
+    def weights(self) -> str | None:
+        return weights_at(self.path, self.agent_steps)
 
     def curve(self, against: str, key: str = "per_capita_return") -> tuple[np.ndarray, np.ndarray]:
         """Returns x and y at the updates in which episodes ended: the mean of about the last 16."""
@@ -190,44 +186,22 @@ def _run_folders(folder: Path, notes: list[str]) -> Iterator[tuple[Path, str | N
 
 
 def _read_run(path: Path, variant: str | None, steps: int | None) -> RunData:
-    config, metrics = Config.load(path / "config.toml"), read_table(path)
+    config, metrics = stored_config(path), read_table(path)
     if steps:
         config = config.replace(steps=steps, seconds=None)
         metrics = metrics.rows(slice(np.searchsorted(metrics["agent_steps"], steps) + 1))
     last = {key: float(metrics[key].max(initial=0)) for key in ("agent_steps", "seconds")}
-    scores = []
-    for file in sorted(path.glob("evaluations/*/scores.json"), key=lambda f: f.stat().st_mtime):
-        result = json.loads(file.read_bytes())
-        if result["agent_steps"] == last["agent_steps"]:
-            scores += [
-                _score(result["seed"], scenario, config)
-                for scenario in result["scenarios"]
-                if scenario.get("runs", 1) == 1
-            ]
-    with_bots = BOTS_MARK in (path / "config.toml").read_text("utf-8")
-    digests = {
-        place: own for place, source in read_sources(path).items() if (own := digest(source))
-    }
     finished = config.share_done(last) >= 1
-    return RunData(path, config, variant, metrics, finished, scores, with_bots, digests)
+    provenance, sources = read_provenance(path), read_sources(path)
+    return RunData(path, config, variant, metrics, finished, provenance, sources)
 
 
-def _score(seed: int, scenario: dict[str, Any], config: Config) -> Score:
-    """Reads one scenario's scores. Those in another substrate get its name."""
-    label, name = substrate_label(scenario["substrate"]), scenario["name"]
-    is_elsewhere = name in BUILT_IN_NAMES and label != substrate_label(config.substrate)
-    # Runs in different variants are compared on the built-in scenarios of each one's own game.
-    is_at_home = name in BUILT_IN_NAMES and scenario.get("in_training_game", True)
-    normalised = scenario["normalized_score"]
-    own = {name: value["mean"] for name, value in scenario.get("measures", {}).items()}
-    return Score(
-        f"{label}:{name}" if is_elsewhere else name,
-        seed,
-        None if is_at_home else scenario.get("sha256"),
-        scenario["episodes"],
-        scenario["focal_per_capita_return"],
-        normalised,
-        scenario.get("score", normalised and min(max(normalised, 0.0), 1.0)),  # 0.1.0 had none.
-        {name: scenario.get(name) for name in SOCIAL} | own,
-        scenario.get("published") or {},
-    )
+def weights_at(run: Path, agent_steps: int) -> str | None:
+    """Returns the hash of a run's weights after that many steps, if it is known."""
+    if logged := stored_weights(run).get(agent_steps):
+        return logged
+    from substrates_rl.runs.checkpoint import load_checkpoint  # It imports torch.
+
+    with contextlib.suppress(InputError):  # A report needs no checkpoints.
+        return load_checkpoint(Path(f"{run}@{agent_steps}")).weights_sha256()
+    return None

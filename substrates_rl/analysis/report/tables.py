@@ -8,47 +8,50 @@ from typing import Any
 import numpy as np
 import pyarrow.csv
 
+from scenarios.scoring import interquartile_estimate
 from substrates_rl._util.text_files import as_cell
 from substrates_rl.analysis import statistics
-from substrates_rl.analysis.report.variants import Measures, Variant
+from substrates_rl.analysis.report.measures import Measure
+from substrates_rl.analysis.report.variants import Variant
+from substrates_rl.runs.provenance import Provenance
 
 Row = dict[str, Any]
 _CURVE_COLUMNS = {"agent_steps": int, "seconds": float, "episodes": int, "per_capita_return": float}
 _MOST_FOR_ALL_PAIRS = 5
 
 
-def score_rows(measures: Measures) -> list[Row]:
+def score_rows(measures: Mapping[str, Measure]) -> list[Row]:
     rows = []
-    for measure, by_variant in measures.items():
-        for label, by_seed in by_variant.items():
-            values = np.array(list(by_seed.values()))
-            interval = statistics.bootstrap_interval(values, statistics.interquartile_mean)
-            iqm = float(statistics.interquartile_mean(values))
-            ends = _ends("", interval)
-            rows.append(
-                {"measure": measure, "variant": label, "iqm": iqm, **ends, "seeds": by_seed}
-            )
+    for name, measure in measures.items():
+        for label, sample in measure.by_variant.items():
+            figures = interquartile_estimate(sample)
+            iqm, low, high = (x and min(max(x, 0), 1) if measure.is_clipped else x for x in figures)
+            row = {"measure": name, "variant": label, "iqm": iqm, "low": low, "high": high}
+            rows.append({**row, "seeds": sample.scores()})
     return rows
 
 
-def difference_rows(measures: Measures) -> list[Row]:
+def difference_rows(measures: Mapping[str, Measure]) -> list[Row]:
     """Compares all pairs of variants, or with more than five, each against the first."""
     rows = []
-    for measure, by_variant in measures.items():
+    for name, (by_variant, *_) in measures.items():
         pairs = list(itertools.combinations(by_variant, 2))
         if len(by_variant) > _MOST_FOR_ALL_PAIRS:
             pairs = pairs[: len(by_variant) - 1]
         for against, label in pairs:
             found = statistics.difference(by_variant[label], by_variant[against])
-            verdicts = {None: "too few seeds to tell", 0: "no detectable difference"}
+            low, high = found.student or (None, None)
+            has_seeds = all(len(by_variant[side].by_run) > 1 for side in (label, against))
+            lacking = "episodes" if has_seeds and not found.student else "seeds"
+            verdicts = {None: f"too few {lacking} to tell", 0: "no detectable difference"}
             rows.append(
                 {
-                    "measure": measure,
+                    "measure": name,
                     "variant": label,
                     "against": against,
-                    "difference": float(found.mean),
-                    **_ends("bootstrap_", found.bootstrap),
-                    **_ends("student_", found.student),
+                    "difference": found.mean,
+                    "student_low": low,
+                    "student_high": high,
                     "verdict": {**verdicts, 1: "higher", -1: "lower"}[found.sign],
                     "seeds": found.paired,
                 }
@@ -63,7 +66,7 @@ def run_rows(variants: list[Variant]) -> list[Row]:
             "seed": run.config.seed,
             "privileged": variant.privileged,
             "finished": run.finished,
-            "agent_steps": int(run.metrics["agent_steps"][-1]),
+            "agent_steps": run.agent_steps,
             "seconds": float(run.metrics["seconds"][-1]),
             "final_return": run.final(),
             "parameters": variant.runs[0].parameters,
@@ -71,10 +74,15 @@ def run_rows(variants: list[Variant]) -> list[Row]:
             "peak_megabytes": float(run.metrics["memory_bytes"].max()) / 1e6,
             "workers": run.config.workers,
             "folder": str(run.path),
+            **_provenance_cells(run.provenance),
         }
         for variant in variants
         for run in variant.runs
     ]
+
+
+def provenance_rows(variants: list[Variant]) -> list[Row]:
+    return [{"variant": v.label, **_provenance_cells(v.provenance)} for v in variants]
 
 
 def partner_rows(variants: list[Variant]) -> list[Row]:
@@ -118,6 +126,9 @@ def curves_csv(by_substrate: Mapping[str, list[Variant]]) -> bytes:
     return contents.getvalue()
 
 
-def _ends(prefix: str, interval: statistics.Interval | None) -> Row:
-    low, high = map(float, interval) if interval else (None, None)
-    return {f"{prefix}low": low, f"{prefix}high": high}
+def _provenance_cells(provenance: Provenance) -> Row:
+    return {
+        "aids": "; ".join(provenance.aids()),
+        "origin": "; ".join(provenance.origin),
+        "inherited_steps": provenance.inherited_steps,
+    }
