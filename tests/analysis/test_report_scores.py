@@ -84,16 +84,16 @@ def test_an_evaluation_counts_for_its_run_and_not_for_the_folder_that_holds_it(s
     srl.evaluate("study/1", "self_play", out="study/0/evaluations/a", **BRIEF)
     if is_old:
         as_the_last_release_wrote_it("study/0/evaluations/a")
-    assert [key for key in reported()["self_play"] if key.startswith("seed")][-1] == "seed_1"
-    assert (reported()["self_play"]["seed_0"], reported("study/0")) == ("", {})
+    assert [key for key in reported()["self_play"] if key.startswith("seed")] == ["seed_1"]
+    assert not reported("study/0")
 
 
 def test_a_changed_game_is_a_measure_of_its_own(study, short_episodes):
     games = {
         "self_play": {},
-        "self_play (episode_length=5)": {"substrate_options": {"episode_length": 5}},
+        "self_play (episode_length=5, players=2)": {"substrate_options": {"episode_length": 5}},
         "self_play (episode_length=40, players=3)": {"players": 3},
-        "self_play (unchanged game)": {"substrate": COMMONS},
+        "self_play (players=2)": {"substrate": COMMONS},
     }
     for number, game in enumerate(games.values()):
         out = f"runs/evaluations/{number}"
@@ -101,6 +101,19 @@ def test_a_changed_game_is_a_measure_of_its_own(study, short_episodes):
     assert list(reported()) == list(games)
 
 
+def test_the_unchanged_game_is_where_a_variants_run_meets_the_stock_one(short_episodes):
+    for name, options in {"stock": {}, "short": {"episode_length": 4}}.items():
+        srl.train(tiny_config(substrate_options=options), f"study/{name}")
+    srl.evaluate("study", f"{KITCHEN}:self_play", out="study/a", **BRIEF)
+    srl.report("study", "report.html")
+    rows = csv.DictReader(Path("report_files/scores.csv").read_text().splitlines())
+    assert [row["measure"] for row in rows if "focal" in row["measure"]] == [
+        *["self_play (unchanged game): focal return"] * 2,
+        "self_play: focal return",
+    ]
+
+
+@pytest.mark.filterwarnings("ignore:.*which agents do not see")
 def test_an_edited_substrate_file_is_another_game():
     text = "from meltingpot.configs.substrates.coins import build, get_config\n"
     Path("mine.py").write_text(text)

@@ -77,7 +77,7 @@ def _comparable(scenario: str, played: list[Score], notes: list[str]) -> list[Sc
 def _of_scenario(chosen: list[tuple[str, Score]]) -> dict[str, Measure]:
     # All runs get one scale, though some may have been evaluated without the published results.
     rows = [score.scenario for _, score in chosen]
-    published = next(filter(None, (row.get("published") for row in rows)), {})
+    published: dict[str, Row] = next(filter(None, (row.get("published") for row in rows)), {})
     scales = {FOCAL_RETURN: float, **_scales([*published.values(), *rows])}
     others = dict.fromkeys(name for _, score in chosen for name in score.values)
     has_episodes, found = all(score.has_episodes for _, score in chosen), {}

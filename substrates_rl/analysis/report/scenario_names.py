@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from scenarios.spec import BUILT_IN_NAMES
 from substrates_rl.analysis.report.evaluations import Score
+from substrates_rl.players.strangers import STRANGERS_SCENARIOS
 from substrates_rl.plugins.identity import digest
 from substrates_rl.plugins.references import is_reference, substrate_label
 
@@ -51,13 +52,14 @@ def by_scenario(scores: Sequence[Score]) -> dict[str, list[Score]]:
 
 
 def _name(game: _Game, scores: list[Score], games: set[_Game]) -> str:
-    namesakes = [other for other in games if other.scenario == game.scenario and other.players]
+    namesakes = [other for other in games if other.scenario == game.scenario]
+    namesakes = [other for other in namesakes if other.changes == game.changes]
     # A built-in scenario of the run's own substrate, whose plain name is taken.
     guests = [s for s in scores if _follows_the_run(s) and not _is_elsewhere(s)]
     parts = list(game.changes)
     if game.players and (
-        any(game.players != len(score.run.config.roles or ()) for score in guests)
-        or any(other.players != game.players for other in namesakes)
+        any(s.run.config.players or game.players != len(s.run.config.roles or ()) for s in guests)
+        or any(other.players not in (None, game.players) for other in namesakes)
     ):
         parts.append(f"players={game.players}")
     if game.code and (
@@ -102,15 +104,13 @@ def _has_other_code(score: Score) -> bool:
 
 def _is_at_home(score: Score) -> bool:
     row, config = score.scenario, score.run.config
-    # An old evaluation has one flag for all its runs, and calls them all away if one is.
-    is_as_trained = row.get("in_training_game", True) or (
-        (row.get("substrate_options"), row.get("map"), row.get("players"))
-        == (config.substrate_options, config.map, len(config.roles or ()))
-        and row.get("runs", 1) > 1
-        and "game_sha256" not in row
-    )
-    is_there = is_as_trained and not (_is_elsewhere(score) or _has_other_code(score))
-    return _follows_the_run(score) and is_there
+    is_as_trained = row.get("in_training_game", True)
+    if "game_sha256" not in row:  # The old flag ignores the code, and is false if any run is away.
+        game = row.get("substrate_options"), row.get("map"), row.get("players")
+        trained = config.substrate_options, config.map, len(config.roles or ())
+        is_as_trained |= row.get("runs", 1) > 1 and game == trained
+        is_as_trained &= not (_is_elsewhere(score) or _has_other_code(score))
+    return _follows_the_run(score) and bool(is_as_trained)
 
 
 def _follows_the_run(score: Score) -> bool:
@@ -119,7 +119,7 @@ def _follows_the_run(score: Score) -> bool:
 
 
 def _has_strangers(score: Score) -> bool:
-    return score.scenario["name"] in ("strangers_majority", "strangers_minority")
+    return score.scenario["name"] in STRANGERS_SCENARIOS
 
 
 def _is_elsewhere(score: Score) -> bool:
