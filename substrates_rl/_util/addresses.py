@@ -31,6 +31,11 @@ def without_secrets(address: str) -> str:
     return scheme + (host or "...") + "/..." * bool(rest)
 
 
+def scrubbed(text: str) -> str:
+    """Applies `without_secrets` to each address in `text`."""
+    return re.sub(r"[a-zA-Z][\w+.-]*://\S+", lambda found: without_secrets(found[0]), text)
+
+
 def cause_of(error: BaseException) -> str:
     """Names an HTTP status, a TLS or system error, or else the kind of `error`."""
     cause: BaseException | None = error

@@ -88,6 +88,9 @@ def play(
     with handling_interrupts(signal.default_int_handler), contextlib.ExitStack() as stack:
         listener = stack.enter_context(listen(options.port))
         recording = Recording(Path(out).expanduser(), stage, adapter, options.seed) if out else None
+        stack.enter_context(recording or contextlib.nullcontext())
+        stack.callback(stage.runner.close)
+        stack.callback(stage.match.close)
         table = stack.enter_context(
             contextlib.closing(Table(stage, adapter, options.seed, recording))
         )

@@ -3,6 +3,8 @@ import json
 import sys
 from pathlib import Path
 
+from substrates_rl.cli.output import printing_aside
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("substrates", nargs="+", metavar="SUBSTRATE", help="names, or `all`")
@@ -20,7 +22,8 @@ def run(arguments: argparse.Namespace) -> None:
     from substrates_rl.audits.text import describe
 
     options = {name: value for name, value in vars(arguments).items() if name != "json"}
-    results = audit(**options, progress=True)
+    with printing_aside():
+        results = audit(**options, progress=True)
     if arguments.json:
         print(json.dumps(results, indent=2))
         print(f"Pictures: {arguments.out}", file=sys.stderr)

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from substrates_rl._util.addresses import scrubbed
 from substrates_rl._util.shadowing import refuse_shadows
 from substrates_rl._util.wording import shown
 from substrates_rl.errors import InputError, RunError, describe_os_error, is_bad_input, unknown_name
@@ -37,7 +38,7 @@ class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         if stray := re.match(r"unrecognized arguments:.*?(?<!\S)(--[^\s=]+)", message):
             raise self._unknown_flag(stray[1])
-        raise InputError(f"{message}. See `{self.prog} --help`.")
+        raise InputError(f"{scrubbed(message)}. See `{self.prog} --help`.")
 
     def _unknown_flag(self, flag: str) -> InputError:
         """Builds an error that suggests a similar flag, or one that contains all the words."""

@@ -1,12 +1,16 @@
 import argparse
 
-from substrates_rl.cli.shared_flags import add_population
+from substrates_rl.cli.shared_flags import Once, add_population
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_population(parser)
     parser.add_argument(
-        "--scenario", default="self_play", metavar="NAME|FILE", help="(default: self_play)"
+        "--scenario",
+        action=Once,
+        default="self_play",
+        metavar="NAME|FILE",
+        help="(default: self_play)",
     )
     parser.add_argument(
         "--seat", type=int, metavar="N", help="your focal seat (default: the first)"

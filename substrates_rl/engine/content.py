@@ -13,6 +13,7 @@ import sys
 from pathlib import Path
 
 from substrates_rl._util import archives, files
+from substrates_rl._util.origins import local_path
 from substrates_rl.errors import InputError, RunError
 
 VERSION = "2.4.1"
@@ -33,7 +34,7 @@ def content_root() -> Path:
 def content_at_hand() -> Path | None:
     """As `content_root`, but returns None instead of fetching."""
     if own := os.environ.get("SUBSTRATES_RL_CONTENT"):
-        return _find_tree(Path(own).expanduser(), "SUBSTRATES_RL_CONTENT")
+        return _find_tree(local_path(own, "SUBSTRATES_RL_CONTENT"), "SUBSTRATES_RL_CONTENT")
     return _cache_entry() if _is_tree(_cache_entry()) else None
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from scenarios.baselines import Baselines
 from substrates_rl._util import files
-from substrates_rl._util.origins import Origin, local_copy
+from substrates_rl._util.origins import Origin, local_copy, local_path
 from substrates_rl.errors import InputError
 
 BASELINES_URL = "https://storage.googleapis.com/dm-meltingpot/meltingpot-results-2.3.0.feather"
@@ -14,7 +14,8 @@ BASELINES_URL = "https://storage.googleapis.com/dm-meltingpot/meltingpot-results
 def load_baselines(given: Origin = None) -> Baselines | None:
     """Loads the results from `given`, SUBSTRATES_RL_BASELINES or the cache; None if absent."""
     if named := given or os.environ.get("SUBSTRATES_RL_BASELINES"):
-        return Baselines(files.shipped(Path(named).expanduser().absolute()))
+        path = local_path(named, "--baselines" if given else "SUBSTRATES_RL_BASELINES")
+        return Baselines(files.shipped(path.absolute()))
     cached = next(_cached_baselines().glob("*.feather"), None)
     return Baselines(cached) if cached else None
 

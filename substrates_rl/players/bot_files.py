@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 
 from substrates_rl._util import archives, files
-from substrates_rl._util.origins import Origin, local_copy
+from substrates_rl._util.origins import Origin, local_copy, local_path
 from substrates_rl.errors import InputError
 
 BOTS_URL = "https://storage.googleapis.com/dm-meltingpot/meltingpot-assets-2.3.0.tar.gz"
@@ -20,7 +20,7 @@ def bots_folder(given: Origin = None) -> Path | None:
     """Finds the folder of `<substrate>/<model>/`: `given`, SUBSTRATES_RL_BOTS or the cache."""
     if named := given or os.environ.get("SUBSTRATES_RL_BOTS"):
         origin = "--bots" if given else "SUBSTRATES_RL_BOTS"
-        folder = Path(named).expanduser().absolute()
+        folder = local_path(named, origin).absolute()
         if not files.shipped(folder).is_dir():
             raise InputError(f"{origin} names {folder}, but there is no such folder.")
         return _models_root(folder) or folder

@@ -12,7 +12,7 @@ from substrates_rl._util import files
 from substrates_rl.config.kept_copies import COPIES_FILE
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.engine.upstream import tree_around
-from substrates_rl.plugins.neighbours import imported_neighbours
+from substrates_rl.plugins.neighbours import neighbourhood
 from substrates_rl.plugins.references import references_in, split_reference
 from substrates_rl.runs.checkpoint import Checkpoint, write_checkpoint
 from substrates_rl.runs.marks import POLICY_FILE, read_manifest
@@ -47,7 +47,7 @@ def keep_copies(
         path, name = split_reference(reference)
         if files.shipped(path).is_file():
             needed = _needed_by(path, substrate if reference == config["substrate"] else None)
-            copy, hashes = _copied(needed, run)
+            copy, hashes = _copied(needed, neighbourhood(path).root, run)
             records[reference] = {"copy": f"{copy}:{name}", "files": hashes}
     files.write_atomically(index, json.dumps(records, indent=2).encode())
 
@@ -59,7 +59,7 @@ def _agents_record(agents: Checkpoint, copy: Path) -> dict[str, Any]:
 
 def _needed_by(path: Path, substrate: Any) -> list[Path]:
     """Lists a user's file first, and then its imports, its Lua, its fork or its exported models."""
-    needed = [files.shipped(file) for file in (path, *imported_neighbours(path))]
+    needed = [files.shipped(file) for file in (path, *neighbourhood(path).files)]
     if path.name == POLICY_FILE and read_manifest(path):
         needed += [x for x in needed[0].parent.iterdir() if x.suffix in (".onnx", ".npz", ".json")]
     if substrate:
@@ -73,9 +73,10 @@ def _needed_by(path: Path, substrate: Any) -> list[Path]:
     return list(dict.fromkeys(file.resolve() for file in needed))
 
 
-def _copied(paths: list[Path], run: Path) -> tuple[Path, dict[str, str]]:
+def _copied(paths: list[Path], import_root: Path, run: Path) -> tuple[Path, dict[str, str]]:
     """Copies files as they lie, under their hash. Returns the first's copy, and each one's hash."""
-    root = Path(os.path.commonpath([path.parent for path in paths])).parent
+    # A package and a level go by their folder's name, so the copy keeps that too.
+    root = Path(os.path.commonpath([import_root.resolve(), *(x.parent for x in paths)])).parent
     hashes = {str(path): files.sha256(path) for path in paths}
     folder = Path(CODE, hashlib.sha256(" ".join(sorted(hashes.values())).encode()).hexdigest()[:8])
     for path in paths:

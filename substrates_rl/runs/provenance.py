@@ -2,8 +2,10 @@
 
 import dataclasses
 import importlib.metadata
+import itertools
 import json
 import platform
+import re
 import shlex
 import sys
 from collections.abc import Iterable, Mapping
@@ -11,6 +13,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from substrates_rl._util import files
+from substrates_rl._util.addresses import scrubbed
 from substrates_rl._util.text_files import read_toml
 from substrates_rl.config.guard import CELLS
 from substrates_rl.config.kept_copies import CONFIG_FILE, SOURCES_FILE
@@ -23,6 +26,7 @@ PROVENANCE_FILE, WEIGHTS_FILE = "provenance.json", "weights.jsonl"
 _PACKAGES = ("substrates-rl", "dmlab2d", "torch", "numpy", "numba")
 _BONUSES = ("hints", "novelty", "roaming", "approach", "stock")
 _LINEAGE = ("origin", "origin_sha256", "inherited_steps", "versions", "command")
+_SECRET = re.compile(r"[\w.-]*(token|secret|passw(or)?d|[-_.]key|apikey)", re.IGNORECASE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -193,9 +197,17 @@ def _newest_checkpoint(run: Path) -> Any:
 
 
 def _command() -> str:
+    """Checkpoints are shared, so this leaves out what a script's arguments hold of secrets."""
     program, *arguments = sys.argv or [""]
     is_ours = Path(program).name == "substrates-rl" or program.endswith("substrates_rl/__main__.py")
-    words = ["substrates-rl", *arguments] if is_ours else ["python", program, *arguments]
+    words = ["substrates-rl"] if is_ours else ["python", program]
+    for previous, word in itertools.pairwise(["", *arguments]):
+        name, equals, _ = word.partition("=")
+        if equals and _SECRET.fullmatch(name):
+            words.append(f"{name}=...")
+        else:
+            is_secret = previous.startswith("-") and _SECRET.fullmatch(previous)
+            words.append("..." if is_secret else scrubbed(word))
     return shlex.join(words)
 
 

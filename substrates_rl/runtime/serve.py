@@ -43,8 +43,9 @@ def serve(
         connection.send((Message.BARRIER, None))
         connection.recv()
 
-    # A scheduler signals every process of a job. The parent saves, and then ends the workers.
+    # A scheduler or a closed terminal signals every process. The parent saves, and then ends us.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
     _leave_with(parent)
     try:
         worker, workers, heartbeat_file, recipe = connection.recv()

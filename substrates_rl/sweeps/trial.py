@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import signal
+import sys
 import traceback
 from collections.abc import Mapping
 from pathlib import Path
@@ -28,6 +29,7 @@ class Assignment:
     sources: Sources
     scenario_hashes: list[str]
     group: str | None = None  # The sweep's name in Weights & Biases.
+    argv: list[str] = dataclasses.field(default_factory=lambda: list(sys.argv))  # The sweep's.
 
     @property
     def goal(self) -> dict[str, Any]:
@@ -53,6 +55,7 @@ def work(assignment: Assignment, folder: Path, workers: int) -> bool:
         os.dup2(log.fileno(), 2)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # The sweep gets it too, and sends SIGTERM.
+    sys.argv = assignment.argv  # The run's provenance has the command.
     if assignment.group:
         os.environ.setdefault("WANDB_RUN_GROUP", assignment.group)
     config = assignment.trial.config.model_copy(update={"workers": workers})

@@ -5,6 +5,7 @@ from substrates_rl.errors import InputError
 from substrates_rl.leagues.spec import LeagueSpec
 from substrates_rl.training.contracts import check_contracts
 from substrates_rl.training.resolve import ResolvedConfig
+from substrates_rl.training.shaping import refuse_idle_events
 
 
 def admit(resolved: ResolvedConfig) -> list[str]:
@@ -20,6 +21,7 @@ def admit(resolved: ResolvedConfig) -> list[str]:
         raise InputError(
             "early_options repeats the game's own values; change one, or leave it out."
         )
+    refuse_idle_events(config, environments.adapter.substrate)
     refuse_idle_league(resolved.league, config.step_budget)
     return check_contracts(resolved)
 

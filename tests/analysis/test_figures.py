@@ -75,4 +75,4 @@ def test_a_report_compares_variants_of_a_game_and_writes_figures(cli, baselines,
         in Path(f"paper/{KITCHEN}-costs.tex").read_text()
     )
     scores = Path(f"paper/{KITCHEN}-scores.svg").read_text()
-    assert "published ACB" in scores and "95% bootstrap" in scores
+    assert "published ACB" in scores and "95% Student" in scores

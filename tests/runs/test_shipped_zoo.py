@@ -1,6 +1,7 @@
 """Checks the files that ship in the package against their recipes and their results."""
 
 import hashlib
+import json
 
 import pytest
 
@@ -11,6 +12,7 @@ from substrates_rl.engine.catalogue import melting_pot_names
 from substrates_rl.runs import zoo
 from substrates_rl.runs.checkpoint import load_checkpoint
 from tests.helpers import KITCHEN
+from tests.runs import zoo_openings
 
 RESULTS = zoo.zoo_results()
 
@@ -29,13 +31,20 @@ def test_no_recipe_has_changed_since_its_agents_were_trained():
 def test_a_file_is_official_and_is_the_one_that_its_result_describes(name):
     stored, result = load_checkpoint(f"zoo:{name}"), RESULTS[name]
     assert (stored.config["substrate"], stored.agent_steps) == (name, result["agent_steps"])
-    assert not (stored.privileged or stored.trained_with_bots)
+    assert not (stored.privileged or stored.provenance.trained_with_bots)
     assert stored.seconds <= 30 * 60
     assert hashlib.sha256(zoo.zoo_file(name).read_bytes()).hexdigest() == result["sha256"]
 
 
 def test_the_scoreboard_is_made_from_the_shipped_results():
     assert scoreboard.PAGE.read_text("utf-8") == scoreboard.page(list(RESULTS.values()))
+
+
+@pytest.mark.parametrize("name", RESULTS)
+def test_a_shipped_agent_earns_its_stored_return_by_the_same_actions(name):
+    """One of two episodes is enough, as another processor's rounding can change a rare draw."""
+    stored = json.loads(zoo_openings.FILE.read_text())[name]
+    assert any(was == now for was, now in zip(stored, zoo_openings.openings(name), strict=True))
 
 
 def test_the_shipped_cooks_still_cook():
