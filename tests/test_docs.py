@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 import substrates_rl as srl
-from substrates_rl.analysis.mixtures import Arena
 from substrates_rl.cli.main import _COMMANDS
+from substrates_rl.evaluation.runner import Limits
 from substrates_rl.sweeps import executors, trial
 from substrates_rl.training import resolve
 from tests.helpers import EXAMPLES, REPOSITORY, tiny_config
@@ -35,13 +35,13 @@ def in_miniature(monkeypatch, short_episodes):
     """All in this process, with at most five updates and three scenarios, and no plot rendered."""
     canonical, dimensions_of = resolve._canonical, resolve.dimensions_of
 
-    def small(config, substrate):
+    def small(config, *more):
         changes = {"rollout": {"envs": 1, "steps": 8}, "workers": 1}
         if config.uses_ppo:
             changes["ppo"] = config.ppo.replace(sequence_length=4, minibatches=2)
         else:
             changes["replay"] = config.replay.replace(learn_every=8, capacity=5000)
-        return canonical(config.replace(seconds=config.seconds and 0.1, **changes), substrate)
+        return canonical(config.replace(seconds=config.seconds and 0.1, **changes), *more)
 
     def few_updates(config, *more):
         steps = max(200_000, (config.steps or 0) // 5)
@@ -68,10 +68,10 @@ def in_miniature(monkeypatch, short_episodes):
         "_shared_out",
         lambda *args: [own[:1] + own[1:][-2:] for own in shared_out(*args)],
     )
-    play = Arena.play
-    monkeypatch.setattr(
-        Arena, "play", lambda a, m, limits, _: play(a, m, limits.replace(episodes=1), False)
-    )
+    for command in (srl.crossplay, srl.schelling):
+        monkeypatch.setattr(
+            inspect.getmodule(command), "Limits", lambda **given: Limits(**given | {"episodes": 1})
+        )
     handler = signal.getsignal(signal.SIGTERM)
     yield
     signal.signal(signal.SIGTERM, handler)

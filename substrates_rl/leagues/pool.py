@@ -80,6 +80,13 @@ class PartnerPool:
             0.0 if self._trains_partners else advice,
         )
 
+    def begin(self, networks: np.ndarray) -> None:
+        """Where snapshots are the only partners, the first is of the weights at the start."""
+        if not (self._trains_partners or self._options.idle or self._options.random):
+            self.publish(networks)
+            self._freeze(0)
+            self._add_snapshot(0, 0)
+
     def publish(self, networks: np.ndarray) -> None:
         """Copies in the learners' weights, [network, size]."""
         self.memory[WEIGHTS][: len(networks)] = networks
@@ -115,8 +122,7 @@ class PartnerPool:
         if ends_training:
             self._add_diverse(slot, agent_steps)
         else:
-            name = f"past {agent_steps:,}"
-            self._partners[name] = Partner(name, "past", agent_steps, slot)
+            self._add_snapshot(slot, agent_steps)
         if len(self._slots()) > options.pool_size:
             del self._partners[self._least_distinct().name]
 
@@ -171,6 +177,10 @@ class PartnerPool:
         sources = [own[self._snapshots % len(own)] for own in self._spec.networks_by_role.values()]
         self.memory[WEIGHTS][self._spec.rows(slot)] = self.memory[WEIGHTS][sources]
         self._snapshots += 1
+
+    def _add_snapshot(self, slot: int, agent_steps: int) -> None:
+        name = f"past {agent_steps:,}"
+        self._partners[name] = Partner(name, "past", agent_steps, slot)
 
     def _add_diverse(self, slot: int, agent_steps: int) -> None:
         options = self._options

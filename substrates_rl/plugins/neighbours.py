@@ -92,7 +92,7 @@ def _module_file(folder: Path, name: str) -> Path | None:
 
 def _imports(file: Path) -> Iterator[tuple[int, list[str]]]:
     """Yields the leading dots of each imported name, and its parent packages followed by itself."""
-    with contextlib.suppress(SyntaxError, ValueError):  # Importing the file reports this.
+    with contextlib.suppress(OSError, SyntaxError, ValueError):  # Importing the file reports this.
         for node in ast.walk(ast.parse(files.shipped(file).read_bytes())):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 module = getattr(node, "module", None)

@@ -42,7 +42,6 @@ def refuse_idle_league(league: LeagueSpec | None, steps: int | None) -> None:
         has_snapshots = options.past and not (steps and options.snapshot_steps >= steps)
         if not (has_snapshots or options.idle or options.random):
             raise InputError(
-                "this league would never have a partner, so every episode would be self-play. In "
-                "league_options, give idle, random or past a weight, and keep snapshot_steps below "
-                "steps."
+                "this league would never get a partner. In league_options, give idle, random or "
+                "past a weight, and keep snapshot_steps below steps."
             )

@@ -55,6 +55,8 @@ class Trainer:
             for name in {"weights", "target_weights"} & set(sizes.parameters):
                 for group, own in zip(sizes.rows.groups, weights, strict=True):
                     self.parameters[name][group] = own
+            if partners:
+                partners.begin(weights)
         self._leaders = [group[0] for group in sizes.rows.groups]
         build = functools.partial(
             TrainingWorker,

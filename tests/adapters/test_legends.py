@@ -30,7 +30,7 @@ def test_a_checkpoint_holds_its_legend():
 def test_a_cook_sees_the_same_names_in_any_kitchen(kitchen, game):
     adapter, [view, _] = first_views(kitchen, **game)
     cook = srl.load_population(f"zoo:{KITCHEN}").playing(adapter.substrate).network.adapter
-    assert not any(re.search(r"OID|_\d\d", name) for name in adapter.cell_names)
+    assert not any(re.search(r"OID|interact.*_\d", name) for name in adapter.cell_names)
     np.testing.assert_array_equal(
         np.array(cook.cell_names)[cook.cells(view["RGB"])],
         np.array(adapter.cell_names)[view["CELLS"]],

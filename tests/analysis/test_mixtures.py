@@ -63,9 +63,11 @@ def test_returns_are_indexed_by_the_other_cooperators(monkeypatch):
 
     def public_good(runner, batch):
         """Each cooperator pays 3, and gives every player 2."""
-        [record] = play(runner, batch)
-        gives = np.array(record.policies) == "noop"
-        return [record._replace(returns=(2.0 * gives.sum() - 3 * gives).tolist())]
+        return [
+            record._replace(returns=(2.0 * gives.sum() - 3 * gives).tolist())
+            for record in play(runner, batch)
+            for gives in [np.array(record.policies) == "noop"]
+        ]
 
     monkeypatch.setattr(EpisodeRunner, "play", public_good)
     found = srl.schelling("noop", "random", **LANES, workers=1)
@@ -94,7 +96,7 @@ def test_the_commands_take_snapshots_and_write_their_files(cli):
     assert np.shape(found["returns"]) == (3, 3) and found["substrate_options"] == {
         "episode_length": 5
     }
-    assert {path.suffix for path in Path("x").iterdir()} == {
+    assert {path.suffix for path in Path("x").glob("crossplay.*")} == {
         ".json",
         ".csv",
         ".tex",

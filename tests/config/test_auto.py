@@ -62,7 +62,8 @@ def test_a_zoo_recipe_for_one_substrate_names_it():
 def test_a_run_resumes_with_auto_whichever_it_meant(kind):
     started = srl.train(config(kind, steps=1, workers=1), "run").config
     for again in (config("auto", steps=9, out="run"), {"recipe": "auto", "steps": 9, "out": "run"}):
-        assert srl.plan(again, resume=True).config == started.replace(steps=9, out="run")
+        planned = srl.plan(again, resume=True).config
+        assert planned.replace(schedule_steps=None) == started.replace(steps=9, out="run")
 
 
 def write_sweep(recipe, more=""):

@@ -119,7 +119,7 @@ def test_an_export_keeps_its_roles_and_refuses_a_game_that_does_not_fit():
     srl.export("zoo:daycare", "exported")
     rows = srl.evaluate("exported/policy.py:make", "self_play", **BRIEF | {"episodes": 8}).rows()
     assert len({(row["role"], row["policy"]) for row in rows}) == 2
-    with pytest.raises(srl.InputError, match="trained on daycare and cannot play coop_mining"):
+    with pytest.raises(srl.InputError, match=r"trained on daycare and cannot play .*coop_mining"):
         srl.evaluate("exported/policy.py:make", "coop_mining:self_play", **BRIEF)
 
 

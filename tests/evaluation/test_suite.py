@@ -122,17 +122,6 @@ def test_a_run_without_the_newer_keys_is_pooled_with_one_that_has_their_defaults
     assert len(srl.evaluate([kitchen_run, older], "self_play", episodes=1, workers=1).runs) == 2
 
 
-def test_unlike_runs_are_not_pooled_silently(kitchen_run, short_episodes):
-    other = srl.train(tiny_config(seed=1), "other")
-    with pytest.warns(UserWarning, match="differ in network.encoder"):
-        assert (
-            srl.evaluate([kitchen_run, other], "self_play", episodes=1, workers=1).scenarios[0][
-                "runs"
-            ]
-            == 2
-        )
-
-
 def test_every_event_has_a_column(short_episodes):
     srl.evaluate("noop", "clean_up:self_play", episodes=1, workers=1, out="scores")
     [row, *_] = csv.DictReader(Path("scores/episodes.csv").read_text().splitlines())

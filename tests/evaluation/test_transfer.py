@@ -47,5 +47,5 @@ def test_a_misfit_names_the_key(arena_run, substrate, message):
 
 def test_a_misfit_names_the_action():
     run = srl.train(tiny_config("commons_harvest__open", players=2), "run")
-    with pytest.raises(srl.InputError, match="action 8 is missing for its agents, and fireClean=1"):
+    with pytest.raises(srl.InputError, match="action 8 is missing for its agents, and fire_clean"):
         srl.evaluate(run, "self_play", substrate="clean_up")

@@ -11,6 +11,7 @@ import torch
 
 import substrates_rl as srl
 from substrates_rl.runs.checkpoint import load_checkpoint
+from substrates_rl.runs.provenance import Provenance
 from tests.helpers import KITCHEN, tiny_config
 
 pytestmark = pytest.mark.usefixtures("short_episodes")
@@ -82,7 +83,9 @@ class Wrapper(srl.NoopPolicy):
 
 
 def test_a_runs_policies_keep_its_marks(kitchen_run):
-    stored = dataclasses.replace(load_checkpoint(kitchen_run.path), trained_with_bots=True)
+    stored = dataclasses.replace(
+        load_checkpoint(kitchen_run.path), provenance=Provenance(trained_with_bots=True)
+    )
     population = srl.Population(kitchen_run.path, checkpoint=stored)
     for policies in (population.policies, {"mine": Wrapper(population.policies["agent_0"])}):
         wrapped = srl.PolicyPopulation(policies, observation=population.observation)

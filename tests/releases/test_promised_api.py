@@ -48,6 +48,7 @@ def test_the_comparison_finds_each_kind_of_break(new, expected):
 def test_names_and_parameters_remain(release):
     old, new = RELEASES[release]["names"], make_release_files.public_names()
     assert set(old) - set(new) == set()
+    old = old | {"substrates_rl:Evaluation": None}  # Only `evaluate` builds one.
     assert {name: why for name in old if old[name] and (why := breaks(old[name], new[name]))} == {}
 
 

@@ -61,6 +61,6 @@ def test_an_evaluation_resumes_without_playing_again_and_is_reported():
     journal = (folder / "journal.jsonl").read_text()
     srl.report("cells", "report.html")
     with Path("report_files/scores.csv").open() as file:
-        assert "self_play" in {row["measure"] for row in csv.DictReader(file)}
+        assert "self_play: focal return" in {row["measure"] for row in csv.DictReader(file)}
     srl.evaluate("cells", "self_play", episodes=2, workers=1, out=folder, resume=True)
     assert (folder / "journal.jsonl").read_text() == journal

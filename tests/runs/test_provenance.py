@@ -76,15 +76,15 @@ def test_the_mark_for_official_bots_is_passed_on(way, bots):
 
 
 def test_the_command_is_stored_without_its_secrets(monkeypatch):
-    words = "--api-key k1 --token=k2 hub.password=k3 --from https://me:k4@host/k5 --seed 7"
+    words = "--api-key k1 --token=k2 hub.passwd=k3 --from https://me:k4@host/k5 --seed 7"
     monkeypatch.setattr(sys, "argv", ["study.py", *words.split()])
     assert Provenance().stamped().command == (
-        "python study.py --api-key ... --token=... hub.password=... --from https://host/... --seed 7"
+        "python study.py --api-key ... --token=... hub.passwd=... --from https://host/... --seed 7"
     )
 
 
 def test_a_trial_keeps_its_sweeps_file_and_command(monkeypatch):
-    text = tiny_config().as_toml() + "\n[sweep]\nseeds = 1\nscenarios = []\n"
+    text = tiny_config().as_toml() + "\n[sweep]\nscenarios = []\n"
     Path("study.toml").write_text(text)
     monkeypatch.setattr(sys, "argv", ["substrates-rl", "sweep", "study.toml"])
     [trial] = Path(srl.sweep("study.toml")).glob("trials/*")

@@ -69,7 +69,7 @@ def test_a_run_beside_zoo_agents_resumes_after_the_zoo_changes(file):
 
 
 def test_a_run_that_starts_from_the_zoo_takes_its_network(cli):
-    flags = "--init-from", NAME, "--strangers", "zoo", "--steps", 32, "--learning-rate", 1e-9
+    flags = "--init-from", NAME, "--steps", 32, "--learning-rate", 1e-9
     assert cli("train", KITCHEN, *TINY_FLAGS, *flags, "--out", "run")[0] == 0
     started, origin = srl.load_population("run"), srl.load_population(NAME)
     assert (started.observation, len(set(started.networks))) == (origin.observation, 2)

@@ -69,10 +69,13 @@ def test_check_uses_the_configs_own_algorithm(algorithm, cli):
         ({"strangers": [f"zoo:{KITCHEN}"]}, "strangers has no effect without evaluate_steps"),
         ({"early_share": 0.3}, "early_share has no effect"),
         ({"shaping": {"until": 0.3}}, "shaping.until has no effect"),
-        ({"shaping": {"hints": {"item_dropped_into_pot.player item:onion": 1}}}, "never occurs"),
+        ({"shaping": {"hints": {"item_dropped_into_pot/item:onion": 1}}}, "never occurs"),
         ({"league": "diverse", "league_options": {"partner_steps": 100}}, "never train"),
         ({"league": "diverse", "league_options": {"final_advice": 0.1}}, "final_advice has no"),
-        ({"league": "past", "league_options": {"self_play": 0, "past": 0}}, "partner|weight"),
+        (
+            {"league": "past", "league_options": {"past": 0, "idle": 0, "random": 0}},
+            "never get a partner",
+        ),
         (
             {"early_options": {"episode_length": 9}, "substrate_options": {"episode_length": 9}},
             "repeats",
@@ -83,6 +86,14 @@ def test_a_setting_without_effect_is_refused(changes, message):
     with pytest.raises(srl.InputError, match=message):
         srl.train(tiny_config(**changes), "run")
     assert not Path("run/config.toml").exists()
+
+
+def test_no_episode_is_self_play_when_snapshots_are_the_only_partners():
+    options = {"self_play": 0, "idle": 0, "random": 0, "snapshot_steps": 96}
+    changes = {"steps": 128, "substrate_options": {"episode_length": 4}}
+    metrics = srl.train(tiny_config(league="past", league_options=options, **changes)).metrics
+    assert list(metrics[0]["partner_returns"]) == ["past 0"]
+    assert {line["learning_share"] for line in metrics} == {0.5}
 
 
 def test_a_second_reward_is_not_dropped(cli):

@@ -130,7 +130,7 @@ def test_init_from_copies_weights_and_nothing_else(kitchen_run):
         ("--co-players-seats 0 1", "at least one"),
         ("--co-players-policies noop", "needs co_players.seats"),
         ("--co-players-seats 0 --co-players-policies nop", "did you mean 'noop'"),
-        ("--init-from RUN", "observation.sprite_size = 1"),
+        ("--init-from RUN --sprite-size 8", "observation.sprite_size = 1"),
         ("--init-from RUN --sprite-size 1 --core gru", "do not fit at 'core."),
         ("--init-from RUN@1M", "only at 0, 64"),
         ("--init-from RUN@best", "--evaluate-steps"),

@@ -90,7 +90,7 @@ def test_a_run_that_was_killed_before_its_first_checkpoint_starts_again(resume, 
 
 @pytest.mark.parametrize("damage", ["cut", "keys"])
 def test_resuming_past_damage_says_so_and_redoes_the_lost_updates(damage, cli):
-    srl.train(tiny_config(steps=96, checkpoint_seconds=0, evaluate_episodes=1), RUN)
+    srl.train(tiny_config(steps=96, checkpoint_seconds=0), RUN)
     newest = checkpoint_paths(RUN)[-1]
     if damage == "cut":
         newest.write_bytes(newest.read_bytes()[:-100])
