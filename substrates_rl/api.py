@@ -47,7 +47,7 @@ def train(
     Raises:
         InputError: If the config cannot be trained, or `out` cannot be used.
         RunError: If a worker fails, a loss is not finite, or the disk is full.
-        KeyboardInterrupt: After Ctrl-C or SIGTERM, once the run is saved.
+        KeyboardInterrupt: After Ctrl-C, SIGTERM or SIGHUP, once the run is saved.
     """
     return run_training(
         config,

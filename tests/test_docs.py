@@ -19,7 +19,7 @@ from substrates_rl.sweeps import executors, trial
 from substrates_rl.training import resolve
 from tests.helpers import EXAMPLES, REPOSITORY, tiny_config
 
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+PAGES = sorted([*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")])
 # These install, download, need a cluster or a person, or read the results of hours of training.
 NOT_RUN = re.compile(
     r"^(make|pip|\.|dask|sbatch|tensorboard) | fetch | play |--scheduler|runs/ablation"

@@ -81,7 +81,7 @@ def sweep(
     Raises:
         InputError: If the file or a trial is invalid, the settings or code of a started trial
             have changed, or another sweep is writing to `out`.
-        KeyboardInterrupt: After Ctrl-C or SIGTERM. The same call resumes the sweep.
+        KeyboardInterrupt: After Ctrl-C, SIGTERM or SIGHUP. The same call resumes the sweep.
     """
     path = Path(file).expanduser()
     settings, trials = read_sweep(path)
