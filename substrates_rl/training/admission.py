@@ -1,6 +1,7 @@
 """Refuses a new run that would not do what its config says. A stored run always resumes."""
 
 from substrates_rl.config.league import DiverseOptions
+from substrates_rl.config.sections import ReplaySettings
 from substrates_rl.errors import InputError
 from substrates_rl.leagues.spec import LeagueSpec
 from substrates_rl.training.contracts import check_contracts
@@ -21,9 +22,25 @@ def admit(resolved: ResolvedConfig) -> list[str]:
         raise InputError(
             "early_options repeats the game's own values; change one, or leave it out."
         )
+    _refuse_idle_learning(resolved)
     refuse_idle_events(config, environments.adapter.substrate)
     refuse_idle_league(resolved.league, config.step_budget)
     return check_contracts(resolved)
+
+
+def _refuse_idle_learning(resolved: ResolvedConfig) -> None:
+    config, steps = resolved.config, resolved.config.step_budget
+    warmup = config.replay.warmup_steps
+    # The default may outlast a short trial of the set-up.
+    if not config.uses_ppo and steps and steps <= warmup != ReplaySettings().warmup_steps:
+        raise InputError(
+            f"replay.warmup_steps = {warmup:,} takes all of the {steps:,} steps, so nothing would "
+            "be learned. Lower it, or raise steps."
+        )
+    if config.advantage == "alignment" and len(resolved.seating.own_seats) < 2:
+        raise InputError("alignment needs two seats that learn; seat fewer co-players, or use gae.")
+    if config.network.layer_norm and not config.network.mlp:
+        raise InputError("network.layer_norm has no effect without network.mlp; leave it out.")
 
 
 def refuse_idle_league(league: LeagueSpec | None, steps: int | None) -> None:

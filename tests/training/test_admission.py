@@ -67,6 +67,9 @@ def test_check_uses_the_configs_own_algorithm(algorithm, cli):
     ("changes", "message"),
     [
         ({"strangers": [f"zoo:{KITCHEN}"]}, "strangers has no effect without evaluate_steps"),
+        ({"algorithm": "dqn", "replay": {"warmup_steps": 64}}, "nothing would be learned"),
+        ({"advantage": "alignment", "co_players": {"seats": [1]}}, "two seats that learn"),
+        ({"network": {"mlp": [], "layer_norm": True}}, "layer_norm has no effect"),
         ({"early_share": 0.3}, "early_share has no effect"),
         ({"shaping": {"until": 0.3}}, "shaping.until has no effect"),
         ({"shaping": {"hints": {"item_dropped_into_pot/item:onion": 1}}}, "never occurs"),
