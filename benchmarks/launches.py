@@ -12,7 +12,7 @@ from benchmarks import measure
 from benchmarks.training import STANDARD_JOB
 from substrates_rl._util.nesting import merge
 from substrates_rl.algorithms.optim.stacked import StackedOptimiser
-from substrates_rl.training.resolve import resolve
+from substrates_rl.planning.resolve import resolve
 from substrates_rl.training.trainer import Trainer
 
 _ATEN = torch.ops.aten

@@ -10,7 +10,7 @@ import torch
 from encoders.convolutions import OUTPUT_CHANNELS, WINDOW
 from encoders.kernels.affine import product
 from substrates_rl.runtime.resources import usable_cores
-from substrates_rl.training.resolve import ResolvedConfig
+from substrates_rl.planning.resolve import ResolvedConfig
 
 _EPISODES, _SIDE = 5, 512
 

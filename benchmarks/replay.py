@@ -9,7 +9,7 @@ import substrates_rl as srl
 from benchmarks import measure
 from benchmarks.turns import update_speeds
 from substrates_rl.buffers.replay import Replay
-from substrates_rl.training.resolve import resolve
+from substrates_rl.planning.resolve import resolve
 from substrates_rl.training.trainer import Trainer
 
 _STEPS = 1_000_000

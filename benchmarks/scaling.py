@@ -5,7 +5,7 @@ import argparse
 import substrates_rl as srl
 from benchmarks import measure
 from substrates_rl.training.metrics import STAGES
-from substrates_rl.training.resolve import resolve
+from substrates_rl.planning.resolve import resolve
 from substrates_rl.training.trainer import Trainer
 
 

@@ -6,7 +6,7 @@ import time
 import substrates_rl as srl
 from benchmarks import measure
 from substrates_rl.engine.catalogue import melting_pot_names
-from substrates_rl.training.resolve import resolve
+from substrates_rl.planning.resolve import resolve
 from substrates_rl.training.trainer import Trainer
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import substrates_rl as srl
 from benchmarks import measure
 from substrates_rl.engine.level import Outcome
-from substrates_rl.envs.vector import Environments
-from substrates_rl.training.resolve import resolve
-from substrates_rl.training.teacher_runner import TeacherRunner
+from substrates_rl.rollout.environments import Environments
+from substrates_rl.planning.resolve import resolve
+from substrates_rl.teachers.hook import TeacherRunner
 
 # Each with the role whose return counts, where the roles' returns differ.
 SUBSTRATES = {

@@ -16,7 +16,7 @@ from benchmarks.venvs import peer_command
 from substrates_rl.config.schema import Config
 from substrates_rl.runs.metrics_log import read_metrics
 from substrates_rl.training.metrics import STAGES
-from substrates_rl.training.resolve import resolve
+from substrates_rl.planning.resolve import resolve
 
 STANDARD_JOB = Path(__file__).with_name("standard_job.toml")
 COMMAND = (sys.executable, "-m", "substrates_rl")

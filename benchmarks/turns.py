@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import substrates_rl as srl
 from benchmarks import measure
-from substrates_rl.training.resolve import resolve
+from substrates_rl.planning.resolve import resolve
 from substrates_rl.training.trainer import Trainer
 
 

@@ -99,7 +99,7 @@ def cli(capfd):
 def short_episodes(monkeypatch):
     """Cuts off every episode in this process after 12 steps."""
     from substrates_rl.engine.level import Outcome
-    from substrates_rl.players.episode import Episode
+    from substrates_rl.players.episodes import Episode
 
     step = Episode.step
 

@@ -5,7 +5,7 @@ import numpy as np
 from substrates_rl.engine.level import Level, Outcome
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.specs import ArraySpec
-from substrates_rl.training.resolve import resolve
+from substrates_rl.planning.resolve import resolve
 from substrates_rl.training.trainer import Trainer
 from tests.helpers import tiny_config
 

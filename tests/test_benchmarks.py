@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from benchmarks import leagues, measure, scoreboard, trials, turns, zoo
-from substrates_rl.training.resolve import resolve
+from substrates_rl.planning.resolve import resolve
 from tests.helpers import tiny_config
 
 

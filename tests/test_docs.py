@@ -16,7 +16,7 @@ import substrates_rl as srl
 from substrates_rl.cli.main import _COMMANDS
 from substrates_rl.evaluation.runner import Limits
 from substrates_rl.sweeps import executors, trial
-from substrates_rl.training import resolve
+from substrates_rl.planning import resolve
 from tests.helpers import EXAMPLES, REPOSITORY, tiny_config
 
 PAGES = sorted([*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")])

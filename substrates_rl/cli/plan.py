@@ -16,9 +16,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     config = read_values(arguments) if arguments.resume else read_config(arguments)
 
-    from substrates_rl.training.oversize import refuse_oversized
-    from substrates_rl.training.plan import plan
-    from substrates_rl.training.plan_text import describe
+    from substrates_rl.planning.oversize import refuse_oversized
+    from substrates_rl.planning.plan import plan
+    from substrates_rl.planning.plan_text import describe
 
     if isinstance(config, Config):
         refuse_oversized(config)

@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 import pydantic
 
-from substrates_rl._util.schedules import linear_schedule
+from substrates_rl.config.schedule import linear_schedule
 from substrates_rl.config.settings import Count, Options, Plugin, Settings, Whole, setting
 from substrates_rl.errors import InputError
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar
 import pydantic
 
 from substrates_rl._util.nesting import flattened
-from substrates_rl._util.schedules import linear_schedule
+from substrates_rl.config.schedule import linear_schedule
 from substrates_rl.config.settings import Settings, setting
 from substrates_rl.errors import InputError
 

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from substrates_rl._util.schedules import linear_schedule
+from substrates_rl.config.schedule import linear_schedule
 from substrates_rl.config.settings import Settings, setting
 
 

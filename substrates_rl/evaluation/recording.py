@@ -26,7 +26,7 @@ from substrates_rl.evaluation import journal
 from substrates_rl.evaluation.runner import Batch, episode_batches
 from substrates_rl.evaluation.stage import Stage, set_stage
 from substrates_rl.players import selection
-from substrates_rl.players.episode import Episode
+from substrates_rl.players.episodes import Episode
 from substrates_rl.plugins.trust import Trust
 
 FORMAT_VERSION = 1

@@ -22,7 +22,7 @@ from substrates_rl.engine.level import FULL_SPRITE_SIZE
 from substrates_rl.errors import InputError, RunError
 from substrates_rl.evaluation.stage import set_stage
 from substrates_rl.players import selection
-from substrates_rl.players.episode import Episode
+from substrates_rl.players.episodes import Episode
 from substrates_rl.players.match import episode_seed
 from substrates_rl.plugins.trust import Trust
 

@@ -10,10 +10,10 @@ import torch
 from substrates_rl._util.seeds import derive_seed
 from substrates_rl.buffers.shared import SharedArrays
 from substrates_rl.config.league import DiverseOptions
-from substrates_rl.leagues.bonuses import EventRates, Prices, Tally
+from substrates_rl.leagues.diverse.bonuses import EventRates, Prices, Tally
 from substrates_rl.leagues.partners import DIVERSE, IDLE, PAST, RANDOM, Partner, side
-from substrates_rl.leagues.payoffs import Payoffs
-from substrates_rl.leagues.preferences import Preferences, describe, draw_conduct
+from substrates_rl.leagues.diverse.payoffs import Payoffs
+from substrates_rl.leagues.diverse.preferences import Preferences, describe, draw_conduct
 from substrates_rl.leagues.spec import WEIGHTS, LeagueSpec
 
 # Shares of the partners' training. A sudden change would break the ways in which they meet.

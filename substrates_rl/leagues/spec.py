@@ -12,7 +12,7 @@ from substrates_rl.config.league import DiverseOptions, LeagueOptions
 from substrates_rl.errors import InputError
 from substrates_rl.leagues.matchmakers import LEAGUES, League
 from substrates_rl.leagues.partners import Partner
-from substrates_rl.leagues.preferences import PREFERENCES
+from substrates_rl.leagues.diverse.preferences import PREFERENCES
 from substrates_rl.specs import ArraySpec
 
 WEIGHTS = "pool"

@@ -8,7 +8,7 @@ import numpy as np
 from substrates_rl.adapters.batch import ObservationBatch
 from substrates_rl.engine.level import Level
 from substrates_rl.networks.actor import Memory, RoutedActor, fresh_memory
-from substrates_rl.players.episode import Players, Seat, levels_of
+from substrates_rl.players.episodes import Players, Seat, levels_of
 from substrates_rl.runs.population import Population
 
 _Places = tuple[list[Level], np.ndarray, np.ndarray]  # The arguments of `write_levels`.

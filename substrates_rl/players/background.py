@@ -13,7 +13,7 @@ from substrates_rl import plugins
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError
-from substrates_rl.players.episode import Team
+from substrates_rl.players.episodes import Team
 from substrates_rl.players.sources import PlayerSource, is_trained, load_players, player_source
 from substrates_rl.plugins.identity import digest, source_of
 from substrates_rl.plugins.references import RUN_PREFIX

@@ -26,7 +26,7 @@ from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError, unknown_name
 from substrates_rl.players.bot_files import HOW_TO_GET_BOTS
 from substrates_rl.players.bot_views import BotViews
-from substrates_rl.players.episode import Players, Seat
+from substrates_rl.players.episodes import Players, Seat
 from substrates_rl.players.sources import PlayerSource
 
 _MOST_MODELS = 32  # Kept loaded; a run over all scenarios would otherwise hold all 177.

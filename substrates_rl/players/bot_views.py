@@ -9,7 +9,7 @@ from scenarios.bots.vision import Vision
 from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.adapters.batch import ObservationBatch
 from substrates_rl.engine.level import FULL_SPRITE_SIZE
-from substrates_rl.players.episode import Seat, levels_of
+from substrates_rl.players.episodes import Seat, levels_of
 
 
 class BotViews:

@@ -13,7 +13,7 @@ from substrates_rl.engine.level import FULL_SPRITE_SIZE
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError
 from substrates_rl.players.background import Backgrounds
-from substrates_rl.players.episode import Episode, Players, Seat, SeatBatch, Team, all_of
+from substrates_rl.players.episodes import Episode, Players, Seat, SeatBatch, Team, all_of
 from substrates_rl.players.measures import Values, load_measure, own_measures, social_measures
 from substrates_rl.players.policy_team import PolicyTeam
 from substrates_rl.players.sources import PlayerSource

@@ -13,7 +13,7 @@ from scenarios.spec import Scenario
 from substrates_rl import plugins
 from substrates_rl.engine.events import Event
 from substrates_rl.errors import InputError
-from substrates_rl.players.episode import Episode
+from substrates_rl.players.episodes import Episode
 
 SOCIAL = ("efficiency", "sustainability", "peace")
 Values = dict[str, float | None]

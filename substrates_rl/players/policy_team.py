@@ -15,7 +15,7 @@ from substrates_rl import plugins
 from substrates_rl._util.global_streams import GlobalStreams
 from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.errors import InputError
-from substrates_rl.players.episode import Players, Seat, all_of
+from substrates_rl.players.episodes import Players, Seat, all_of
 from substrates_rl.players.policy import Policy
 
 

@@ -13,7 +13,7 @@ from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError
 from substrates_rl.players import foreign
-from substrates_rl.players.episode import Team
+from substrates_rl.players.episodes import Team
 from substrates_rl.players.foreign import PolicyFile, PolicyPopulation
 from substrates_rl.players.policy import Policy
 from substrates_rl.players.policy_team import BlindTeam, PolicyTeam

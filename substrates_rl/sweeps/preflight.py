@@ -25,9 +25,9 @@ from substrates_rl.plugins.trust import Trust, checked_trust
 from substrates_rl.runs.transfer import fitting_adapter
 from substrates_rl.sweeps.grid import SweepSettings, Trial
 from substrates_rl.sweeps.trial import Assignment
-from substrates_rl.training.admission import admit, refuse_idle_league
-from substrates_rl.training.oversize import refuse_oversized
-from substrates_rl.training.resolve import UNCHECKED_FIELDS, ResolvedConfig, resolve
+from substrates_rl.planning.admission import admit, refuse_idle_league
+from substrates_rl.planning.oversize import refuse_oversized
+from substrates_rl.planning.resolve import UNCHECKED_FIELDS, ResolvedConfig, resolve
 
 
 @dataclasses.dataclass(frozen=True)

@@ -27,7 +27,7 @@ from substrates_rl.sweeps.grid import Trial, read_sweep
 from substrates_rl.sweeps.preflight import Plan, plan, refuse_unused_scenarios, settings_in_use
 from substrates_rl.sweeps.progress import trial_bars
 from substrates_rl.sweeps.trial import Assignment, describe
-from substrates_rl.training.resume import first_conflict
+from substrates_rl.planning.resume import first_conflict
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,10 +9,10 @@ from substrates_rl.config.schema import Config, settled
 from substrates_rl.errors import InputError
 from substrates_rl.networks.functional import taken
 from substrates_rl.plugins.trust import Trust
-from substrates_rl.training.admission import admit
-from substrates_rl.training.contracts import TOLERANCE
-from substrates_rl.training.oversize import refuse_oversized
-from substrates_rl.training.resolve import resolve
+from substrates_rl.planning.admission import admit
+from substrates_rl.planning.contracts import TOLERANCE
+from substrates_rl.planning.oversize import refuse_oversized
+from substrates_rl.planning.resolve import resolve
 from substrates_rl.training.trainer import Trainer
 
 _ENVS, _STEPS, _SEQUENCE = 2, 16, 8

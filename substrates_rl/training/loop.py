@@ -22,13 +22,13 @@ from substrates_rl.runs.folder import CONFIG_FILE, Run, lock_folder, refuse_exis
 from substrates_rl.runs.metrics_log import MetricsLog, lines_from_end
 from substrates_rl.runs.provenance import write_provenance
 from substrates_rl.runtime.threads import one_thread
-from substrates_rl.training.admission import admit
+from substrates_rl.planning.admission import admit
 from substrates_rl.training.health import Health
-from substrates_rl.training.oversize import refuse_oversized
-from substrates_rl.training.plan import check_memory
+from substrates_rl.planning.oversize import refuse_oversized
+from substrates_rl.planning.plan import check_memory
 from substrates_rl.training.progress import TrainingProgress
-from substrates_rl.training.resolve import ResolvedConfig, resolve
-from substrates_rl.training.resume import (
+from substrates_rl.planning.resolve import ResolvedConfig, resolve
+from substrates_rl.planning.resume import (
     Changes,
     changes_in,
     checkpoint_to_resume,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from scenarios.scoring import equality
-from substrates_rl.envs.vector import FinishedEpisode
+from substrates_rl.rollout.environments import FinishedEpisode
 from substrates_rl.players.measures import SOCIAL
 
 STAGES = ("engine", "adapters", "acting", "learning")

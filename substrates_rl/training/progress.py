@@ -9,7 +9,7 @@ from typing import Any, Self
 from substrates_rl._util.terminal import progress_bar
 from substrates_rl._util.wording import counted, shown
 from substrates_rl.config.schema import Config
-from substrates_rl.training.dimensions import Dimensions
+from substrates_rl.planning.dimensions import Dimensions
 
 _SECONDS_BETWEEN_LINES = 15
 

@@ -25,10 +25,10 @@ from substrates_rl.runs.replay_file import load_replay, save_replay
 from substrates_rl.runtime.memory import MemoryGauge
 from substrates_rl.runtime.pool import Pool
 from substrates_rl.training import metrics
-from substrates_rl.training.collector import Collected
-from substrates_rl.training.resolve import ResolvedConfig
-from substrates_rl.training.shared_tiles import SharedTiles
-from substrates_rl.training.starting_point import initial_weights
+from substrates_rl.rollout.collector import Collected
+from substrates_rl.planning.resolve import ResolvedConfig
+from substrates_rl.rollout.shared_tiles import SharedTiles
+from substrates_rl.planning.starting_point import initial_weights
 from substrates_rl.training.worker import TrainingWorker
 
 

@@ -20,8 +20,8 @@ from substrates_rl.runtime.allocator import keep_freed_memory
 from substrates_rl.runtime.heartbeat import expecting_beats, paused
 from substrates_rl.runtime.resources import share
 from substrates_rl.runtime.serve import WorkerContext
-from substrates_rl.training.collector import Collected, Collector, CollectorSpec
-from substrates_rl.training.shared_tiles import Renumbering
+from substrates_rl.rollout.collector import Collected, Collector, CollectorSpec
+from substrates_rl.rollout.shared_tiles import Renumbering
 
 _SECONDS_FOR_AN_AGENT_STEP = 0.001  # A gradient step on a large rollout sends no heartbeat.
 

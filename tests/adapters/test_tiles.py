@@ -11,7 +11,7 @@ from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.adapters.batch import ObservationBatch
 from substrates_rl.adapters.tiles import TileDictionary
 from substrates_rl.engine.catalogue import load_substrate
-from substrates_rl.envs.vector import Environments, EnvironmentSpec
+from substrates_rl.rollout.environments import Environments, EnvironmentSpec
 from substrates_rl.players.background import Backgrounds
 from substrates_rl.players.match import Match
 from substrates_rl.players.seating import Seating

@@ -11,7 +11,7 @@ from substrates_rl.algorithms.optim.adam import EPSILON
 from substrates_rl.algorithms.optim.nonzero import nonzero_spans, nonzero_spans_reference
 from substrates_rl.algorithms.optim.stacked import StackedOptimiser
 from substrates_rl.runs.checkpoint import load_checkpoint
-from substrates_rl.training.resolve import resolve
+from substrates_rl.planning.resolve import resolve
 from substrates_rl.training.trainer import Trainer
 from tests import probes
 from tests.helpers import tiny_config

@@ -7,7 +7,7 @@ import substrates_rl as srl
 from substrates_rl.config.recipes import find_recipe
 from substrates_rl.engine.catalogue import melting_pot_names
 from substrates_rl.sweeps.grid import read_sweep
-from substrates_rl.training.resolve import resolve
+from substrates_rl.planning.resolve import resolve
 from tests.helpers import KITCHEN
 
 TIED = [

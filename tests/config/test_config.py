@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import substrates_rl as srl
-from substrates_rl.training.resolve import resolve
+from substrates_rl.planning.resolve import resolve
 from tests.helpers import KITCHEN, REPOSITORY, tiny_config
 
 CLEAN = 'substrate = "coins"\nsteps = 2_000_000\n\n[observation]\nrescale = "area"\n'

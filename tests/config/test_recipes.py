@@ -6,8 +6,8 @@ import pytest
 import substrates_rl as srl
 from substrates_rl.config.recipes import find_recipe, recipes
 from substrates_rl.engine.catalogue import load_substrate
-from substrates_rl.training.resolve import resolve
-from substrates_rl.training.rewards import EventBonus
+from substrates_rl.planning.resolve import resolve
+from substrates_rl.rewards.social import EventBonus
 from tests.helpers import ARENA, KITCHEN, REPOSITORY, TINY_FLAGS
 
 

@@ -15,7 +15,7 @@ import substrates_rl as srl
 from substrates_rl import plugins
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.content import content_root
-from substrates_rl.training.resolve import resolve
+from substrates_rl.planning.resolve import resolve
 from tests.helpers import TINY_FLAGS, tiny_config
 
 GROVE = "\nWWWWWWWW\nW{}W\nWP P P W\nWQ    QW\nWWWWWWWW\n"

@@ -58,7 +58,7 @@ def test_a_row_has_the_observation_that_its_action_and_probabilities_answer(aren
 def test_rows_are_written_in_bounded_groups_and_a_finished_episode_survives_an_interrupt(
     monkeypatch,
 ):
-    from substrates_rl.players.episode import Episode
+    from substrates_rl.players.episodes import Episode
 
     step, calls = Episode.step, iter(range(90))
 

@@ -3,8 +3,8 @@ from collections import Counter
 import pytest
 
 from substrates_rl.config.league import DiverseOptions
-from substrates_rl.leagues.bonuses import Bonuses, EventRates, Prices, SeatStep, Tally
-from substrates_rl.leagues.preferences import PREFERENCES
+from substrates_rl.leagues.diverse.bonuses import Bonuses, EventRates, Prices, SeatStep, Tally
+from substrates_rl.leagues.diverse.preferences import PREFERENCES
 
 OPTIONS = DiverseOptions(curiosity=0.25, zeal=2, taste=3, decay=0.5)
 PRICES = Prices(reward=10, events={"take": 4, "zap.target": 8})

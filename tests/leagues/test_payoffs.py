@@ -1,7 +1,7 @@
 import pytest
 
-from substrates_rl.leagues.bonuses import Tally
-from substrates_rl.leagues.payoffs import Payoffs
+from substrates_rl.leagues.diverse.bonuses import Tally
+from substrates_rl.leagues.diverse.payoffs import Payoffs
 
 ROCK, PAPER, RARE = (1.0,), (2.0,), (3.0,)
 

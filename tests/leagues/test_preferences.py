@@ -5,13 +5,13 @@ from substrates_rl.config.league import DiverseOptions
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.events import event_kinds
 from substrates_rl.leagues.partners import Conduct
-from substrates_rl.leagues.preferences import (
+from substrates_rl.leagues.diverse.preferences import (
     describe,
     draw_conduct,
     is_harmed,
     others_rewards,
 )
-from substrates_rl.players.episode import Episode
+from substrates_rl.players.episodes import Episode
 from tests.helpers import ARENA, random_actions
 
 

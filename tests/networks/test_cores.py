@@ -14,7 +14,7 @@ from substrates_rl.networks.kernels.mingru import mingru_sequence, mingru_sequen
 from substrates_rl.networks.routing import RoutedStep
 from substrates_rl.networks.scans import lstm_scan, mingru_scan
 from substrates_rl.networks.step import bind_step, general_step
-from substrates_rl.training.resolve import resolve
+from substrates_rl.planning.resolve import resolve
 from tests.helpers import ARENA, tiny_config
 
 AGENTS, STEPS, BATCH, INPUTS, SIZE = 2, 9, 5, 7, 32

@@ -13,7 +13,7 @@ from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.content import content_root
 from substrates_rl.engine.upstream import import_upstream
 from substrates_rl.players.background import Backgrounds
-from substrates_rl.players.episode import Seat
+from substrates_rl.players.episodes import Seat
 from substrates_rl.players.match import Match
 from substrates_rl.players.sources import player_source
 

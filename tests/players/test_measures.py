@@ -6,7 +6,7 @@ import pytest
 import substrates_rl as srl
 from scenarios import measures
 from substrates_rl.engine.catalogue import load_substrate
-from substrates_rl.players.episode import Episode
+from substrates_rl.players.episodes import Episode
 from tests.helpers import EXAMPLES, tiny_config
 
 COMMONS = "commons_harvest__open"

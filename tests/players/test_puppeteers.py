@@ -6,7 +6,7 @@ from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.content import content_root
 from substrates_rl.engine.upstream import import_upstream
 from substrates_rl.players.bot_team import BotTeam
-from substrates_rl.players.episode import Episode, Seat
+from substrates_rl.players.episodes import Episode, Seat
 from substrates_rl.players.selection import all_official
 from tests.helpers import random_actions
 

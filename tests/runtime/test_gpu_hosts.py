@@ -8,7 +8,7 @@ import torch
 
 import substrates_rl as srl
 from substrates_rl._util.seeding import seeded
-from substrates_rl.training.resolve import resolve
+from substrates_rl.planning.resolve import resolve
 from tests.helpers import python, tiny_config, without_timings
 
 BACKWARD_IN_PARENT_AND_WORKERS = """

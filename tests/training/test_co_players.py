@@ -9,11 +9,11 @@ import torch
 import substrates_rl as srl
 from scenarios.seating import draw_policies
 from substrates_rl.analysis.learning_curve import draw_learning_curve
-from substrates_rl.envs.vector import Environments
+from substrates_rl.rollout.environments import Environments
 from substrates_rl.networks.actor import RoutedActor
 from substrates_rl.players.seating import Seating
 from substrates_rl.runs.checkpoint import load_checkpoint
-from substrates_rl.training.resolve import resolve
+from substrates_rl.planning.resolve import resolve
 from substrates_rl.training.trainer import Trainer
 from tests import probes
 from tests.helpers import KITCHEN, tiny_config, without_timings

@@ -5,7 +5,7 @@ import torch
 import substrates_rl as srl
 from benchmarks.launches import count_operations
 from substrates_rl.algorithms.ppo_update import minibatch_inputs
-from substrates_rl.training.resolve import resolve
+from substrates_rl.planning.resolve import resolve
 from substrates_rl.training.trainer import Trainer
 from tests.helpers import ARENA, EXAMPLES, tiny_config
 from tests.training.test_learning import collect, every_sequence

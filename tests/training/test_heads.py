@@ -9,7 +9,7 @@ from torch import nn
 import substrates_rl as srl
 from substrates_rl.algorithms.ppo_update import minibatch_inputs
 from substrates_rl.runs.checkpoint import load_checkpoint
-from substrates_rl.training.resolve import resolve
+from substrates_rl.planning.resolve import resolve
 from substrates_rl.training.trainer import Trainer
 from tests import probes
 from tests.helpers import EXAMPLES, python, tiny_config, without_timings

@@ -11,7 +11,7 @@ from substrates_rl.networks.network import Inputs
 from substrates_rl.runs.checkpoint import load_checkpoint
 from substrates_rl.runs.metrics_log import read_metrics
 from substrates_rl.runtime import processes
-from substrates_rl.training.league_runner import _Temper
+from substrates_rl.leagues.hook import _Temper
 from tests import probes
 from tests.helpers import ARENA, EXAMPLES, KITCHEN, python, tiny_config, without_timings
 

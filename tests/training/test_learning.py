@@ -7,7 +7,7 @@ import torch
 from substrates_rl.algorithms.optim.stacked import StackedOptimiser
 from substrates_rl.algorithms.ppo_update import minibatch_inputs
 from substrates_rl.engine.catalogue import load_substrate
-from substrates_rl.training.resolve import resolve
+from substrates_rl.planning.resolve import resolve
 from substrates_rl.training.trainer import Trainer
 from tests import probes
 from tests.helpers import ARENA, EXAMPLES, tiny_config

@@ -12,7 +12,7 @@ import substrates_rl as srl
 from substrates_rl.runs.checkpoint import load_checkpoint
 from substrates_rl.runtime import processes
 from substrates_rl.sweeps.grid import read_sweep
-from substrates_rl.training.resolve import resolve
+from substrates_rl.planning.resolve import resolve
 from substrates_rl.training.trainer import Trainer
 from tests import probes
 from tests.helpers import ARENA, EXAMPLES, KITCHEN, tiny_config

@@ -8,8 +8,8 @@ import substrates_rl as srl
 from substrates_rl._util.nesting import merge, nested
 from substrates_rl.runtime.resources import memory_limits
 from substrates_rl.training import plan as planning
-from substrates_rl.training.footprint import Footprint
-from substrates_rl.training.resolve import resolve
+from substrates_rl.planning.footprint import Footprint
+from substrates_rl.planning.resolve import resolve
 from substrates_rl.training.trainer import Trainer
 from tests.helpers import ARENA, EXAMPLES, KITCHEN, tiny_config
 
@@ -86,6 +86,6 @@ def test_a_control_groups_memory_limit_counts():
 
 @pytest.mark.parametrize("command", ["train", "plan", "check"])
 def test_weights_that_cannot_fit_are_refused_before_a_network_is_built(cli, monkeypatch, command):
-    monkeypatch.delattr("substrates_rl.training.resolve.Network")
+    monkeypatch.delattr("substrates_rl.planning.resolve.Network")
     status, _, error = cli(command, "--agents", 1024, "--mlp", 8192, 8192, 8192)
     assert (status, "for the weights alone" in error) == (2, True)

@@ -8,8 +8,8 @@ import substrates_rl as srl
 from substrates_rl.config.shaping import ShapingSettings
 from substrates_rl.engine.catalogue import load_substrate, melting_pot_names
 from substrates_rl.engine.events import EventAmounts, seat_events
-from substrates_rl.training.resolve import resolve
-from substrates_rl.training.shaping import EpisodeShaping, refuse_idle_events
+from substrates_rl.planning.resolve import resolve
+from substrates_rl.rewards.exploration import EpisodeShaping, refuse_idle_events
 from substrates_rl.training.trainer import Trainer
 from tests import probes
 from tests.helpers import EXAMPLES, KITCHEN, TINY_FLAGS, random_actions, tiny_config

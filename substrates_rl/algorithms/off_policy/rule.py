@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from substrates_rl._util.schedules import linear_schedule
+from substrates_rl.config.schedule import linear_schedule
 from substrates_rl.algorithms.base import LearningRule, Loss, LossContext
 from substrates_rl.algorithms.off_policy import multistep
 from substrates_rl.config.sections import OffPolicySettings, ReplaySettings

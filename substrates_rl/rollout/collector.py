@@ -12,19 +12,19 @@ from substrates_rl.buffers.rollout import RolloutBuffer
 from substrates_rl.config.shaping import ShapingSettings
 from substrates_rl.config.teaching import TeachingSettings
 from substrates_rl.engine.level import Outcome
-from substrates_rl.envs.vector import Environments, EnvironmentSpec, FinishedEpisode
+from substrates_rl.rollout.environments import Environments, EnvironmentSpec, FinishedEpisode
 from substrates_rl.leagues.pool import PoolView
 from substrates_rl.leagues.spec import LeagueSpec
 from substrates_rl.networks.actor import Actor, RoutedActor, fresh_memory
 from substrates_rl.networks.behaviour import Behaviour
 from substrates_rl.networks.network import VECTOR, Network
 from substrates_rl.runtime.stopwatch import Stopwatch
-from substrates_rl.training.adviser import Adviser
-from substrates_rl.training.head_runner import HeadRunner
-from substrates_rl.training.league_runner import LeagueReport, LeagueRunner
-from substrates_rl.training.reward_runner import RewardRunner, RewardSpec
-from substrates_rl.training.shaping import ShapingRunner
-from substrates_rl.training.teacher_runner import TeacherRunner
+from substrates_rl.leagues.diverse.adviser import Adviser
+from substrates_rl.rollout.heads import HeadRunner
+from substrates_rl.leagues.hook import LeagueReport, LeagueRunner
+from substrates_rl.rewards.hook import RewardRunner, RewardSpec
+from substrates_rl.rewards.exploration import ShapingRunner
+from substrates_rl.teachers.hook import TeacherRunner
 
 
 class CollectorSpec(NamedTuple):

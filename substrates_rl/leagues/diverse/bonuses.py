@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from substrates_rl.config.league import DiverseOptions
 from substrates_rl.engine.events import event_name
-from substrates_rl.leagues.preferences import KIND, PREFERENCES, Preferences
+from substrates_rl.leagues.diverse.preferences import KIND, PREFERENCES, Preferences
 
 _MEMORY_STEPS = 100_000  # Of the moving sums, in agent steps.
 _RAREST = 1 / 2000  # Rewards that are rarer than this, per step, do not make events cheaper.

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from substrates_rl.leagues.bonuses import Pair, Tally
-from substrates_rl.leagues.preferences import Preferences
+from substrates_rl.leagues.diverse.bonuses import Pair, Tally
+from substrates_rl.leagues.diverse.preferences import Preferences
 
 _MEMORY_STEPS = 300_000  # Of the moving sums, in agent steps.
 _DOUBT_STEPS = 20_000  # A reward rate from fewer steps is drawn well towards the mean.

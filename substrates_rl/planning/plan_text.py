@@ -2,7 +2,7 @@
 
 from substrates_rl._util.terminal import as_size
 from substrates_rl._util.wording import counted, shown
-from substrates_rl.training.plan import Plan
+from substrates_rl.planning.plan import Plan
 
 _ESTIMATES = {
     "program": "Python, torch, kernels and workers",

@@ -10,7 +10,7 @@ import torch
 from substrates_rl.adapters.batch import ObservationBatch
 from substrates_rl.networks.network import PREFERENCES, VECTOR, Inputs, Network
 from substrates_rl.runtime import allocator, processes
-from substrates_rl.training.resolve import ResolvedConfig
+from substrates_rl.planning.resolve import ResolvedConfig
 
 MB = 10**6
 _TRIAL_LEVELS, _TRIAL_STEPS, _TRIAL_BATCH = 3, 32, 4

@@ -6,7 +6,7 @@ import torch
 from substrates_rl.adapters.batch import ObservationBatch
 from substrates_rl.networks.actor import Memory, RoutedActor, fresh_memory
 from substrates_rl.networks.network import Network
-from substrates_rl.training.league_runner import LeagueRunner
+from substrates_rl.leagues.hook import LeagueRunner
 
 
 class Adviser:

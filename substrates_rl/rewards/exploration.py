@@ -14,9 +14,9 @@ from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.events import EventAmounts, detailed_events, parse_event_pattern
 from substrates_rl.engine.level import Level
 from substrates_rl.engine.substrate import Substrate
-from substrates_rl.envs.vector import Environments
+from substrates_rl.rollout.environments import Environments
 from substrates_rl.errors import InputError, unknown_name
-from substrates_rl.players.episode import Episode
+from substrates_rl.players.episodes import Episode
 
 _MEMORY_STEPS = 200  # What "lately" means.
 _MOST_LISTED = 20  # Values in a message.

@@ -8,9 +8,9 @@ import numpy as np
 
 from substrates_rl import plugins
 from substrates_rl.engine.substrate import Substrate
-from substrates_rl.envs.vector import Environments, FinishedEpisode
+from substrates_rl.rollout.environments import Environments, FinishedEpisode
 from substrates_rl.errors import InputError, unknown_name
-from substrates_rl.training.rewards import REWARDS, EventBonus, Reward, Transition
+from substrates_rl.rewards.social import REWARDS, EventBonus, Reward, Transition
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from substrates_rl.buffers.rollout import RolloutBuffer
-from substrates_rl.envs.vector import Environments
+from substrates_rl.rollout.environments import Environments
 from substrates_rl.networks.actor import Decision
 from substrates_rl.networks.head_stack import SEEN
 from substrates_rl.networks.network import Network

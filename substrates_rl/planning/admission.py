@@ -4,9 +4,9 @@ from substrates_rl.config.league import DiverseOptions
 from substrates_rl.config.sections import ReplaySettings
 from substrates_rl.errors import InputError
 from substrates_rl.leagues.spec import LeagueSpec
-from substrates_rl.training.contracts import check_contracts
-from substrates_rl.training.resolve import ResolvedConfig
-from substrates_rl.training.shaping import refuse_idle_events
+from substrates_rl.planning.contracts import check_contracts
+from substrates_rl.planning.resolve import ResolvedConfig
+from substrates_rl.rewards.exploration import refuse_idle_events
 
 
 def admit(resolved: ResolvedConfig) -> list[str]:

@@ -22,7 +22,7 @@ from substrates_rl.config.league import DiverseOptions
 from substrates_rl.config.schema import Config, settled
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.substrate import Substrate
-from substrates_rl.envs.vector import EnvironmentSpec, TimeLimit
+from substrates_rl.rollout.environments import EnvironmentSpec, TimeLimit
 from substrates_rl.errors import InputError
 from substrates_rl.leagues.matchmakers import LEAGUES
 from substrates_rl.leagues.spec import LeagueChoice, LeagueSpec
@@ -52,18 +52,18 @@ from substrates_rl.runs.naming import every_snapshot, means_whole_zoo
 from substrates_rl.runs.population import Population, legend_of
 from substrates_rl.runs.provenance import Provenance
 from substrates_rl.runs.zoo import is_zoo_agent
-from substrates_rl.training.collector import CollectorSpec
-from substrates_rl.training.dimensions import Dimensions, dimensions_of
-from substrates_rl.training.reward_runner import RewardSpec
-from substrates_rl.training.rewards import REWARDS
-from substrates_rl.training.shaping import check_shaping
-from substrates_rl.training.starting_point import (
+from substrates_rl.rollout.collector import CollectorSpec
+from substrates_rl.planning.dimensions import Dimensions, dimensions_of
+from substrates_rl.rewards.hook import RewardSpec
+from substrates_rl.rewards.social import REWARDS
+from substrates_rl.rewards.exploration import check_shaping
+from substrates_rl.planning.starting_point import (
     check_origin,
     continuing,
     origin_legend,
     origin_name,
 )
-from substrates_rl.training.teacher_runner import check_teaching
+from substrates_rl.teachers.hook import check_teaching
 
 # `Config` itself checks these, and whether a config resolves does not depend on them.
 UNCHECKED_FIELDS = {"seed", "steps", "seconds", "workers", "ppo", "dqn", "sac", "td3"}

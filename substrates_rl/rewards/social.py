@@ -10,7 +10,7 @@ import numpy as np
 from substrates_rl._util.nesting import flattened
 from substrates_rl.engine.events import Event
 from substrates_rl.errors import InputError
-from substrates_rl.leagues.preferences import is_harmed, others_rewards
+from substrates_rl.leagues.diverse.preferences import is_harmed, others_rewards
 
 PerAgent = float | Sequence[float]
 

@@ -19,7 +19,7 @@ from substrates_rl.networks.custom_core import initial_leaves
 from substrates_rl.networks.encoder_choice import is_built_in
 from substrates_rl.networks.network import Network, Outputs
 from substrates_rl.runtime.threads import one_thread
-from substrates_rl.training.resolve import ResolvedConfig
+from substrates_rl.planning.resolve import ResolvedConfig
 
 TOLERANCE = 1e-4
 _BATCH, _SEQUENCE, _DRAWS = 3, 8, 50

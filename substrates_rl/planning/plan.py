@@ -20,11 +20,11 @@ from substrates_rl.plugins.trust import Trust
 from substrates_rl.runtime.resources import usable_memory
 from substrates_rl.runtime.threads import one_thread
 from substrates_rl.specs import array_bytes
-from substrates_rl.training.admission import admit
-from substrates_rl.training.dimensions import dimensions_of
-from substrates_rl.training.footprint import Footprint
-from substrates_rl.training.resolve import ResolvedConfig, resolve
-from substrates_rl.training.resume import changes_in, checkpoint_to_resume, resolve_resumed
+from substrates_rl.planning.admission import admit
+from substrates_rl.planning.dimensions import dimensions_of
+from substrates_rl.planning.footprint import Footprint
+from substrates_rl.planning.resolve import ResolvedConfig, resolve
+from substrates_rl.planning.resume import changes_in, checkpoint_to_resume, resolve_resumed
 
 CPU = "cpu"
 # The settings to suggest lowering when a job does not fit.

@@ -11,19 +11,19 @@ from encoders.stacked import Weights
 from substrates_rl._util.seeds import derive_seed
 from substrates_rl.buffers.rollout import RolloutBuffer
 from substrates_rl.config.league import DiverseOptions
-from substrates_rl.envs.vector import Environments, FinishedEpisode
-from substrates_rl.leagues.bonuses import Tally
+from substrates_rl.rollout.environments import Environments, FinishedEpisode
+from substrates_rl.leagues.diverse.bonuses import Tally
 from substrates_rl.leagues.partners import IDLE, Conduct, Partner
 from substrates_rl.leagues.pool import Meeting, PoolView
-from substrates_rl.leagues.preferences import (
+from substrates_rl.leagues.diverse.preferences import (
     Preferences,
     is_harmed,
 )
 from substrates_rl.leagues.spec import LeagueSpec
 from substrates_rl.networks.actor import Decision
 from substrates_rl.networks.network import OTHERS_PREFERENCES, PREFERENCES, value_of_others
-from substrates_rl.players.episode import Episode
-from substrates_rl.training.partner_episode import PartnerEpisode
+from substrates_rl.players.episodes import Episode
+from substrates_rl.leagues.diverse.training import PartnerEpisode
 
 _NO_NETWORK = -1
 

@@ -12,7 +12,7 @@ from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.adapters.batch import ObservationBatch
 from substrates_rl.engine.level import Level, Outcome
 from substrates_rl.engine.substrate import Substrate
-from substrates_rl.players.episode import Episode, Players
+from substrates_rl.players.episodes import Episode, Players
 from substrates_rl.players.match import Match
 from substrates_rl.players.measures import Values
 from substrates_rl.players.seating import NO_AGENT, NO_SEAT, Seating

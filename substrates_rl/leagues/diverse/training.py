@@ -6,10 +6,10 @@ import numpy as np
 
 from substrates_rl.config.league import DiverseOptions
 from substrates_rl.engine.events import event_kinds, event_name
-from substrates_rl.leagues.bonuses import Bonuses, SeatStep, Tally
+from substrates_rl.leagues.diverse.bonuses import Bonuses, SeatStep, Tally
 from substrates_rl.leagues.pool import PoolView
-from substrates_rl.leagues.preferences import Preferences, draw_preferences, others_rewards
-from substrates_rl.players.episode import Episode
+from substrates_rl.leagues.diverse.preferences import Preferences, draw_preferences, others_rewards
+from substrates_rl.players.episodes import Episode
 
 # Preferences change about this often, so that each rollout has new ones.
 _REDRAW_STEPS = 200

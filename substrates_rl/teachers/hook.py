@@ -9,7 +9,7 @@ from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.adapters.text import action_names
 from substrates_rl.config.guard import CELLS
 from substrates_rl.config.teaching import TeachingSettings
-from substrates_rl.envs.vector import Environments, EnvironmentSpec
+from substrates_rl.rollout.environments import Environments, EnvironmentSpec
 from substrates_rl.errors import InputError
 from substrates_rl.teachers.choice import teacher_of
 from substrates_rl.teachers.teacher import Seat, Teacher

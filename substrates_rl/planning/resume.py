@@ -27,7 +27,7 @@ from substrates_rl.plugins.trust import Trust, trusted
 from substrates_rl.runs.checkpoint import Checkpoint, checkpoint_paths, load_checkpoint
 from substrates_rl.runs.folder import run_files
 from substrates_rl.runs.naming import pinned_path
-from substrates_rl.training.resolve import ResolvedConfig, resolve
+from substrates_rl.planning.resolve import ResolvedConfig, resolve
 
 Changes = Mapping[str, Any]  # The values that the user gave, as in a config file.
 _BUDGET = ("steps", "seconds")

@@ -1,0 +1,1 @@
+"""Partners with different preferences, which a run trains before its learner."""
