@@ -5,19 +5,20 @@ outputs to a loss. An `Algorithm` applies a rule to a run, and holds the state b
 """
 
 import abc
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from encoders.stacked import Weights
 from substrates_rl.algorithms.optim.stacked import StackedOptimiser
 from substrates_rl.algorithms.reward_scale import RewardScale
 from substrates_rl.buffers.replay import Replay, ReplayShape
 from substrates_rl.buffers.rollout import RolloutBuffer
 from substrates_rl.networks.behaviour import SAMPLING, Behaviour
-from substrates_rl.networks.network import Network
+from substrates_rl.networks.network import Network, Outputs
 from substrates_rl.networks.rows import Rows
 
 Tiles = Mapping[str, np.ndarray]  # For each grid observation, the tiles that its ids index.
@@ -60,6 +61,11 @@ class UpdateSpec(NamedTuple):
     seconds: float = 0.0  # Of training, before the newest rollout.
 
 
+# A feature's part in PPO's update. From the weights, the network's outputs and a minibatch's
+# fields, it gives the outputs, with any change to their values, and losses to add, by name.
+ExtraLoss = Callable[[Weights, Outputs, Mapping[str, Tensor]], tuple[Outputs, dict[str, Tensor]]]
+
+
 class LearnerSpec(NamedTuple):
     """The properties of a run that an algorithm needs."""
 
@@ -70,9 +76,8 @@ class LearnerSpec(NamedTuple):
     steps_per_update: int  # In agent steps.
     gradient_steps_per_update: int
     replay: ReplayShape | None = None
-    has_league: bool = False
-    prediction_cost: float = 0.0  # Of the loss for predicting the other seats' preferences.
-    has_advice: bool = False
+    has_partners: bool = False  # Some agents' seats are handed to players who do not learn.
+    losses: Sequence[ExtraLoss] = ()
 
 
 class Learner(Protocol):

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from substrates_rl.algorithms.base import LearningRule, Loss, LossContext
-from substrates_rl.config.sections import PPOSettings
+from substrates_rl.config.sections import ScheduledPPOSettings
 from substrates_rl.networks.functional import entropy_of, taken
 from substrates_rl.networks.network import Outputs
 
@@ -40,7 +40,7 @@ class PPO(LearningRule):
         settings: The config's `ppo` table. It is kept as `self.settings`.
     """
 
-    def __init__(self, settings: PPOSettings) -> None:
+    def __init__(self, settings: ScheduledPPOSettings) -> None:
         self.settings = settings
 
     def loss(self, outputs: Outputs, batch: PPOBatch, context: LossContext) -> Loss:

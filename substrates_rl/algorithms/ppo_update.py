@@ -31,19 +31,10 @@ from substrates_rl.algorithms.ppo import PPO, PPOBatch
 from substrates_rl.algorithms.returns import generalised_advantage
 from substrates_rl.algorithms.reward_scale import scaled
 from substrates_rl.buffers.rollout import Minibatch, RolloutBuffer, Sequences
-from substrates_rl.config.sections import PPOSettings
+from substrates_rl.config.sections import ScheduledPPOSettings
 from substrates_rl.errors import InputError
 from substrates_rl.networks.functional import entropy_of
-from substrates_rl.networks.network import (
-    OTHERS_PREFERENCES,
-    PREFERENCES,
-    VECTOR,
-    Inputs,
-    Network,
-    Outputs,
-    league_output,
-    value_of_others,
-)
+from substrates_rl.networks.network import CONDITIONING, VECTOR, Inputs, Network, Outputs
 
 
 class Parts(Protocol):
@@ -61,14 +52,14 @@ class PPOAlgorithm(Algorithm):
     """Learns from each rollout once, and then discards it."""
 
     def __init__(self, parts: Parts, spec: LearnerSpec, buffer: RolloutBuffer) -> None:
-        self._parts, self._settings = parts, PPOSettings(**parts.config["ppo"])
+        self._parts, self._settings = parts, ScheduledPPOSettings(**parts.config["ppo"])
         super().__init__(spec, buffer, self._settings.gamma)
         self.uses_muon = self._settings.optimiser == "muon"
         self._largest_reward = 0.0
 
     def prepare(self, update: int, agent_steps: int) -> UpdateSpec:
         buffer, settings = self.buffer, self._settings
-        names = [*Rollout._fields[:-1], "has_critic" if self.spec.has_league else "playing"]
+        names = [*Rollout._fields[:-1], "has_critic" if "has_critic" in buffer.memory else "playing"]
         rollout = Rollout(*(buffer[name] for name in names))
         if settings.scale_rewards:
             spreads = self.reward_scale.observe(buffer)
@@ -126,17 +117,17 @@ class PPOLearner:
         rows: range,
     ) -> None:
         self._name, self._rule = parts.config["algorithm"], parts.ppo()
-        self._settings = PPOSettings(**parts.config["ppo"])
+        self._settings = ScheduledPPOSettings(**parts.config["ppo"])
         self._spec, self._buffer, self._optimiser = spec, buffer, optimiser
         self._network = spec.network.on(spec.device)
-        self._agents, self._own_shards = np.divmod(rows, spec.rows.shards)
+        self._agents, self._shards = np.divmod(rows, spec.rows.shards)
 
     def learn(self, tiles: Tiles, update: UpdateSpec) -> Statistics:
         settings, device = (
             self._settings.after(update.agent_steps, update.seconds),
             self._spec.device,
         )
-        dictionaries = {key: torch.tensor(own, device=device) for key, own in tiles.items()}
+        dictionaries = {key: torch.tensor(x, device=device) for key, x in tiles.items()}
         sequences, history, had_steps = self._buffer.sequences_on(device), [], []
         played = self._buffer.played_sequences().ravel()
         for number, order in zip(update.gradient_steps, self._orders(update.update), strict=True):
@@ -155,7 +146,7 @@ class PPOLearner:
             history.append(statistics)
             had_steps.append(torch.from_numpy(played[order].any(1)))
         if settings.weight_decay:  # For all of the update's steps in one pass over the weights.
-            steps = torch.stack([own["grad_norm"] > 0 for own in history]).sum(0)
+            steps = torch.stack([step["grad_norm"] > 0 for step in history]).sum(0)
             self._optimiser.decay(steps * settings.learning_rate * settings.weight_decay)
         self._optimiser.publish()
         return mean_statistics(history, had_steps)
@@ -168,23 +159,15 @@ class PPOLearner:
         batch: PPOBatch,
         context: LossContext,
     ) -> Loss:
-        """A head may replace the critic, and may add a loss of its own."""
-        heads = self._network.modules.heads
+        """Features may change the values and add losses. So may the user's heads, after them."""
+        heads, extra = self._network.modules.heads, {}
         fields = {**minibatch.fields, "features": outputs.features, "logits": outputs.logits}
+        for extra_loss in self._spec.losses:
+            outputs, losses = extra_loss(weights, outputs, fields)
+            extra |= losses
         for value in heads.call("value", weights, fields).values():
             outputs = outputs._replace(value=value)
-        extra = {f"{name}_loss": x for name, x in heads.call("loss", weights, fields).items()}
-        if self._network.preferences:
-            others, value = fields[OTHERS_PREFERENCES], outputs.value
-            if not heads.defining("value"):
-                value = value + value_of_others(weights, outputs.features, others)
-            outputs = outputs._replace(value=value)
-        if cost := self._spec.prediction_cost:
-            errors = league_output(weights, "prediction", outputs.features) - others
-            # Only beside frozen partners: this loss keeps those in training from finding rewards.
-            extra["prediction_loss"] = cost * 0.5 * errors.square().sum(-1) * fields["predicts"]
-        if self._spec.has_advice:
-            extra["advice_loss"] = -(fields["advice"] * outputs.logits.log_softmax(-1)).sum(-1)
+        extra |= {f"{name}_loss": x for name, x in heads.call("loss", weights, fields).items()}
         loss = self._checked_loss(outputs, batch, context)
         if "entropy" not in loss.statistics:  # The health checks read it.
             extra_statistics = {"entropy": entropy_of(outputs.logits.detach().log_softmax(-1))}
@@ -213,8 +196,7 @@ class PPOLearner:
         settings, played = self._settings, self._buffer.played_sequences()
         owned = np.arange(played.size).reshape(played.shape)
         # In a league, most agents' seats may be partners'. Agents with one network even that out.
-        has_partners = self._spec.has_league or self._spec.has_advice
-        for group in self._spec.rows.agent_groups if has_partners else ():
+        for group in self._spec.rows.agent_groups if self._spec.has_partners else ():
             numbers = owned[group].ravel()
             numbers = numbers[np.argsort(~played.flat[numbers], kind="stable")]
             owned[group] = numbers.reshape(-1, len(group)).T
@@ -233,9 +215,9 @@ class PPOLearner:
 
     def _shard(self, sequences: Sequences, order: np.ndarray) -> tuple[Minibatch, PPOBatch]:
         """Takes each row's shard of its agent's minibatch, `order` [row, sequence]."""
-        rows, own, shards = np.arange(len(order)), self._own_shards, self._spec.rows.shards
+        rows, shard, shards = np.arange(len(order)), self._shards, self._spec.rows.shards
         origin = np.zeros_like(self._agents)
-        minibatch = sequences.minibatch(origin, order.reshape(len(rows), shards, -1)[rows, own])
+        minibatch = sequences.minibatch(origin, order.reshape(len(rows), shards, -1)[rows, shard])
         whole = minibatch.fields
         if shards > 1:
             whole = {n: sequences.field(n, origin, order) for n in ("playing", "advantage")}
@@ -244,7 +226,7 @@ class PPOLearner:
         advantage = _standardised(whole["advantage"], weight, self._settings.advantage_damping)
         if shards > 1:
             advantage, weight = (
-                x.unflatten(2, (shards, -1))[rows, :, own] for x in (advantage, weight)
+                x.unflatten(2, (shards, -1))[rows, :, shard] for x in (advantage, weight)
             )
         action, log_prob, target = (minibatch.fields[n] for n in ("action", "log_prob", "target"))
         value = minibatch.fields["value"]
@@ -253,7 +235,7 @@ class PPOLearner:
 
 def minibatch_inputs(network: Network, batch: Minibatch, tiles: Mapping[str, Tensor]) -> Inputs:
     """Picks the network's inputs from a minibatch."""
-    keys = [*network.views, VECTOR, *[PREFERENCES] * bool(network.preferences)]
+    keys = [*network.views, VECTOR, *[CONDITIONING] * bool(network.conditioning)]
     observations = {key: batch.fields[key] for key in keys}
     return Inputs(observations, tiles, batch.fields["previous_action"], batch.fields["first"])
 

@@ -18,7 +18,7 @@ from substrates_rl.buffers.rollout import RolloutBuffer
 from substrates_rl.config.schema import LEARNING_TABLES, Config
 from substrates_rl.config.sections import (
     DQNSettings,
-    PPOSettings,
+    ScheduledPPOSettings,
     ReplaySettings,
     SACSettings,
     TD3Settings,
@@ -45,7 +45,7 @@ class RuleChoice:
         }
         values = {key: value for key, value in config.as_dict().items() if key in keys}
         if config.uses_ppo:
-            values["ppo"] = config.ppo.within(*config.schedule_limits).model_dump()
+            values["ppo"]["budget"] = config.schedule_budget
         return cls(values)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -73,7 +73,7 @@ class RuleChoice:
         return self._build("advantage", ADVANTAGES, Advantage)
 
     def _build(self, key: str, built_in: Mapping[str, type], base: type) -> Any:
-        arguments, options = {"settings": PPOSettings(**self.config["ppo"])}, f"{key}_options"
+        arguments, options = {"settings": ScheduledPPOSettings(**self.config["ppo"])}, f"{key}_options"
         return plugins.build(self.config[key], built_in, base, arguments, self.config[options])
 
 

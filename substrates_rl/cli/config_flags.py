@@ -10,12 +10,11 @@ from pydantic.fields import FieldInfo
 
 from substrates_rl._util.nesting import merge, nested
 from substrates_rl.cli.shared_flags import Keywords, Once, add_trust
-from substrates_rl.config.recipes import first_tied_key, has_zoo_recipe, is_auto
 from substrates_rl.config.schema import Config, as_config, read_config_file, tables_with
 
 _PREFIX = "config."
-_ONE_OF_A_KIND = ("reward", "league", "advantage", "recipe", "init_from")
-_VAGUE_TABLES = ("co_players", "shaping", "teaching")
+_ONE_OF_A_KIND = ("league", "advantage", "recipe", "init_from")
+_VAGUE_TABLES = ("co_players", "teaching")
 
 
 def add_config(parser: argparse.ArgumentParser) -> None:
@@ -29,13 +28,7 @@ def add_config(parser: argparse.ArgumentParser) -> None:
 
 
 def read_config(arguments: argparse.Namespace) -> Config:
-    config = as_config(values := read_values(arguments))
-    if is_auto(values) and has_zoo_recipe(config.substrate) and (key := first_tied_key(values)):
-        print(
-            f"Since you set {key}, auto is the basic recipe. --recipe zoo changes the zoo's.",
-            file=sys.stderr,
-        )
-    return config
+    return as_config(read_values(arguments))
 
 
 def read_values(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -78,7 +71,7 @@ def _add_flag(group: Any, names: list[str], path: str, field: FieldInfo, text: s
     options: dict[str, Any] = {"metavar": path.rpartition("_")[2].rpartition(".")[2].upper()}
     if kind is bool:
         options = {"action": argparse.BooleanOptionalAction}
-    elif get_origin(kind) is tuple:
+    elif get_origin(kind) is tuple or path == "reward":
         options |= {"nargs": "+", "action": "extend"}
     elif get_origin(kind) is dict:
         options = {"nargs": "+", "action": Keywords, "metavar": "KEY=VALUE"}

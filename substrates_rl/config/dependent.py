@@ -4,15 +4,11 @@ import functools
 from collections.abc import Collection, Mapping
 from typing import Any
 
-_BONUSES = tuple(f"shaping.{key}" for key in ("hints", "novelty", "roaming", "approach", "stock"))
 # Each key needs one of these to differ from its default.
 _NEEDS = {
     "early_share": ("early_options",),
     "evaluate_episodes": ("evaluate_steps",),
     "strangers": ("evaluate_steps",),
-    "shaping.until": _BONUSES,
-    "shaping.remainder": _BONUSES,
-    "shaping.mix": ("shaping.hints",),
     "teaching.until": ("teaching.cost", "teaching.final_cost"),
     "league_options.final_advice": ("league_options.advice",),
     "co_players.weights": ("co_players.seats",),

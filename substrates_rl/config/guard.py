@@ -45,3 +45,7 @@ def refuse_privileged(keys: Iterable[str]) -> None:
             "(allow_privileged=True in Python, allow_privileged = true under [observation])."
             + (f" Or did you mean {close[0]!r}?" if close else "")
         )
+
+
+# The view of each encoder that does not read pixels.
+VIEW_OF_ENCODER = {"cells": CELLS, "attention": CELLS, "layers": "TURNED_LAYER"}

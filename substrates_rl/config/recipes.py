@@ -7,14 +7,13 @@ from collections.abc import Mapping
 from importlib import resources
 from typing import Any, NamedTuple
 
-from substrates_rl._util.nesting import flattened, merge
-from substrates_rl.config.settings import INCIDENTAL, Settings
+from substrates_rl import plugins
+from substrates_rl.config.guard import CELLS, VIEW_OF_ENCODER
+from substrates_rl.config.overriding import overridden
 from substrates_rl.errors import InputError, unknown_name
 
 AUTO, BASIC, ZOO = "auto", "basic", "zoo"
-_FILES = {BASIC: "recipes.toml", ZOO: "zoo_recipes.toml"}
-# A zoo recipe's parts depend on each other, so with any other key `auto` is the basic recipe.
-FREE_KEYS = frozenset({*INCIDENTAL, "recipe", "substrate", "steps", "seconds", "out"})
+_FILES = {BASIC: "config/recipes.toml", ZOO: "zoo/recipes.toml"}
 
 
 class Recipe(NamedTuple):
@@ -29,11 +28,11 @@ class Recipe(NamedTuple):
 def recipes() -> dict[str, Recipe]:
     found: dict[str, Recipe] = {}
     for kind, file in _FILES.items():
-        text = resources.files(__package__).joinpath(file).read_text("utf-8")
+        text = resources.files("substrates_rl").joinpath(file).read_text("utf-8")
         for name, values in tomllib.loads(text).items():
             description, suits = values.pop("description"), values.pop("suits", [])
             base = found[values.pop("extends")].values if "extends" in values else {}
-            found[name] = Recipe(name, description, suits, merge(base, values), kind)
+            found[name] = Recipe(name, description, suits, overridden(base, values), kind)
     return found
 
 
@@ -43,33 +42,21 @@ def _best_recipe(kind: str, substrate: Any) -> Recipe | None:
     if kind == ZOO and not name.isidentifier():  # A user's file may be named like a substrate.
         return None
     for recipe in reversed(recipes().values()):
-        if recipe.kind == kind and any(fnmatch.fnmatchcase(name, own) for own in recipe.suits):
+        if recipe.kind == kind and any(fnmatch.fnmatchcase(name, glob) for glob in recipe.suits):
             return recipe
     return None
 
 
-def has_zoo_recipe(substrate: Any) -> bool:
-    return _best_recipe(ZOO, substrate) is not None
-
-
-def auto_kind(substrate: Any, values: Mapping[str, Any]) -> str:
-    """Returns the kind of recipe that `auto` is in a config that sets `values`."""
-    return ZOO if has_zoo_recipe(substrate) and not first_tied_key(values) else BASIC
-
-
-def find_recipe(name: str, substrate: Any, values: Mapping[str, Any] | None = None) -> Recipe:
-    """`values` are those that the config sets itself."""
+def find_recipe(name: str, substrate: Any) -> Recipe:
     key, known = _plain(name), recipes()
-    if key == AUTO:
-        key = auto_kind(substrate, values or {})
     if key not in (*known, *_FILES):
         hint = "`substrates-rl list recipes` shows them all."
-        raise unknown_name("recipe", name, [*known, AUTO, *_FILES], hint)
+        raise unknown_name("recipe", name, [*known, *_FILES], hint)
     if recipe := known.get(key) or _best_recipe(key, substrate):
         return recipe
     raise InputError(
         f"the zoo has recipes only for Melting Pot's own substrates, and {substrate!r} is none of "
-        "them. See `substrates-rl list`, or use --recipe basic."
+        "them. See `substrates-rl list`, or use --recipe auto."
     )
 
 
@@ -77,34 +64,32 @@ def is_auto(values: Mapping[str, Any]) -> bool:
     return _plain(values.get("recipe")) == AUTO
 
 
-def first_tied_key(values: Mapping[str, Any]) -> str | None:
-    """Returns a key of a config's values with which `auto` is not the zoo's recipe, or None."""
-    tied = {key: value for key, value in values.items() if key not in FREE_KEYS}
-    return min(flattened(tied) or tied, default=None)
-
-
 def over_recipe(values: dict[str, Any], default_substrate: str) -> dict[str, Any]:
     """Merges a config's values over those of the recipe that they name.
 
     The recipe's name is dropped, so that later changes to the recipe do not affect a stored config.
     """
-    given: dict[str, Any] = {
-        key: value.model_dump(exclude_unset=True) if isinstance(value, Settings) else value
-        for key, value in values.items()
-    }
-    recipe = find_recipe(given.pop("recipe"), given.get("substrate", default_substrate), values)
+    given = dict(values)
+    recipe = find_recipe(given.pop("recipe"), given.get("substrate", default_substrate))
     base = dict(recipe.values)
     if recipe.kind == ZOO and len(recipe.suits) == 1 and recipe.suits[0].isidentifier():
         base["substrate"] = recipe.suits[0]
     if _plain(given.get("algorithm")) in ("dqn", "sac", "td3"):
         for key in ("ppo", "advantage", "advantage_options"):
             base.pop(key, None)
-    for key in ("reward", "league", "advantage"):
-        if key in given and _plain(given[key]) != base.get(key):
-            base.pop(f"{key}_options", None)
     if given.get("steps") or given.get("seconds"):
         base.pop("steps", None)
-    return merge(base, given)
+    if _in_table(given, "observation", "observe"):
+        base.pop("observe_reward", None)
+    elif (encoder := _in_table(given, "network", "encoder")) and "observation" in base:
+        view = VIEW_OF_ENCODER.get(_plain(plugins.as_reference(encoder)), "RGB")
+        keys = [view if key == CELLS else key for key in base["observation"]["observe"]]
+        base["observation"] = {"observe": keys}
+    return overridden(base, given)
+
+
+def _in_table(values: Mapping[str, Any], table: str, key: str) -> Any:
+    return values[table].get(key) if isinstance(values.get(table), Mapping) else None
 
 
 def _plain(name: Any) -> str:

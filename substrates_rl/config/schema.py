@@ -16,7 +16,11 @@ from substrates_rl.config import game
 from substrates_rl.config.dependent import idle_keys, without_keys
 from substrates_rl.config.kept_copies import as_trained_with
 from substrates_rl.config.observation import AdapterSpec
-from substrates_rl.config.recipes import BASIC, FREE_KEYS, ZOO, auto_kind, is_auto, over_recipe
+from substrates_rl.config.overriding import overridden
+from substrates_rl.config.recipes import over_recipe
+from substrates_rl.config.reward_list import in_plain_form, listed, options_by_term
+from substrates_rl.config.schedule import Budget, Moment
+from substrates_rl.runs.earlier_configs import migrated_config
 from substrates_rl.config.relative_paths import with_files_beside
 from substrates_rl.config.sections import (
     DQNSettings,
@@ -36,10 +40,8 @@ from substrates_rl.config.settings import (
     SubstrateName,
     Whole,
     Workers,
-    overridden,
     setting,
 )
-from substrates_rl.config.shaping import ShapingSettings
 from substrates_rl.config.teaching import TeachingSettings
 from substrates_rl.errors import InputError, unknown_name
 
@@ -112,14 +114,6 @@ class CoPlayerSettings(Settings):
         return self
 
 
-@dataclasses.dataclass(frozen=True)
-class _Origin:
-    """How a config was made, which does not count when two are compared."""
-
-    is_auto_zoo: bool = dataclasses.field(default=False, compare=False)  # `auto` chose the zoo's.
-    gives_steps: bool = dataclasses.field(default=False, compare=False)
-
-
 class Config(Settings):
     """The settings of a training run. It is immutable, and is validated when it is built.
 
@@ -138,7 +132,7 @@ class Config(Settings):
     early_options: game.SubstrateOptions = setting(
         {}, "changes to the game's parameters early in training, such as easier ones"
     )
-    early_share: float = setting(0.7, "share of the budget that has early_options", gt=0, le=1)
+    early_share: Moment = setting(0.7, "share of the budget, or agent steps, that has them")
     algorithm: Annotated[Plugin, pydantic.AfterValidator(_algorithm_name)] = setting(
         "ppo", "the learning rule: ppo, dqn, sac, td3 or FILE.py:Class"
     )
@@ -176,12 +170,13 @@ class Config(Settings):
     agents: Count | None = setting(
         None, "the population's size; left out, one for each seat", le=1024
     )
-    reward: Plugin | None = setting(
+    reward: Plugin | Plugins | None = setting(
         None,
-        "prosocial, event_bonus, inequity_aversion, reciprocity or FILE.py:Class; left out, the "
-        "substrate's",
+        "terms, applied in order: prosocial, inequity_aversion, reciprocity, event_bonus, novelty, "
+        "roaming, approach, stock or FILE.py:Class; left out, the substrate's own",
     )
-    reward_options: Options = setting({}, "keyword arguments for the reward")
+    reward_options: Options = setting({}, "keyword arguments; for several, under each term's name")
+    observe_reward: bool = setting(False, "add REWARD to what agents observe")
     heads: Plugins = setting((), "mappo or FILE.py:Class: extra losses, learned rewards, a critic")
     head_options: dict[str, Options] = setting({}, "keyword arguments, under each head's name")
     count_events: bool = setting(True, "count the substrate's events in the metrics")
@@ -192,7 +187,6 @@ class Config(Settings):
     observation: AdapterSpec = AdapterSpec()
     network: NetworkSettings = NetworkSettings()
     rollout: RolloutSettings = RolloutSettings()
-    shaping: ShapingSettings = ShapingSettings()
     ppo: PPOSettings = PPOSettings()
     replay: ReplaySettings = ReplaySettings()
     dqn: DQNSettings = DQNSettings()
@@ -200,7 +194,6 @@ class Config(Settings):
     td3: TD3Settings = TD3Settings()
     co_players: CoPlayerSettings = CoPlayerSettings()
     teaching: TeachingSettings = TeachingSettings()
-    _origin: _Origin = pydantic.PrivateAttr(_Origin())
 
     def __init__(self, **values: Any) -> None:
         """Validates the settings.
@@ -212,13 +205,13 @@ class Config(Settings):
         Raises:
             InputError: If a key is unknown, a value is invalid, or two values conflict.
         """
-        default = Config.model_fields["substrate"].default
+        given = {key: x.given() if isinstance(x, Settings) else x for key, x in values.items()}
         has_recipe = isinstance(values.get("recipe"), str)
-        super().__init__(**(merged := over_recipe(values, default) if has_recipe else values))
-        if has_recipe and (idle := self.idle_settings().keys() - _keys_in(values)):
-            super().__init__(**without_keys(merged, idle))  # They go with what was switched off.
-        if is_auto(values) and auto_kind(self.substrate, values) == ZOO:
-            self._origin = _Origin(True, "steps" in values)
+        if has_recipe:
+            values = over_recipe(given, Config.model_fields["substrate"].default)
+        super().__init__(**(values := in_plain_form(migrated_config(values))))
+        if has_recipe and (idle := self.idle_settings().keys() - flattened(given).keys()):
+            super().__init__(**without_keys(values, idle))  # They go with what was switched off.
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -241,8 +234,7 @@ class Config(Settings):
 
         Args:
             **changes: New values by field name. A dict changes only the keys that it names, and an
-                empty one clears its table. As when a config is built, a change to what is
-                learned makes `recipe="auto"` the basic recipe.
+                empty one clears its table.
 
         Returns:
             The validated copy.
@@ -255,17 +247,8 @@ class Config(Settings):
                 "a recipe cannot replace a config's values; start from it, as in "
                 f"Config(recipe={changes['recipe']!r})."
             )
-        if not self._origin.is_auto_zoo:
-            return self._overridden(changes)
-        if any(changes[key] != getattr(self, key, None) for key in changes.keys() - FREE_KEYS):
-            return with_basic_recipe(self).replace(**changes)
-        copy = self._overridden(changes)
-        copy._origin = _Origin(True, self._origin.gives_steps or "steps" in changes)
-        return copy
-
-    def _overridden(self, changes: Mapping[str, Any]) -> "Config":
-        """A setting that depends on one that is switched off goes with it."""
         copy = Config(**overridden(self.given(), changes))
+        # A setting that depends on one that is switched off goes with it.
         idle = copy.idle_settings().keys() - self.idle_settings().keys() - _keys_in(changes)
         return Config(**without_keys(copy.given(), idle)) if idle else copy
 
@@ -325,11 +308,17 @@ class Config(Settings):
         return max(line[key] / limit for key, limit in limits.items() if limit)
 
     @property
-    def schedule_limits(self) -> tuple[Any, Any]:
-        """The agent steps and the seconds at which schedules end. Either may be None."""
+    def schedule_budget(self) -> Budget:
+        """The agent steps and the seconds of which schedules take their shares."""
         both = (self.step_budget, self.schedule_steps), (self.seconds, self.schedule_seconds)
-        steps, seconds = (min(filter(None, limits), default=None) for limits in both)
-        return steps, seconds
+        limits: list[Any] = [min(filter(None, limits), default=None) for limits in both]
+        return Budget(*limits)
+
+    @property
+    def reward_terms(self) -> list[tuple[str, dict[str, Any]]]:
+        """Each of `reward` with its options."""
+        options = options_by_term(self.reward, self.reward_options).values()
+        return list(zip(listed(self.reward), options, strict=True))
 
     @pydantic.model_validator(mode="after")
     def _fill_n_steps(self) -> Self:
@@ -342,8 +331,6 @@ class Config(Settings):
 
     @pydantic.model_validator(mode="after")
     def _check_options(self) -> Self:
-        if self.reward_options and not self.reward:
-            raise InputError("reward_options needs a reward, such as --reward prosocial.")
         if self.league_options and not self.league:
             raise InputError("league_options needs a league, such as --league past.")
         if self.algorithm_options and not plugins.is_reference(self.algorithm):
@@ -360,7 +347,7 @@ class Config(Settings):
     def _check_owners(self) -> Self:
         for table in self.foreign_tables:
             if key := min(getattr(self, table).model_fields_set, default=None):
-                owners = " or ".join(name for name, own in ALGORITHM_TABLES.items() if table in own)
+                owners = " or ".join(name for name, x in ALGORITHM_TABLES.items() if table in x)
                 path = own_path(key, self.algorithm)
                 fix = "Leave it out" if path.split(".")[0] in self.foreign_tables else f"Set {path}"
                 raise InputError(
@@ -421,22 +408,6 @@ def _keys_in(values: Mapping[str, Any]) -> set[str]:
     return set(flattened(plain))
 
 
-def with_basic_recipe(config: Config) -> Config:
-    """Returns the config that `auto` would have given without the zoo's recipes."""
-    if not config._origin.is_auto_zoo:
-        return config
-    kept = config.model_fields_set & FREE_KEYS - {"recipe", "steps"}
-    kept |= {"steps"} if config._origin.gives_steps else set()
-    return Config(recipe=BASIC, **{key: getattr(config, key) for key in kept})
-
-
-def settled(config: Config) -> Config:
-    """Returns a copy that keeps its recipe's values, whatever is replaced in it."""
-    copy = config.model_copy()
-    copy._origin = _Origin()
-    return copy
-
-
 def tables_with(key: str) -> list[str]:
     """Returns the names of the learning tables that have a field `key`."""
     return [name for name in LEARNING_TABLES if key in _TABLES[name].model_fields]
@@ -444,8 +415,8 @@ def tables_with(key: str) -> list[str]:
 
 def own_path(key: str, algorithm: Any) -> str:
     """Expands a short key: `learning_rate` is `dqn.learning_rate` under DQN. Keeps other keys."""
-    own, tables = algorithm_tables(algorithm), tables_with(key)
-    return next((f"{name}.{key}" for name in (*own, *tables) if name in tables), key)
+    preferred, tables = algorithm_tables(algorithm), tables_with(key)
+    return next((f"{name}.{key}" for name in (*preferred, *tables) if name in tables), key)
 
 
 def read_config_file(path: Path) -> dict[str, Any]:

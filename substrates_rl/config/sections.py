@@ -1,11 +1,10 @@
 """A config's tables for the network, the replay and each algorithm."""
 
-import math
 from typing import Annotated, ClassVar, Literal, Self
 
 import pydantic
 
-from substrates_rl.config.schedule import linear_schedule
+from substrates_rl.config.schedule import Budget, Schedule, Steps
 from substrates_rl.config.settings import Count, Options, Plugin, Settings, Whole, setting
 from substrates_rl.errors import InputError
 
@@ -63,20 +62,14 @@ class PPOSettings(Settings):
     scale_rewards: bool = setting(
         True, "divide rewards by the standard deviation of the discounted return"
     )
-    anneal_steps: Count | None = setting(
-        None, "agent steps over which the learning rate and the entropy cost are annealed"
+    anneal_steps: Steps | None = setting(
+        None, "agent steps, or a share of the budget, until the final values; left out, all of it"
     )
     final_learning_rate: float | None = setting(
         None, "the learning rate after annealing; left out, it is constant", gt=0
     )
     final_entropy_cost: float | None = setting(
         None, "the entropy cost after annealing; left out, it is constant", ge=0
-    )
-    anneal_seconds: float | None = setting(
-        None, "as anneal_steps, in seconds of training; such a run does not repeat exactly", gt=0
-    )
-    anneal_share: float | None = setting(
-        None, "as anneal_steps, as a share of the run's budget", gt=0, le=1
     )
     weight_decay: float = setting(
         0.0,
@@ -85,35 +78,29 @@ class PPOSettings(Settings):
         le=10,
     )
 
-    def within(self, steps: int | None, seconds: float | None) -> Self:
-        """Returns a copy that gives `anneal_share` of this budget in steps and seconds."""
-        if not (share := self.anneal_share) or self.anneal_steps or self.anneal_seconds:
-            return self
-        spans = {
-            "anneal_steps": steps and math.ceil(share * steps),
-            "anneal_seconds": seconds and share * seconds,
-        }
-        return self.model_copy(update=spans)
+    @pydantic.model_validator(mode="after")
+    def _check_schedule(self) -> Self:
+        if self.anneal_steps and (self.final_learning_rate, self.final_entropy_cost) == (None, None):
+            raise InputError(
+                "ppo.anneal_steps goes with ppo.final_learning_rate or ppo.final_entropy_cost: give "
+                "a final value, or leave it out."
+            )
+        return self
+
+
+class ScheduledPPOSettings(PPOSettings):
+    """The `ppo` table as an algorithm gets it, with the budget that its schedules follow."""
+
+    budget: Budget = Budget()
 
     def after(self, agent_steps: int, seconds: float = 0.0) -> Self:
         """Returns a copy with the learning rate and the entropy cost annealed to this point."""
-        spans = (agent_steps, self.anneal_steps), (seconds, self.anneal_seconds)
-        progress, now = max((done / span for done, span in spans if span), default=0), {}
+        progress, now = self.budget.progress(agent_steps, seconds), {}
         for name in ("learning_rate", "entropy_cost"):
             if (final := getattr(self, f"final_{name}")) is not None:
-                now[name] = linear_schedule(getattr(self, name), final, progress)
+                schedule = Schedule(getattr(self, name), final, self.anneal_steps or 1.0)
+                now[name] = schedule.at(progress)
         return self.model_copy(update=now)
-
-    @pydantic.model_validator(mode="after")
-    def _check_schedule(self) -> Self:
-        has_final = (self.final_learning_rate, self.final_entropy_cost) != (None, None)
-        if has_final != bool(self.anneal_steps or self.anneal_seconds or self.anneal_share):
-            raise InputError(
-                "ppo.anneal_steps (or anneal_seconds or anneal_share) goes with "
-                "ppo.final_learning_rate or ppo.final_entropy_cost: give a span and a final value, "
-                "or neither."
-            )
-        return self
 
 
 class ReplaySettings(Settings):

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin
 import pydantic
 
 from substrates_rl import plugins
-from substrates_rl._util.nesting import flattened
+from substrates_rl.config.overriding import overridden
 from substrates_rl.errors import InputError, unknown_name
 
 # These change how a run is carried out, and not what it learns.
@@ -16,11 +16,6 @@ INCIDENTAL = {
     *("evaluate_steps", "evaluate_episodes", "count_events", "replay.save", "measures", "wandb"),
     "strangers",
 }
-_OPTIONS_OF = {
-    key: f"{key}_options"
-    for key in ("algorithm", "advantage", "league", "reward", "encoder", "core")
-}
-_TABLES_OF_NAMES = ("substrate_options", "early_options", "hints")  # Their keys may hold dots.
 _SUFFIXES = {"k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9}
 
 
@@ -51,27 +46,6 @@ Options = dict[str, pydantic.JsonValue]  # Keyword arguments for a plug-in.
 
 def setting(default: Any, description: str, **limits: Any) -> Any:
     return pydantic.Field(default, description=description, **limits)
-
-
-def overridden(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Merges `changes` into nested `values`. A plug-in's options go when the plug-in does."""
-    merged = dict(values)
-    for key, choice in changes.items():
-        if key in _OPTIONS_OF and _spelling(choice) != _spelling(merged.get(key, choice)):
-            merged.pop(_OPTIONS_OF[key], None)
-    for key, value in changes.items():
-        old = merged.get(key)
-        if key in _TABLES_OF_NAMES and isinstance(value, Mapping) and value:
-            merged[key] = flattened(dict(old or {})) | flattened(dict(value))
-        elif isinstance(value, Mapping) and value and isinstance(old, dict):
-            merged[key] = overridden(old, value)
-        else:
-            merged[key] = value
-    return merged
-
-
-def _spelling(plugin: Any) -> str:
-    return plugins.short_name(str(plugins.as_reference(plugin))).strip().lower()
 
 
 class Settings(pydantic.BaseModel):

@@ -1,9 +1,9 @@
-"""Reads the engine's events as (name, seat) pairs."""
+"""Reads the engine's events into arrays of environment, seat and kind."""
 
 import functools
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +21,8 @@ _ADD_CALL = re.compile(r"""events:add\(\s*['"](\w+)['"](.*?)(?=events:add|\bend\
 
 
 RawEvent = tuple[str, list[Any]]  # As the engine gives it: a name, and keys and values in turn.
+Fields = tuple[tuple[str, str], ...]
+NO_PLAYER = -1
 
 
 class Event(NamedTuple):
@@ -28,7 +30,120 @@ class Event(NamedTuple):
     seat: int | None  # None if it names no player. Its name then starts with `world.`.
 
 
-def seat_events(events: Iterable[tuple[str, list[Any]]]) -> Iterator[Event]:
+class EventKind(NamedTuple):
+    name: str  # As in the metrics.
+    details: Fields = ()  # Its words and its categories, such as `item` and `ore_type`.
+    numbers: Fields = ()  # Any other fields that were asked for.
+
+    @property
+    def with_category(self) -> str:
+        """Adds the last field that is named like a category, as in `collected_resource:1`.
+
+        If the event also gives the player's own, as in coins, that is `own` or `other`.
+        """
+        details, category = dict(self.details), ""
+        for field, value in self.details:
+            if _CATEGORY.search(field.encode()):
+                players = details.get(f"player_{field}")
+                category = f":{value if players is None else 'own' if players == value else 'other'}"
+        return self.name + category
+
+    def matches(self, pattern: str) -> bool:
+        name, wanted = parse_event_pattern(pattern)
+        found = {field: plain_value(value) for field, value in self.details + self.numbers}
+        return name == self.name and all(found.get(k) == plain_value(x) for k, x in wanted.items())
+
+
+class Events(NamedTuple):
+    """One step's events in a batch, by environment. One with several players is listed for each.
+
+    Attributes:
+        env: Each event's environment.
+        seat: Its player's seat, or -1 if it names none.
+        kind: Its index in `kinds`.
+        kinds: Every kind so far. It only grows, and its order means nothing.
+    """
+
+    env: np.ndarray
+    seat: np.ndarray
+    kind: np.ndarray
+    kinds: list[EventKind]
+
+    def of(self, env: int) -> "Events":
+        """Returns one environment's events, as those of a batch of one."""
+        here = self.env == env
+        return Events(self.env[here] - env, self.seat[here], self.kind[here], self.kinds)
+
+    def named(self, env: int) -> list[Event]:
+        """Lists one environment's events as (name, seat)."""
+        if not len(self.env):
+            return []
+        rows = zip(self.env.tolist(), self.seat.tolist(), self.kind.tolist(), strict=True)
+        return [
+            Event(self.kinds[kind].name, None if seat == NO_PLAYER else seat)
+            for place, seat, kind in rows
+            if place == env
+        ]
+
+
+class EventKinds:
+    """Numbers the kinds of a batch's events as they first occur."""
+
+    def __init__(self, detailed: bool = False, fields: Collection[str] = ()) -> None:
+        """Kinds differ by name, and if they are `detailed`, by their details and `fields` too."""
+        self._is_detailed, self._fields = detailed, {field.encode() for field in fields}
+        self._numbers: dict[EventKind, int] = {}
+        self._kinds: list[EventKind] = []
+        self._none = Events(empty := np.zeros(0, int), empty, empty, self._kinds)
+
+    def events(self, raised: Sequence[tuple[int, list[RawEvent]]], seats: int = 0) -> Events:
+        """Converts what the engine gives for some environments."""
+        return self.numbered(
+            (env, seat, EventKind(event, *self._fields_of(payload) if self._is_detailed else ()))
+            for env, events in raised
+            for name, payload in events
+            for event, seat in seat_events([(name, payload)])
+            if seat is None or 0 <= seat < seats  # Lua may give another index for "no one".
+        ) if raised else self._none
+
+    def numbered(self, events: Iterable[tuple[int, int | None, EventKind]]) -> Events:
+        """Converts (environment, seat, kind) triples."""
+        rows = []
+        for env, seat, kind in events:
+            if kind not in self._numbers:
+                self._numbers[kind] = len(self._kinds)
+                self._kinds.append(kind)
+            rows.append((env, NO_PLAYER if seat is None else seat, self._numbers[kind]))
+        if not rows:
+            return self._none
+        envs, seats, kinds = np.array(rows).T
+        return Events(envs, seats, kinds, self._kinds)
+
+    def _fields_of(self, payload: list[Any]) -> tuple[Fields, Fields]:
+        details, numbers = [], []
+        for key, value in zip(payload[1::2], payload[2::2], strict=False):
+            if not isinstance(key, bytes):
+                continue
+            if isinstance(value, bytes) or (_CATEGORY.search(key) and np.ndim(value) == 0):
+                details.append((_as_text(key), _as_text(value)))
+            elif key in self._fields:
+                numbers.append((_as_text(key), _as_text(value)))
+        return tuple(details), tuple(numbers)
+
+
+class ByKind:
+    """Gives each event a value that depends on its kind alone, and is computed once for each."""
+
+    def __init__(self, value_of: Callable[[EventKind], Any]) -> None:
+        self._value_of, self._values = value_of, np.zeros(0)
+
+    def __call__(self, events: Events) -> np.ndarray:
+        if new := events.kinds[len(self._values) :]:
+            self._values = np.array([*self._values, *map(self._value_of, new)])
+        return self._values[events.kind]
+
+
+def seat_events(events: Iterable[RawEvent]) -> Iterator[Event]:
     """Yields an event once for each player that it names, as in `zap.source` and `zap.target`."""
     for name, payload in events:
         named = False
@@ -41,72 +156,15 @@ def seat_events(events: Iterable[tuple[str, list[Any]]]) -> Iterator[Event]:
             yield Event(f"world.{name}", None)
 
 
-def event_kinds(events: Iterable[tuple[str, list[Any]]]) -> Iterator[tuple[str, int]]:
-    """As `seat_events`, for those that name a player, with their category after a colon.
-
-    The category is the last field that is named like one, as in `collected_resource:1`. If the
-    event also gives the player's own, as in coins, it is `own` or `other`.
-    """
-    for name, payload in events:
-        fields, category = _fields(payload), ""
-        for key, value in fields.items():
-            if _CATEGORY.search(key) and np.ndim(value) == 0:
-                if (own := fields.get(b"player_" + key)) is not None:
-                    value = b"own" if own == value else b"other"
-                category = f":{_as_text(value)}"
-        for event, seat in seat_events([(name, payload)]):
-            if seat is not None:
-                yield event + category, seat
-
-
-def detailed_events(events: Iterable[RawEvent]) -> Iterator[tuple[str, tuple[Any, ...], int]]:
-    """As `seat_events`, for those that name a player, with their words and their categories."""
-    for name, payload in events:
-        details = tuple(
-            _as_text(value)
-            for key, value in _fields(payload).items()
-            if isinstance(value, bytes) or (_CATEGORY.search(key) and np.ndim(value) == 0)
-        )
-        for event, seat in seat_events([(name, payload)]):
-            if seat is not None:
-                yield event, details, seat
-
-
 def parse_event_pattern(pattern: str) -> tuple[str, dict[str, str]]:
     """Splits NAME/FIELD:VALUE/... into the name, and the values by field."""
     name, *conditions = pattern.split("/")
-    return name, {field: value for field, _, value in (own.partition(":") for own in conditions)}
-
-
-class EventAmounts:
-    """Amounts for events, each named as NAME, or as NAME/FIELD:VALUE with any number of fields."""
-
-    def __init__(self, amounts: Mapping[str, float]) -> None:
-        self._rules: dict[str, list[tuple[dict[bytes, str], float]]] = {}
-        for pattern, amount in amounts.items():
-            name, fields = parse_event_pattern(pattern)
-            wanted = {field.encode(): plain_value(value) for field, value in fields.items()}
-            self._rules.setdefault(name, []).append((wanted, amount))
-
-    def of(self, events: Iterable[RawEvent]) -> Iterator[tuple[float, int | None]]:
-        """Yields the amount and the seat of each match."""
-        for name, payload in events if self._rules else ():
-            for event, seat in seat_events([(name, payload)]):
-                for wanted, amount in self._rules.get(event, ()):
-                    fields = _fields(payload) if wanted else {}
-                    found = (plain_value(_as_text(fields[k])) for k in wanted if k in fields)
-                    if list(found) == list(wanted.values()):
-                        yield amount, seat
+    return name, {field: value for field, _, value in (x.partition(":") for x in conditions)}
 
 
 def plain_value(text: str) -> str:
     """Writes equal numbers alike, so that `1.0` is `1`."""
     return f"{float(text):g}" if _NUMBER.fullmatch(text) else text
-
-
-def _fields(payload: list[Any]) -> dict[bytes, Any]:
-    pairs = zip(payload[1::2], payload[2::2], strict=False)
-    return {key: value for key, value in pairs if isinstance(key, bytes)}
 
 
 def _as_text(value: Any) -> str:

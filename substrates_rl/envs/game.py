@@ -22,8 +22,9 @@ from substrates_rl.engine.level import Outcome
 from substrates_rl.errors import InputError
 from substrates_rl.players import bot_files, selection
 from substrates_rl.players.background import Backgrounds
+from substrates_rl.players.episodes import Episodes
 from substrates_rl.players.foreign import PolicyPopulation
-from substrates_rl.players.match import EpisodeBatch, Match
+from substrates_rl.players.match import Match
 from substrates_rl.players.policy import Policy
 from substrates_rl.players.policy_team import checked_action
 from substrates_rl.players.sources import load_players, player_source
@@ -101,7 +102,7 @@ class Game:
         self.roles = [scenario.roles[seat] for seat in self.seats]
         self.actions = len(self._match.substrate.action_set)
         self.action_names = action_names(self._match.substrate.action_set)
-        self._started: EpisodeBatch | None = None
+        self._started: Episodes | None = None
         self._history: list[np.ndarray] = []  # Every seat's actions in this episode.
         self.adapter.check_roles(scenario.roles)
         if scenario.official:
@@ -117,7 +118,7 @@ class Game:
         return {
             "arguments": self._arguments,
             "seeds": (self._seed, self._episodes),
-            "episode": self._started and (self._started.episodes[0].seed, self._history),
+            "episode": self._started and (self._started.seeds[0], self._history),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -134,7 +135,7 @@ class Game:
 
     @property
     def running(self) -> bool:
-        return self._started is not None and self._started.episodes[0].running
+        return self._started is not None and bool(self._started.running[0])
 
     def reseed(self, seed: int | None) -> None:
         if not isinstance(seed, int | np.integer | None):
@@ -158,13 +159,13 @@ class Game:
         if count != len(self.seats) or isinstance(actions, Mapping):
             raise InputError(f"step takes a list of {len(self.seats)} actions, not {actions!r}.")
         chosen = [checked_action(a, self.actions, f"player {i}") for i, a in enumerate(actions)]
-        [episode] = self._started.episodes
-        self._advance(self._started, self.seats, chosen)
-        return self._observe(self._started), episode.rewards[self.seats], episode.outcome
+        self._advance(started := self._started, self.seats, chosen)
+        rewards, outcome = started.batch.rewards[0, self.seats], Outcome(started.outcomes[0])
+        return self._observe(started), rewards, outcome
 
     def events(self) -> list[dict[str, int]]:
         """Counts the last step's events for each focal seat, with those that name no player."""
-        events = self._started.episodes[0].last_events if self._started else []
+        events = self._started.batch.events.named(0) if self._started else []
         return [
             dict(collections.Counter(e.name for e in events if e.seat in (seat, None)))
             for seat in self.seats
@@ -174,8 +175,8 @@ class Game:
         """Draws the whole map, for display. As an agent's input it would be privileged."""
         if self._started is None:
             raise InputError("there is nothing to render; call reset() first.")
-        levels = self._started.episodes[0].levels
-        return levels[max(levels)].observe("WORLD.RGB", 0)
+        level = self._started.batch.level(0, max(self._started.sprite_sizes))
+        return level.observe("WORLD.RGB", 0)
 
     @functools.cached_property
     def world(self) -> Adapter:
@@ -188,7 +189,7 @@ class Game:
         if self._started is None:
             raise InputError("there is no state yet; call reset() first.")
         return world.read(
-            self._started.episodes[0].levels[world.engine_sprite_size], "WORLD.RGB", 0
+            self._started.batch.level(0, world.engine_sprite_size), "WORLD.RGB", 0
         )
 
     def close(self) -> None:
@@ -201,20 +202,19 @@ class Game:
             agents = player_source(self._others, load_substrate(*scenario.game), scenario.roles)
         return Match(scenario, agents, self._backgrounds, open_seats=self.seats)
 
-    def _start(self, seed: int) -> EpisodeBatch:
+    def _start(self, seed: int) -> Episodes:
         if self._is_closed:  # A closed environment may be reset, and then needs new policies.
             self._match, self._is_closed = self._new_match(), False
         self._started, self._history = None, []
         self._started = self._match.start([seed], also_sizes=[self.adapter.engine_sprite_size])
         return self._started
 
-    def _advance(self, started: EpisodeBatch, seats: Any, actions: Any) -> None:
-        [episode] = started.episodes
+    def _advance(self, started: Episodes, seats: Any, actions: Any) -> None:
         started.act()
-        episode.actions[seats] = actions
-        self._history.append(episode.actions.copy())
-        episode.step()
+        started.actions[0, seats] = actions
+        self._history.append(started.actions[0].copy())
+        started.step()
 
-    def _observe(self, started: EpisodeBatch) -> list[dict[str, np.ndarray]]:
-        level = started.episodes[0].levels[self.adapter.engine_sprite_size]
+    def _observe(self, started: Episodes) -> list[dict[str, np.ndarray]]:
+        level = started.batch.level(0, self.adapter.engine_sprite_size)
         return self.adapter.observe_seats(level, self.seats)

@@ -8,6 +8,7 @@ import numpy as np
 
 from substrates_rl.config.league import DiverseOptions, LeagueOptions
 from substrates_rl.leagues.partners import DIVERSE, IDLE, PAST, RANDOM, Partner, side
+from substrates_rl.runs.earlier_configs import migrated_league_options
 
 _EVEN_SHARE = 0.25  # Of `Hardest`'s draws, so that every partner's record stays current.
 
@@ -28,7 +29,7 @@ class League:
 
     def __init__(self, roles: Sequence[str], **options: Any) -> None:
         self.roles = tuple(roles)
-        self.options = self.Options(**options)
+        self.options = self.Options(**migrated_league_options(options) if issubclass(self.Options, DiverseOptions) else options)
 
     def draw(
         self, partners: Sequence[Partner], generator: np.random.Generator

@@ -10,15 +10,16 @@ import torch
 from substrates_rl._util.seeds import derive_seed
 from substrates_rl.buffers.shared import SharedArrays
 from substrates_rl.config.league import DiverseOptions
+from substrates_rl.config.schedule import Progress, Schedule
 from substrates_rl.leagues.diverse.bonuses import EventRates, Prices, Tally
 from substrates_rl.leagues.partners import DIVERSE, IDLE, PAST, RANDOM, Partner, side
 from substrates_rl.leagues.diverse.payoffs import Payoffs
-from substrates_rl.leagues.diverse.preferences import Preferences, describe, draw_conduct
+from substrates_rl.leagues.diverse.preferences import Preferences, describe, draw_switch_rule
 from substrates_rl.leagues.spec import WEIGHTS, LeagueSpec
 
 # Shares of the partners' training. A sudden change would break the ways in which they meet.
-_MATURING = 0.15, 0.55
-_ADVICE_FADES = 0.7, 0.9  # Shares of the budget.
+LEAGUE = "league"
+_STRENGTH = Schedule(0, 1, end=0.55, hold=0.15 / 0.55)  # In shares of the partners' training.
 
 
 class PoolView(NamedTuple):
@@ -26,12 +27,11 @@ class PoolView(NamedTuple):
 
     partners: tuple[Partner, ...]
     trains_partners: bool  # Every seat learns, with preferences of its own.
-    maturity: float  # From 0 to 1, as their preferences take the place of curiosity.
-    origin: float  # The orientation at which all start, and which the network is told as 0.
+    strength: float  # From 0 to 1, as their preferences take the place of exploration.
+    origin: float  # The orientation at which all start, and which the network is given as 0.
     kinds: dict[str, float]  # As `EventRates.counts`.
     prices: Prices
     best_responses: dict[Preferences, Preferences]  # By a partner's preferences.
-    advice: float  # The weight of the loss for acting unlike them.
 
 
 class Meeting(NamedTuple):
@@ -41,6 +41,14 @@ class Meeting(NamedTuple):
     learners: int
     steps: int
     per_capita_return: float  # The learners'.
+
+
+class LeagueReport(NamedTuple):
+    """One worker's part of a rollout."""
+
+    meetings: list[tuple[int, Meeting]]  # With their environments.
+    tallies: list[Tally]  # [env]
+    in_play: set[int]  # The pool's slots that running episodes use.
 
 
 class PartnerPool:
@@ -56,28 +64,22 @@ class PartnerPool:
         self._partners = {IDLE: Partner(IDLE, "idle"), RANDOM: Partner(RANDOM, "random")}
         self._rates, self._payoffs = EventRates(), Payoffs()
         self._best_responses: dict[Preferences, Preferences] = {}
-        self._share_done = 0.0
         self._trains_partners = isinstance(self._options, DiverseOptions)
         self._progress = 0.0  # Of the partners' training.
         self._snapshots, self._snapshot_at = 0, 0
 
     def view(self) -> PoolView:
-        rates, partners = self._rates, tuple(self._partners.values())
-        maturity = float(np.interp(self._progress, _MATURING, [0, 1]))
-        options, origin, advice = self._options, 0.0, 0.0
-        if isinstance(options, DiverseOptions):
-            origin = 0.0 if rates.is_zero_sum else options.first_orientation / 90
-            weights = options.advice, options.advice and options.final_advice
-            advice = float(np.interp(self._share_done, _ADVICE_FADES, weights))
+        rates, options, origin = self._rates, self._options, 0.0
+        if isinstance(options, DiverseOptions) and not rates.is_zero_sum:
+            origin = options.first_orientation / 90
         return PoolView(
-            partners,
+            tuple(self._partners.values()),
             self._trains_partners,
-            maturity,
+            _STRENGTH.at(Progress(share=self._progress)),
             origin,
             rates.counts(),
             rates.prices(),
             self._best_responses,
-            0.0 if self._trains_partners else advice,
         )
 
     def begin(self, networks: np.ndarray) -> None:
@@ -91,6 +93,16 @@ class PartnerPool:
         """Copies in the learners' weights, [network, size]."""
         self.memory[WEIGHTS][: len(networks)] = networks
 
+    def after_rollout(self, reports: Sequence[LeagueReport], progress: Progress) -> dict[str, Any]:
+        """Takes in the workers' reports, grows if that is due, and returns the league's metrics."""
+        by_env = sorted((x for report in reports for x in report.meetings), key=lambda x: x[0])
+        meetings = [meeting for _, meeting in by_env]
+        tallies = [tally for report in reports for tally in report.tallies]
+        self.record(meetings, tallies)
+        line = self._metrics(meetings, tallies)
+        self.grow(progress, {slot for report in reports for slot in report.in_play})
+        return line
+
     def record(self, meetings: Sequence[Meeting], tallies: Sequence[Tally]) -> None:
         if self._trains_partners:
             self._rates.add(tallies)
@@ -103,15 +115,15 @@ class PartnerPool:
                 )
                 self._partners[partner.name] = dataclasses.replace(partner, **{key: after})
 
-    def grow(self, agent_steps: int, share_done: float, in_play: Collection[int]) -> None:
+    def grow(self, progress: Progress, in_play: Collection[int]) -> None:
         """Freezes the published weights if that is due.
 
         A slot in `in_play` is never overwritten, so a partner stays the same for a whole episode.
         """
-        options, self._share_done = self._options, share_done
+        options, agent_steps = self._options, progress.agent_steps
         gap = max(options.snapshot_steps, self._snapshot_at // options.pool_size)
-        if self._trains_partners:
-            self._progress = self._share_trained(agent_steps, share_done)
+        if self._trains_partners and isinstance(options, DiverseOptions):
+            self._progress = progress.towards(options.partner_steps)
         ends_training = self._trains_partners and self._progress >= 1
         taken = {*in_play, *(partner.slot for partner in self._partners.values())}
         free = [slot for slot in range(self._spec.slots) if slot not in taken]
@@ -126,14 +138,14 @@ class PartnerPool:
         if len(self._slots()) > options.pool_size:
             del self._partners[self._least_distinct().name]
 
-    def metrics(self, meetings: Sequence[Meeting], tallies: Sequence[Tally]) -> dict[str, Any]:
-        liked, disliked = sum(own.liked for own in tallies), sum(own.disliked for own in tallies)
+    def _metrics(self, meetings: Sequence[Meeting], tallies: Sequence[Tally]) -> dict[str, Any]:
+        liked, disliked = sum(x.liked for x in tallies), sum(x.disliked for x in tallies)
         returns: dict[str, list[float]] = {}
         for meeting in meetings:
             for name in meeting.partners or ("self",):
                 returns.setdefault(name, []).append(meeting.per_capita_return)
         return {
-            "partner_returns": {name: float(np.mean(own)) for name, own in sorted(returns.items())},
+            "partner_returns": {name: float(np.mean(x)) for name, x in sorted(returns.items())},
             "trains_partners": self._trains_partners,
             "liked_share": liked / (liked + disliked) if liked + disliked else None,
         }
@@ -146,7 +158,6 @@ class PartnerPool:
             "weights": {s: torch.tensor(weights[self._spec.rows(s)]) for s in self._slots()},
             "rates": dataclasses.asdict(self._rates),
             "payoffs": self._payoffs.state(),
-            "share_done": self._share_done,
             "trains_partners": self._trains_partners,
             "progress": self._progress,
             "snapshots": self._snapshots,
@@ -154,27 +165,21 @@ class PartnerPool:
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        self._partners = {own["name"]: Partner.from_dict(own) for own in state["partners"]}
+        self._partners = {stored["name"]: Partner.from_dict(stored) for stored in state["partners"]}
         for slot, weights in state["weights"].items():
             self.memory[WEIGHTS][self._spec.rows(slot)] = weights.numpy()
         self._rates, self._payoffs = EventRates(**state["rates"]), Payoffs(state["payoffs"])
-        self._best_responses, self._share_done = self._payoffs.best_responses(), state["share_done"]
+        self._best_responses = self._payoffs.best_responses()
         self._trains_partners, self._progress = state["trains_partners"], state["progress"]
         self._snapshots, self._snapshot_at = state["snapshots"], state["snapshot_at"]
 
-    def _share_trained(self, agent_steps: int, share_done: float) -> float:
-        options = self._options
-        assert isinstance(options, DiverseOptions)
-        if options.partner_steps:
-            return agent_steps / options.partner_steps
-        return share_done / options.partner_share
-
     def _slots(self) -> list[int]:
-        return sorted({own.slot for own in self._partners.values() if own.slot is not None})
+        return sorted({x.slot for x in self._partners.values() if x.slot is not None})
 
     def _freeze(self, slot: int) -> None:
         """Keeps one network for each role. A role's agents take turns."""
-        sources = [own[self._snapshots % len(own)] for own in self._spec.networks_by_role.values()]
+        by_role = self._spec.networks_by_role.values()
+        sources = [networks[self._snapshots % len(networks)] for networks in by_role]
         self.memory[WEIGHTS][self._spec.rows(slot)] = self.memory[WEIGHTS][sources]
         self._snapshots += 1
 
@@ -188,9 +193,9 @@ class PartnerPool:
         generator = np.random.default_rng(derive_seed(self._seed, "pool"))
         kinds, benefits = self._rates.counts(), self._payoffs.benefits()
         for number in range(options.partners):
-            conduct = draw_conduct(kinds, benefits, options, generator)
-            name = f"{DIVERSE} {number}: {describe(conduct, kinds)}"
-            self._partners[name] = Partner(name, "diverse", agent_steps, slot, conduct)
+            rule = draw_switch_rule(kinds, benefits, options.style, generator)
+            name = f"{DIVERSE} {number}: {describe(rule, kinds)}"
+            self._partners[name] = Partner(name, "diverse", agent_steps, slot, rule)
         self._trains_partners, self._best_responses = False, self._payoffs.best_responses()
 
     def _least_distinct(self) -> Partner:

@@ -42,7 +42,7 @@ class LeagueChoice:
             drawn = list(league.draw(partners, generator))
         is_known = {id(None), *map(id, partners)}.issuperset(map(id, drawn))
         if len(drawn) != len(self.roles) or not is_known or None not in drawn:
-            names = [getattr(own, "name", own) for own in drawn]
+            names = [getattr(partner, "name", partner) for partner in drawn]
             raise InputError(
                 f"{self.name}: draw must give one of its `partners`, or None, for each of "
                 f"{len(self.roles)} seats, and None at least once; it gave {names}."
@@ -55,12 +55,8 @@ class LeagueChoice:
 
     @property
     def preferences(self) -> int:
-        """The number of preferences that the network is told."""
+        """The number of preferences that the network is conditioned on."""
         return PREFERENCES if isinstance(self.options, DiverseOptions) else 0
-
-    @property
-    def advises(self) -> bool:
-        return isinstance(self.options, DiverseOptions) and self.options.advice > 0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,7 +71,7 @@ class LeagueSpec(LeagueChoice):
     def networks_by_role(self) -> dict[str, list[int]]:
         pairs = list(zip(self.agent_roles, self.networks, strict=True))
         return {
-            role: sorted({network for own, network in pairs if own == role})
+            role: sorted({network for agent_role, network in pairs if agent_role == role})
             for role in self.agent_roles
         }
 

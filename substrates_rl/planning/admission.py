@@ -1,12 +1,17 @@
 """Refuses a new run that would not do what its config says. A stored run always resumes."""
 
+import math
+import sys
+
+from substrates_rl.config.schedule import Progress
+from substrates_rl.config.schema import Config
 from substrates_rl.config.league import DiverseOptions
 from substrates_rl.config.sections import ReplaySettings
 from substrates_rl.errors import InputError
 from substrates_rl.leagues.spec import LeagueSpec
 from substrates_rl.planning.contracts import check_contracts
 from substrates_rl.planning.resolve import ResolvedConfig
-from substrates_rl.rewards.exploration import refuse_idle_events
+from substrates_rl.rewards.events import refuse_idle_events
 
 
 def admit(resolved: ResolvedConfig) -> list[str]:
@@ -23,8 +28,10 @@ def admit(resolved: ResolvedConfig) -> list[str]:
             "early_options repeats the game's own values; change one, or leave it out."
         )
     _refuse_idle_learning(resolved)
-    refuse_idle_events(config, environments.adapter.substrate)
-    refuse_idle_league(resolved.league, config.step_budget)
+    games = [environments.adapter.substrate, *filter(None, [environments.early])]
+    for term in resolved.terms:
+        refuse_idle_events(term.name, term.build().patterns, games, resolved.seating.roles)
+    refuse_idle_league(resolved.league, config)
     return check_contracts(resolved)
 
 
@@ -37,24 +44,23 @@ def _refuse_idle_learning(resolved: ResolvedConfig) -> None:
             f"replay.warmup_steps = {warmup:,} takes all of the {steps:,} steps, so nothing would "
             "be learned. Lower it, or raise steps."
         )
-    if config.advantage == "alignment" and len(resolved.seating.own_seats) < 2:
+    if config.advantage == "alignment" and len(resolved.seating.agent_seats) < 2:
         raise InputError("alignment needs two seats that learn; seat fewer co-players, or use gae.")
     if config.network.layer_norm and not config.network.mlp:
         raise InputError("network.layer_norm has no effect without network.mlp; leave it out.")
 
 
-def refuse_idle_league(league: LeagueSpec | None, steps: int | None) -> None:
+def refuse_idle_league(league: LeagueSpec | None, config: Config) -> None:
     if not league:
         return
-    options = league.options
+    options, steps = league.options, config.step_budget
     if isinstance(options, DiverseOptions):
-        if steps and (options.partner_steps or 0) >= steps:
+        end = Progress(steps or sys.maxsize, config.seconds or math.inf, share=1.0)
+        if end.towards(options.partner_steps) <= 1:
             raise InputError(
-                f"league_options.partner_steps = {options.partner_steps:,} takes all of the "
-                f"{steps:,} steps, so the learner would never train. Lower it, or raise steps."
+                f"league_options.partner_steps = {options.partner_steps} takes all of the budget, "
+                "so the learner would never train. Lower it, or raise steps."
             )
-        if options.partner_steps and "partner_share" in options.model_fields_set:
-            raise InputError("league_options has partner_steps and partner_share; leave one out.")
     elif league.name == "past":
         has_snapshots = options.past and not (steps and options.snapshot_steps >= steps)
         if not (has_snapshots or options.idle or options.random):

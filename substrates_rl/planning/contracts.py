@@ -13,6 +13,7 @@ from substrates_rl import plugins
 from substrates_rl._util.seeding import seeded
 from substrates_rl.algorithms.base import LossContext
 from substrates_rl.algorithms.ppo import PPOBatch
+from substrates_rl.config.schedule import Progress
 from substrates_rl.errors import InputError
 from substrates_rl.leagues.pool import PartnerPool
 from substrates_rl.networks.custom_core import initial_leaves
@@ -109,7 +110,7 @@ def _check_league(resolved: ResolvedConfig) -> list[str]:
     if not (spec := resolved.league):
         return []
     pool = PartnerPool(spec, resolved.config.seed)
-    pool.grow(10**15, 1.0, ())  # As late in a run, so that the pool has every kind of partner.
+    pool.grow(Progress(10**15, 1e15, 1.0), ())  # As late in a run, so that the pool has every kind of partner.
     league, partners = spec.build(), pool.view().partners
     first, again = (
         [spec.draw(league, partners, np.random.default_rng(seed)) for seed in seeds]

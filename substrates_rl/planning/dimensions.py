@@ -1,6 +1,7 @@
 """Computes a run's sizes: of an update, of its buffers, and of each worker's share."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from substrates_rl.errors import InputError
 from substrates_rl.networks.network import OTHERS_PREFERENCES, PREFERENCES, VECTOR, Network
 from substrates_rl.networks.rows import Rows, shard_count, sharing_groups
 from substrates_rl.players.seating import Seating
+from substrates_rl.rollout.hooks import HookSpec
 from substrates_rl.runtime.resources import usable_cores
 from substrates_rl.specs import ArraySpec
 
@@ -42,37 +44,30 @@ class Dimensions:
     parameters: dict[str, ArraySpec]
 
 
-def dimensions_of(config: Config, seating: Seating, network: Network) -> Dimensions:
+def observation_fields(network: Network) -> dict[str, ArraySpec]:
+    vector = ArraySpec((network.adapter.vector_size,), np.dtype(np.float32))
+    return frame_specs(network.adapter, as_tiles=network.settings.fast_path) | {VECTOR: vector}
+
+
+def dimensions_of(config: Config, seating: Seating, network: Network, hooks: Sequence[HookSpec]) -> Dimensions:
     """Computes the sizes. It builds nothing, so `plan` can try many.
 
     Raises:
         InputError: If the replay is too small to hold a sequence.
     """
     agents, envs, steps = seating.agents, config.rollout.envs, config.rollout.steps
-    fields = frame_specs(network.adapter, as_tiles=config.network.fast_path)
-    fields[VECTOR] = ArraySpec((network.adapter.vector_size,), np.dtype(np.float32))
-    state, on_cpu = network.state_specs(), config.device == "cpu"
-    of_league = {"has_critic": ArraySpec((), np.dtype(bool))} if config.league else {}
-    if network.preferences:
-        told = ArraySpec((network.preferences,), np.dtype(np.float32))
-        of_league |= dict.fromkeys((PREFERENCES, OTHERS_PREFERENCES), told)
-        of_league["predicts"] = ArraySpec((), np.dtype(bool))
-    if network.preferences or config.teaching.is_used:
-        of_league["advice"] = ArraySpec((network.actions,), np.dtype(np.float32))
+    fields, state, on_cpu = observation_fields(network), network.state_specs(), config.device == "cpu"
+    stored = fields | {name: spec for hook in hooks for name, spec in hook.fields.items()}
     if config.uses_ppo:
         length, replay = config.ppo.sequence_length, None
         minibatch = envs * steps // length // config.ppo.minibatches, length
         gradient_steps = config.ppo.epochs * config.ppo.minibatches
-        rollout = RolloutShape(
-            agents, steps, envs, length, fields | network.modules.heads.specs | of_league, state
-        )
+        rollout = RolloutShape(agents, steps, envs, length, stored, state)
     else:
         minibatch = config.replay.batch_sequences, config.replay.sequence_length
         gradient_steps = envs * steps // config.replay.learn_every
         # A replay's sequence may start at any step, so the rollout keeps every state.
-        rollout = RolloutShape(
-            agents, steps, envs, 1, fields | ending_specs(fields) | of_league, state
-        )
+        rollout = RolloutShape(agents, steps, envs, 1, stored, state)
         ring = _ring_rows(config.replay, agents * envs)
         replay = ReplayShape(agents, ring, envs, minibatch[1], config.replay.burn_in, fields, state)
     # A GPU is fastest with every agent in one stack, and a replay's priorities need one writer.
@@ -84,7 +79,7 @@ def dimensions_of(config: Config, seating: Seating, network: Network) -> Dimensi
         rows=rows,
         workers=min(wanted, max(envs, learners)),
         learners=learners,
-        steps_per_update=len(seating.own_seats) * envs * steps,
+        steps_per_update=len(seating.agent_seats) * envs * steps,
         gradient_steps_per_update=gradient_steps,
         minibatch=minibatch,
         rollout=rollout,

@@ -33,14 +33,14 @@ class Footprint:
         program = _resident()
         adapter, match = resolved.network.adapter, resolved.environments.match
         sizes = [adapter.engine_sprite_size]
-        [episode] = match.start([0], sizes).episodes
+        level = match.start([0], sizes).batch.level(0, sizes[0])
         before = _resident()
         others = [match.start([seed], sizes) for seed in range(_TRIAL_LEVELS)]
         each = max(0, _resident() - before) // len(others)
 
-        seats = np.array(resolved.seating.own_seats[:1])
+        seats = np.array(resolved.seating.agent_seats[:1])
         seen = ObservationBatch(adapter, (1, 1), resolved.config.network.fast_path)
-        seen.write_levels([episode.levels[sizes[0]]], np.zeros(1, int), seats[None])
+        seen.write_levels([level], np.zeros(1, int), seats[None])
         saved = _saved_bytes(resolved.network, seen, 2 * _TRIAL_BATCH) - _saved_bytes(
             resolved.network, seen, _TRIAL_BATCH
         )
@@ -79,7 +79,7 @@ def _saved_bytes(network: Network, seen: ObservationBatch, batch: int) -> int:
     }
     observations |= {key: observations[key].int() for key in seen.dictionaries}
     observations[PREFERENCES] = torch.zeros(*steps, network.preferences)
-    tiles = {key: torch.from_numpy(own) for key, own in seen.tiles().items()}
+    tiles = {key: torch.from_numpy(tile) for key, tile in seen.tiles().items()}
     first = torch.zeros(steps, dtype=torch.bool)
     weights = network.layout.views(network.layout.flatten(network.modules.state_dict())[None])
     sizes = {}

@@ -127,7 +127,7 @@ def plan_of(resolved: ResolvedConfig) -> Plan:
         networks=len(resolved.dimensions.rows.agent_groups),
         workers=resolved.dimensions.workers,
         parameters=resolved.network.layout.parameters,
-        agent_steps_per_env_step=len(resolved.seating.own_seats),
+        agent_steps_per_env_step=len(resolved.seating.agent_seats),
         agent_steps_per_update=resolved.dimensions.steps_per_update,
         updates=config.steps and math.ceil(config.steps / resolved.dimensions.steps_per_update),
         sequences_per_minibatch=resolved.dimensions.minibatch[0],
@@ -166,7 +166,7 @@ def _buffers(resolved: ResolvedConfig) -> list[Buffer]:
             "gradients",
             "steps",
         }
-        buffers += [own._replace(device=device) for own in buffers if own.name in copied]
+        buffers += [x._replace(device=device) for x in buffers if x.name in copied]
     return buffers
 
 
@@ -197,7 +197,7 @@ def _misfit(resolved: ResolvedConfig, footprint: Footprint, usable: dict[str, in
         return None
     given = flattened(resolved.config.as_dict()) | {"workers": resolved.dimensions.workers}
     nearest = {
-        key: _largest(resolved, key, given[key], lambda own: _fits(own, footprint, usable))
+        key: _largest(resolved, key, given[key], lambda smaller: _fits(smaller, footprint, usable))
         for key in _SIZES
         if key in given
     }
@@ -217,10 +217,10 @@ def _largest(
 
     def valid_up_to(limit: int) -> tuple[int, ResolvedConfig] | None:
         values = range(limit, max(0, limit - _NEIGHBOURS), -1)
-        if value := next((own for own in values if _divides(resolved.config, key, own)), None):
+        if value := next((size for size in values if _divides(resolved.config, key, size)), None):
             with contextlib.suppress(InputError):
                 config = Config(**merge(resolved.config.as_dict(), nested({key: value})))
-                dimensions = dimensions_of(config, resolved.seating, resolved.network)
+                dimensions = dimensions_of(config, resolved.seating, resolved.network, resolved.hooks)
                 return value, dataclasses.replace(resolved, config=config, dimensions=dimensions)
         return None
 

@@ -19,7 +19,7 @@ from substrates_rl.algorithms.base import LearnerSpec
 from substrates_rl.algorithms.rules import RuleChoice
 from substrates_rl.config import guard
 from substrates_rl.config.league import DiverseOptions
-from substrates_rl.config.schema import Config, settled
+from substrates_rl.config.schema import Config
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.rollout.environments import EnvironmentSpec, TimeLimit
@@ -54,9 +54,9 @@ from substrates_rl.runs.provenance import Provenance
 from substrates_rl.runs.zoo import is_zoo_agent
 from substrates_rl.rollout.collector import CollectorSpec
 from substrates_rl.planning.dimensions import Dimensions, dimensions_of
-from substrates_rl.rewards.hook import RewardSpec
-from substrates_rl.rewards.social import REWARDS
-from substrates_rl.rewards.exploration import check_shaping
+from substrates_rl.planning import hooks
+from substrates_rl.rewards.hook import TermSpec, canonical_term
+from substrates_rl.rollout.hooks import HookSpec
 from substrates_rl.planning.starting_point import (
     check_origin,
     continuing,
@@ -80,7 +80,8 @@ class ResolvedConfig:
     rule: RuleChoice
     league: LeagueSpec | None
     strangers: list[Population]
-    reward: RewardSpec | None
+    terms: list[TermSpec]
+    hooks: list[HookSpec]
     user_files: dict[str, str]  # The sha256 of each, by path.
     sources: Sources
     provenance: Provenance
@@ -97,22 +98,11 @@ class ResolvedConfig:
     @property
     def collector(self) -> CollectorSpec:
         is_shared = len(self.dimensions.rows.agent_groups) == 1
-        has_replay = bool(self.dimensions.replay)
-        shaping = self.config.shaping if self.config.shaping.is_used else None
-        return CollectorSpec(
-            self.environments,
-            self.network,
-            self.reward,
-            is_shared,
-            has_replay,
-            self.league,
-            shaping,
-            self.config.teaching if self.config.teaching.is_used else None,
-        )
+        return CollectorSpec(self.environments, self.network, is_shared, self.hooks)
 
     @property
     def learner(self) -> LearnerSpec:
-        sizes, options = self.dimensions, self.league and self.league.options
+        sizes = self.dimensions
         return LearnerSpec(
             self.network,
             sizes.rows,
@@ -121,9 +111,8 @@ class ResolvedConfig:
             sizes.steps_per_update,
             sizes.gradient_steps_per_update,
             sizes.replay,
-            has_league=bool(self.league),
-            prediction_cost=options.prediction_cost if isinstance(options, DiverseOptions) else 0,
-            has_advice=bool(self.league and self.league.advises) or self.config.teaching.is_used,
+            has_partners=bool(self.league) or self.config.teaching.is_used,
+            losses=hooks.losses_of(self.config, self.league),
         )
 
     @property
@@ -163,7 +152,7 @@ def resolve(
         InputError: If the config cannot be trained. The message names the fix.
     """
     substrate = substrate or load_substrate(config.substrate, config.substrate_options, config.map)
-    config, origin = settled(config), None
+    origin = None
     legend = legend_of(resumed, substrate) if resumed else None
     if config.init_from and not resumed:
         origin = load_checkpoint(Path(config.init_from).expanduser())
@@ -175,17 +164,18 @@ def resolve(
             raise
         raise type(error)(f"cannot start from {config.init_from}: {error}") from error
     seating, rule = _seating(config), RuleChoice.of(config)
-    heads, choice = _head_choice(config, substrate, seating), _league_choice(config, seating)
-    preferences = choice.preferences if choice else 0
-    network = Network(adapter, config.network, heads, rule.check(), preferences=preferences)
+    heads, choice = _head_choice(config, substrate, seating), hooks.league_choice(config, seating)
+    extras = hooks.network_extras(choice)
+    network = Network(adapter, config.network, heads, rule.check(), **extras)
     if origin and config.init_from:
         check_origin(config.init_from, origin, network, seating.agent_roles)
-    dimensions = dimensions_of(config, seating, network)
-    league = None
-    if choice:
-        networks = tuple(network_of(dimensions.rows.agent_groups))
-        named = choice.name, choice.arguments, choice.roles
-        league = LeagueSpec(*named, seating.agent_roles, networks, network.layout.size)
+    league = choice and hooks.league_spec(choice, seating, network)
+    terms = [TermSpec(*term, seating.agents) for term in config.reward_terms]
+    in_order = hooks.hooks_of(config, network, terms, league)
+    dimensions = dimensions_of(config, seating, network, in_order)
+    for term in terms:
+        term.check(substrate)
+    rewards = [term.build() for term in terms]
     bots = bot_files.bots_folder(config.co_players.bots) if config.co_players.seats else None
     rollout, backgrounds = config.rollout, Backgrounds(bots, trust, pins)
     environments = EnvironmentSpec(
@@ -194,26 +184,25 @@ def resolve(
         _match(config, substrate, seating, backgrounds),
         config.seed,
         as_tiles=config.network.fast_path,
-        read_events=config.count_events
-        or bool(config.reward or preferences or config.shaping.is_used),
+        read_events=config.count_events or bool(terms or extras),
+        event_fields=hooks.event_fields(rewards, league),
         limit=TimeLimit(rollout.episode_steps, rollout.envs) if rollout.episode_steps else None,
         early=_early_variant(config, adapter),
+        early_share=config.early_share,
     )
-    reward = RewardSpec(config.reward, config.reward_options) if config.reward else None
     modules = network.modules
     modules.heads.try_out({name: weight[None] for name, weight in modules.state_dict().items()})
     observed = {
         *modules.heads.observed(),
-        *check_shaping(config.shaping, substrate),
         *check_teaching(config.teaching, adapter),
-        *(reward.check(substrate, seating.agents) if reward else ()),
+        *(key for reward in rewards for key in plugins.observed_by(reward)),
     }
     if config.evaluate_steps and (unfilled := set(seating.roles) - set(seating.agent_roles)):
         raise InputError(
             f"evaluate_steps needs self-play, but no agent has the role {min(unfilled)!r}."
         )
     loaded = load_strangers(config.strangers, trust, substrate.name)
-    strangers = [own.playing(substrate, seating.roles) for own in loaded]
+    strangers = [run.playing(substrate, seating.roles) for run in loaded]
     return ResolvedConfig(
         config=config,
         dimensions=dimensions,
@@ -222,7 +211,8 @@ def resolve(
         rule=rule,
         league=league,
         strangers=strangers,
-        reward=reward,
+        terms=terms,
+        hooks=in_order,
         user_files=fingerprints(config.as_dict()),
         sources=_sources(config, substrate, backgrounds),
         provenance=_provenance(config, environments.match, observed, origin, resumed),
@@ -255,12 +245,12 @@ def _match(
     config: Config, substrate: Substrate, seating: Seating, backgrounds: Backgrounds
 ) -> Match:
     """Builds the match that seats and steps co-players, as a scenario's background."""
-    is_own = tuple(seat in seating.own_seats for seat in range(len(seating.roles)))
+    is_focal = tuple(seat in seating.agent_seats for seat in range(len(seating.roles)))
     background = dict.fromkeys(seating.roles, background_entries(config.co_players.policies))
-    scenario = Scenario("co_players", substrate.name, seating.roles, is_own, background)
+    scenario = Scenario("co_players", substrate.name, seating.roles, is_focal, background)
     weights = config.co_players.weights
     return Match(
-        scenario, None, backgrounds, seating.own_seats, substrate, config.measures, weights
+        scenario, None, backgrounds, seating.agent_seats, substrate, config.measures, weights
     )
 
 
@@ -282,23 +272,6 @@ def _early_variant(config: Config, adapter: Adapter) -> Substrate | None:
                 f"{specs[key].shape} in place of {spec.shape}. Use substrate_options for that."
             )
     return variant
-
-
-def _league_choice(config: Config, seating: Seating) -> LeagueChoice | None:
-    if not config.league:
-        return None
-    if len(roles := tuple(seating.roles[seat] for seat in seating.own_seats)) < 2:
-        raise InputError(
-            "a league needs two or more of the population's seats, one to learn and one for a "
-            "partner. Seat more players or fewer co-players, or leave the league out."
-        )
-    choice = LeagueChoice(config.league, config.league_options, roles)
-    if choice.preferences and not (config.uses_ppo and config.network.mlp):
-        raise InputError(
-            f"the league {config.league} trains its partners by PPO, and needs a network.mlp of "
-            "one or more layers. Use those, or --league past."
-        )
-    return choice
 
 
 def _sources(config: Config, substrate: Substrate, co_players: Backgrounds) -> Sources:
@@ -330,6 +303,9 @@ def _canonical(
         others = [key for key in permitted_keys(substrate) if key != "RGB"]
         observation = observation.replace(observe=[encoder_choice.OF_IDS[encoder], *others])
     adapter = Adapter(substrate, observation, roles)
+    if config.observe_reward and guard.REWARD not in adapter.keys:
+        observation = observation.replace(observe=[*adapter.keys, guard.REWARD])
+        adapter = Adapter(substrate, observation, roles)
     if legend and adapter.legend != Legend() and legend != Legend():
         adapter = Adapter(substrate, observation, roles, legend)
     adapter.check_roles(roles)
@@ -348,7 +324,8 @@ def _canonical(
         roles=roles,
         steps=config.step_budget,
         device=_checked_device(config.device),
-        reward=config.reward and name("reward", config.reward, REWARDS),
+        reward=[canonical_term(term) for term, _ in config.reward_terms],
+        observe_reward=False,
         strangers=list(map(_absolute_run, config.strangers)),
         algorithm=_absolute(config.algorithm),
         advantage=name("advantage", config.advantage, ADVANTAGES),
@@ -373,19 +350,19 @@ def _absolute_run(name: str) -> Path:
 
 def _seating(config: Config) -> Seating:
     roles, taken = config.roles or (), config.co_players.seats
-    own = tuple(seat for seat in range(len(roles)) if seat not in taken)
-    if not own or max(taken, default=0) >= len(roles):
+    free = tuple(seat for seat in range(len(roles)) if seat not in taken)
+    if not free or max(taken, default=0) >= len(roles):
         raise InputError(
             f"co_players.seats must list seats from 0 to {len(roles) - 1}, and leave at least one "
             f"free, unlike {list(taken)}."
         )
-    if (agents := config.agents or len(own)) < len(own):
+    if (agents := config.agents or len(free)) < len(free):
         raise InputError(
-            f"{counted(agents, 'agent')} cannot fill {counted(len(own), 'seat')}. "
-            f"Take {len(own)} or more; for fewer "
+            f"{counted(agents, 'agent')} cannot fill {counted(len(free), 'seat')}. "
+            f"Take {len(free)} or more; for fewer "
             "networks, use --sharing."
         )
-    return Seating(roles, own, agents)
+    return Seating(roles, free, agents)
 
 
 def _checked_device(name: str) -> str:

@@ -8,7 +8,9 @@ from typing import Any
 from substrates_rl import plugins
 from substrates_rl._util import files
 from substrates_rl._util.nesting import flattened, merge, nested
-from substrates_rl.config.auto import as_trained, trained_kind
+from substrates_rl.runs.earlier_configs import migrated_config
+from substrates_rl.runs.earlier_recipes import recipe_as_trained
+from substrates_rl.config.reward_list import in_plain_form
 from substrates_rl.config.recipes import is_auto, over_recipe
 from substrates_rl.config.schema import Config, as_config, with_tables
 from substrates_rl.errors import InputError
@@ -63,10 +65,9 @@ def resolve_resumed(
         InputError: If a setting, a file or a co-player differs, and may not change within a run.
     """
     stored = Config(**checkpoint.config)
-    if isinstance(wanted, Config):
-        wanted = as_trained(wanted, stored)
-    elif is_auto(wanted):
-        wanted = {**wanted, "recipe": trained_kind(stored)}
+    if not isinstance(wanted, Config) and is_auto(wanted):
+        given = with_tables(wanted, wanted.get("algorithm", stored.algorithm))
+        wanted = {**wanted, "recipe": recipe_as_trained(given, stored)}
     changes = _in_full(changes_in(wanted), checkpoint.config)
     given, kept = flattened(changes), flattened(checkpoint.config)
     left_out = {*given, *(_BUDGET if given.keys() & _BUDGET else ())}
@@ -81,7 +82,7 @@ def resolve_resumed(
         config = _keeping_schedules(config, stored, given)
     resolved = resolve(config, trust=trust, pins=_pins(folder, checkpoint), resumed=checkpoint)
     if key := first_conflict(stored, resolved.config):
-        before, after = (flattened(own.as_dict()).get(key) for own in (stored, resolved.config))
+        before, after = (flattened(x.as_dict()).get(key) for x in (stored, resolved.config))
         raise InputError(
             f"cannot resume with {key} = {after!r}: the run has {before!r}. "
             "Leave it as it was, or start a new run with another --out."
@@ -107,17 +108,18 @@ def first_conflict(stored: Config, wanted: Config) -> str | None:
 
 def _has_schedules(config: Config) -> bool:
     """A user's reward or league may follow the budget too."""
-    fades = config.shaping.is_used or config.teaching.is_used or config.ppo.anneal_share
-    is_steady = config.reward in (None, "prosocial", "event_bonus", "inequity_aversion")
-    return bool(
-        fades or config.early_options or config.league not in (None, "past") or not is_steady
-    )
+    steady = ("prosocial", "event_bonus", "inequity_aversion")
+    terms_change = any(name not in steady or "until" in x for name, x in config.reward_terms)
+    anneals = config.ppo.final_learning_rate or config.ppo.final_entropy_cost is not None
+    is_fixed = isinstance(config.ppo.anneal_steps, int | str)
+    aids_fade = config.teaching.is_used or config.early_options or config.league not in (None, "past")
+    return bool(terms_change or (anneals and not is_fixed) or aids_fade)
 
 
 def _keeping_schedules(config: Config, stored: Config, given: Collection[str]) -> Config:
     """A longer budget leaves the schedules where they were, so that none of them runs backwards."""
     keys = "schedule_steps", "schedule_seconds"
-    limits = zip(keys, stored.schedule_limits, config.schedule_limits, strict=True)
+    limits = zip(keys, stored.schedule_budget, config.schedule_budget, strict=True)
     kept = {key: was for key, was, now in limits if was and (not now or now > was)}
     return config if any(key in given for key in keys) else config.replace(**kept)
 
@@ -127,8 +129,9 @@ def _in_full(changes: Changes, stored: Mapping[str, Any]) -> dict[str, Any]:
     algorithm = changes.get("algorithm", stored["algorithm"])
     values = with_tables(changes, algorithm)
     if isinstance(values.get("recipe"), str):
-        return over_recipe({"algorithm": algorithm, **values}, stored["substrate"])
-    return values
+        values = over_recipe({"algorithm": algorithm, **values}, stored["substrate"])
+    values = migrated_config(values)
+    return in_plain_form(values) if "reward" in values else values
 
 
 def _pins(folder: Path, checkpoint: Checkpoint) -> dict[str, Path]:
@@ -164,8 +167,8 @@ def _check_sources(
             )
         change = describe_change(now, part)
         is_named = place in given or place.rpartition(".")[0] in given
-        is_own_class = CLASS in source and (was == now or has_no_file(now))
-        if not is_reference(now) or (is_named and not is_own_class):
+        is_same_class = CLASS in source and (was == now or has_no_file(now))
+        if not is_reference(now) or (is_named and not is_same_class):
             way_on = (
                 f" To resume with it anyway, leave {place} out and --trust the file."
                 * is_reference(now)
@@ -184,7 +187,7 @@ def _check_sources(
 
 def _main(source: Source) -> Source:
     """Returns only the main file's hash, whose change `trusted` has already warned of."""
-    return {part: own for part, own in source.items() if part == MAIN_FILE}
+    return {part: sha256 for part, sha256 in source.items() if part == MAIN_FILE}
 
 
 def _comparable(value: Any) -> Any:

@@ -13,7 +13,8 @@ from substrates_rl.adapters.adapter import LAYER_KEYS
 from substrates_rl.adapters.legend import Legend
 from substrates_rl.config.guard import CELLS
 from substrates_rl.config.schema import LEARNING_TABLES, Config
-from substrates_rl.config.settings import overridden
+from substrates_rl.config.overriding import overridden
+from substrates_rl.config.sections import ScheduledPPOSettings
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError
@@ -27,7 +28,7 @@ from substrates_rl.runs.population import legend_of
 from substrates_rl.runs.provenance import PROVENANCE_FILE, read_provenance
 
 # These are tied to the size of a rollout, or to the budget of the run that is over.
-_NOT_CONTINUED = ("sequence_length", "minibatches", "anneal_", "final_")
+_NOT_CONTINUED = ("sequence_length", "minibatches", "anneal_", "final_", "budget")
 
 
 def continuing(config: Config, origin: Checkpoint, trust: Trust) -> Config:
@@ -49,7 +50,8 @@ def continuing(config: Config, origin: Checkpoint, trust: Trust) -> Config:
     if not stored.uses_ppo and not any(map(given.get, ("algorithm", *LEARNING_TABLES))):
         changes["algorithm"] = stored.algorithm
     if config.uses_ppo and stored.uses_ppo:
-        ended = stored.ppo.within(*stored.schedule_limits).after(origin.agent_steps, origin.seconds)
+        scheduled = ScheduledPPOSettings(**dict(stored.ppo), budget=stored.schedule_budget)
+        ended = scheduled.after(origin.agent_steps, origin.seconds)
         learning = {key: x for key, x in ended if not key.startswith(_NOT_CONTINUED)}
         changes["ppo"] = learning | given.get("ppo", {})
     elif (name := changes.get("algorithm", config.algorithm)) == stored.algorithm:
@@ -112,13 +114,13 @@ def initial_weights(
 ) -> torch.Tensor:
     """Returns weights [network, size]. With `origin`, agents copy its agents by role, in turn."""
     seeds = (derive_seed(seed, "weights", index) for index in range(len(groups)))
-    weights = torch.stack([network.initial_weights(own) for own in seeds])
+    weights = torch.stack(list(map(network.initial_weights, seeds)))
     if origin is None:
         return weights
     networks = network_of(origin.groups)
     for row, (agent, *_) in zip(weights, groups, strict=True):
         role = roles[agent]
-        models = [a for a, own in enumerate(origin.agent_roles) if own == role]
+        models = [a for a, trained in enumerate(origin.agent_roles) if trained == role]
         source = networks[models[roles[:agent].count(role) % len(models)]]
         for name, view in network.layout.views(row).items():
             if name in origin.weights and origin.weights[name].shape[1:] == view.shape:

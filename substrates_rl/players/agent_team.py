@@ -1,5 +1,6 @@
 """Steps a run's agents as a team, in one call per step to the actor that training uses."""
 
+import itertools
 import random
 from collections.abc import Sequence
 
@@ -8,7 +9,7 @@ import numpy as np
 from substrates_rl.adapters.batch import ObservationBatch
 from substrates_rl.engine.level import Level
 from substrates_rl.networks.actor import Memory, RoutedActor, fresh_memory
-from substrates_rl.players.episodes import Players, Seat, levels_of
+from substrates_rl.players.episodes import Episodes, Players, Seat, levels_of
 from substrates_rl.runs.population import Population
 
 _Places = tuple[list[Level], np.ndarray, np.ndarray]  # The arguments of `write_levels`.
@@ -21,18 +22,11 @@ class AgentTeam:
         self._rows = dict(zip(names, population.networks, strict=True))
         self.sprite_size = population.network.adapter.engine_sprite_size
 
-    def players(self, seats: Sequence[Seat]) -> Players:
-        batch = self.batch()
-        batch.add(seats)
-        return batch
-
-    def batch(self) -> "AgentBatch":
-        return AgentBatch(self._population, self._rows)
+    def players(self, episodes: Episodes) -> Players:
+        return _AgentPlayers(self._population, self._rows)
 
 
-class AgentBatch:
-    """Seats of any episodes, which join as their episodes start and leave as they end."""
-
+class _AgentPlayers(Players):
     def __init__(self, population: Population, rows: dict[str, int]) -> None:
         self._network, self._rows = population.network, rows
         self._has_values = population.has_values
@@ -51,14 +45,13 @@ class AgentBatch:
         pairs = zip(_parts(self._memory), _parts(new), strict=True)
         self._set_memory([np.concatenate(pair, 1) for pair in pairs])
 
-    def drop_ended(self) -> None:
-        running = [seat.episode.running for seat, _ in self._seats]
+    def release_ended(self) -> None:
+        running = [seat.running for seat, _ in self._seats]
         if not all(running):
-            self._seats = [own for own, stays in zip(self._seats, running, strict=True) if stays]
+            self._seats = list(itertools.compress(self._seats, running))
             self._set_memory([part[:, running] for part in _parts(self._memory)])
 
-    def __call__(self) -> None:
-        self.drop_ended()
+    def act(self) -> None:
         if not self._seats:
             return
         if self._observations.trim_dictionaries():
@@ -69,10 +62,10 @@ class AgentBatch:
         decision = self._actor.act(self._observations, self._memory, draws)
         self._memory = decision.memory
         for index, (seat, _) in enumerate(self._seats):
-            seat.episode.actions[seat.number] = decision.action[0, index]
-            if (decisions := seat.episode.decisions) is not None:
+            seat.take(decision.action[0, index])
+            if (decisions := seat.episodes.decisions) is not None:
                 value = float(decision.value[0, index]) if self._has_values else None
-                decisions[seat.number] = value, np.exp(decision.logits[0, index])
+                decisions[seat.env, seat.number] = value, np.exp(decision.logits[0, index])
 
     def _arrange(self) -> _Places:
         seats = [seat for seat, _ in self._seats]

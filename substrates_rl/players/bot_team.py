@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from scenarios.bots.model import BotModel
 from scenarios.bots.saved_model import MODEL_FILE
@@ -26,7 +27,7 @@ from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError, unknown_name
 from substrates_rl.players.bot_files import HOW_TO_GET_BOTS
 from substrates_rl.players.bot_views import BotViews
-from substrates_rl.players.episodes import Players, Seat
+from substrates_rl.players.episodes import Episodes, Players, Seat
 from substrates_rl.players.sources import PlayerSource
 
 _MOST_MODELS = 32  # Kept loaded; a run over all scenarios would otherwise hold all 177.
@@ -151,7 +152,7 @@ class BotTeam:
         self.model = model
         self._configs = configs
         adapter = Adapter(substrate, AdapterSpec(sprite_size=8, observe=("RGB",)))
-        self._views = BotViews(model.vision, adapter) if model.vision else None
+        self.views = BotViews(model.vision, adapter) if model.vision else None
         self._is_stock = not home.source().get("content")
         # Puppeteers get Melting Pot's observations, except WORLD.RGB, which is slow and unused.
         keys = home.published_observations - {"WORLD.RGB"}
@@ -159,15 +160,12 @@ class BotTeam:
             keys if substrate.name == home.name else keys & substrate.observation_specs.keys()
         )
 
-    def players(self, seats: Sequence[Seat]) -> Players:
-        builders = [self._configs[seat.policy].puppeteer_builder for seat in seats]
-        bots = [
-            _Bot(s, b, self._puppeteer_keys, self._is_stock)
-            for s, b in zip(seats, builders, strict=True)
-        ]
-        if self._views:
-            self._views.begin(seats)
-        return _BotPlayers(self.model, self._views, bots)
+    def players(self, episodes: Episodes) -> Players:
+        return _BotPlayers(self)
+
+    def bot(self, seat: Seat) -> "_Bot":
+        builder = self._configs[seat.policy].puppeteer_builder
+        return _Bot(seat, builder, self._puppeteer_keys, self._is_stock)
 
 
 @functools.cache
@@ -181,7 +179,7 @@ class _Bot:
         self, seat: Seat, build_puppeteer: Any, puppeteer_keys: list[str], is_stock: bool
     ) -> None:
         self.seat = seat
-        self._level = seat.episode.levels[FULL_SPRITE_SIZE]
+        self._level = seat.level(FULL_SPRITE_SIZE)
         self._keys = puppeteer_keys
         self._stream = random.Random(seat.seed)  # Some puppeteers act at random.
         with upstream.drawing_from(self._stream):
@@ -211,27 +209,37 @@ class _Bot:
                 )
 
 
-class _BotPlayers:
-    def __init__(self, model: BotModel, views: BotViews | None, bots: list[_Bot]) -> None:
-        self._model, self._views = model, views
-        self._state = model.initial_state([bot.key_seed for bot in bots])
-        self._seat(bots)
+class _BotPlayers(Players):
+    def __init__(self, team: BotTeam) -> None:
+        self._team, self._model, self._views = team, team.model, team.views
+        self._bots: list[_Bot] = []
+        self._state: list[torch.Tensor] = []
 
-    def __call__(self) -> None:
-        running = [row for row, bot in enumerate(self._bots) if bot.seat.episode.running]
-        if not running:
+    def add(self, seats: Sequence[Seat]) -> None:
+        bots = list(map(self._team.bot, seats))
+        state = self._model.initial_state([bot.key_seed for bot in bots])
+        if self._bots:
+            state = [torch.cat(leaves) for leaves in zip(self._state, state, strict=True)]
+        self._seat(self._bots + bots, state)
+        if self._views:
+            self._views.begin([bot.seat for bot in self._bots])
+
+    def act(self) -> None:
+        if not self._bots:
             return
-        if len(running) < len(self._bots):
-            self._state = [leaf[running] for leaf in self._state]
-            self._seat([self._bots[row] for row in running])
         for row, bot in enumerate(self._bots):
             bot.write(self._inputs, row)
         features = self._views.features([bot.seat for bot in self._bots]) if self._views else None
         actions, self._state = self._model.step(self._inputs, self._state, features)
         for bot, action in zip(self._bots, actions, strict=True):
-            bot.seat.episode.actions[bot.seat.number] = action
+            bot.seat.take(action)
 
-    def _seat(self, bots: list[_Bot]) -> None:
-        self._bots, self._inputs = bots, self._model.empty_inputs(len(bots))
+    def release_ended(self) -> None:
+        rows = [row for row, bot in enumerate(self._bots) if bot.seat.running]
+        if len(rows) < len(self._bots):
+            self._seat([self._bots[row] for row in rows], [leaf[rows] for leaf in self._state])
+
+    def _seat(self, bots: list[_Bot], state: list[torch.Tensor]) -> None:
+        self._bots, self._state, self._inputs = bots, state, self._model.empty_inputs(len(bots))
         if self._views:
             del self._inputs["RGB"]

@@ -1,135 +1,181 @@
-"""One episode of a scenario, and the interface of the players that fill its seats."""
+"""A batch of running episodes, and the interface of the players that fill their seats."""
 
 import collections
-import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import dm_env
 import numpy as np
 
+from substrates_rl._util.arrays import widened
 from substrates_rl._util.seeds import derive_seed
-from substrates_rl.engine.events import Event, seat_events
+from substrates_rl.engine.batch import Batch, LuaBatch
+from substrates_rl.engine.events import NO_PLAYER, Event, EventKinds
 from substrates_rl.engine.level import Level, Outcome
 from substrates_rl.engine.substrate import Substrate
-from substrates_rl.errors import RunError
-from substrates_rl.runtime.heartbeat import beat
 
-_FIRST_STEPS = 1024  # The history of rewards doubles as it fills.
+NO_LIMIT = np.iinfo(np.int64).max
 
 
-class Episode:
-    """One running episode. Training, evaluation and the environment APIs all step this class.
-
-    It runs one level for each sprite size in lockstep, because the engine's small sprites cannot be
-    derived from its large ones. Levels with one seed and the same actions play the same episode.
+class Episodes:
+    """Steps a `Batch`, keeps each episode's totals, and lets the seated players act.
 
     Attributes:
-        actions: [seat]. Players write their next actions here before each step.
-        rewards: [seat], of the last step.
-        returns: [seat], the sum of the rewards so far.
-        last_events: The events of the last step.
-        raw_events: The same, as the engine gives them.
-        event_counts: How often each event has happened so far.
-        history: Each step's actions and events are added here, unless it is None.
-        decisions: A run's agents put their last value and action probabilities here by seat,
-            unless it is None.
-        at_end: Each of these is called after the last step.
+        batch: The environments.
+        numbers: Each environment's number, among those of all workers.
+        seeds: Each episode's seed.
+        policies: The name of each seat's policy, [env][seat].
+        actions: [env, seat]. Players write their next actions here before each step.
+        returns: [env, seat], the sum of the rewards so far.
+        steps: [env], so far.
+        max_steps: [env]. An episode that has not ended is truncated there.
+        outcomes: Each episode's `Outcome`, [env].
+        running: Whether it is RUNNING, [env].
+        history: Each step's actions and events, [env][step], unless it is None.
+        decisions: A run's agents put their last value and action probabilities here, by environment
+            and seat, unless it is None.
     """
 
     def __init__(
         self,
         substrate: Substrate,
         roles: Sequence[str],
+        numbers: Sequence[int],
         sprite_sizes: Collection[int],
-        seed: int,
-        read_events: bool = True,
+        kinds: EventKinds | None,
     ) -> None:
-        self.seed = seed
-        self.levels: dict[int, Level] = {s: substrate.level(roles, s) for s in sorted(sprite_sizes)}
-        for level in self.levels.values():
-            level.reset(seed)
-        self._main, *self._others = self.levels.values()
-        self._read_events = read_events
-        self.max_steps = math.inf  # The episode is truncated here, if it has not ended.
-        self.actions = np.zeros(len(roles), int)
-        self.rewards = np.zeros(len(roles))
-        self.returns = np.zeros(len(roles))
-        self.last_events: list[Event] = []
-        self.raw_events: list[tuple[str, list[Any]]] = []
-        self.event_counts: collections.Counter[Event] = collections.Counter()
-        self.history: list[tuple[np.ndarray, list[Event]]] | None = None
-        self.decisions: dict[int, tuple[float | None, np.ndarray]] | None = None
-        self.at_end: list[Callable[[], None]] = []
-        self._rewards = np.empty((_FIRST_STEPS, len(roles)))
-        self.steps = 0
-        self.outcome = Outcome.RUNNING
+        """No episode runs until `begin`. Without `kinds`, events are not read."""
+        envs, seats = len(numbers), len(roles)
+        self.batch: Batch = LuaBatch(substrate, roles, envs, sprite_sizes, kinds)
+        self.numbers, self.sprite_sizes, self.seeds = numbers, sprite_sizes, [0] * envs
+        self.policies = [[""] * seats for _ in numbers]
+        self.actions, self.returns = np.zeros((envs, seats), int), np.zeros((envs, seats))
+        self.steps, self.max_steps = np.zeros(envs, int), np.full(envs, NO_LIMIT)
+        self.outcomes, self.running = np.zeros(envs, int), np.zeros(envs, bool)
+        self.history: list[list[tuple[np.ndarray, list[Event]]]] | None = None
+        self.decisions: dict[tuple[int, int], tuple[float | None, np.ndarray]] | None = None
+        self._players: dict[Team, Players] = {}
+        self._envs = np.arange(envs)
+        self._rewards = np.zeros((envs, seats, 0))  # By step.
+        self._counts = np.zeros((envs, seats + 1, 0), int)  # By kind. The last seat is NO_PLAYER.
 
-    @property
-    def running(self) -> bool:
-        return self.outcome is Outcome.RUNNING
+    def begin(self, env: int, seed: int, variant: Substrate | None = None) -> None:
+        """Starts an episode with every seat empty."""
+        self.batch.reset(env, seed, variant)
+        self.seeds[env], self.outcomes[env], self.running[env] = seed, Outcome.RUNNING, True
+        self.actions[env] = self.returns[env] = self.steps[env] = self._counts[env] = 0
+        if self.history is not None:
+            self.history[env] = []
 
-    @property
-    def reward_history(self) -> np.ndarray:
-        """The rewards so far, [step, seat]."""
-        return self._rewards[: self.steps]
+    def players_of(self, team: "Team") -> "Players":
+        if team not in self._players:
+            self._players[team] = team.players(self)
+        return self._players[team]
 
-    def presence(self) -> np.ndarray:
+    def seat(self, env: int, team: "Team", policies: dict[int, str]) -> None:
+        """Gives some seats of an episode that has just begun to a team's policies."""
+        for number, policy in policies.items():
+            self.policies[env][number] = policy
+        self.players_of(team).add([Seat(self, env, *seat) for seat in policies.items()])
+
+    def act(self) -> None:
+        """Lets the seated players set their `actions`."""
+        for players in self._players.values():
+            players.act()
+
+    def step(self) -> None:
+        """Advances every running episode by one step, with `actions`."""
+        batch, running = self.batch, self.running
+        batch.step(self.actions, running)
+        self.returns += batch.rewards
+        self._rewards = widened(self._rewards, self.steps.max() + 1)
+        self._rewards[self._envs, :, self.steps] = batch.rewards
+        self.steps += running
+        if len((events := batch.events).env):
+            self._counts = widened(self._counts, len(events.kinds))
+            np.add.at(self._counts, (events.env, events.seat, events.kind), 1)
+        if self.history is not None:
+            for env in running.nonzero()[0].tolist():
+                self.history[env].append((self.actions[env].copy(), events.named(env)))
+        is_cut = self.steps >= self.max_steps
+        if (ended := running & (is_cut | (batch.outcomes != Outcome.RUNNING))).any():
+            outcomes = batch.outcomes[ended]
+            self.outcomes[ended] = np.where(outcomes, outcomes, Outcome.TRUNCATED)
+            self.running = running & ~ended
+            for players in self._players.values():
+                players.release_ended()
+
+    def close(self) -> None:
+        for players in self._players.values():
+            players.close()
+
+    def reward_history(self, env: int) -> np.ndarray:
+        """Returns an episode's rewards so far, [step, seat]."""
+        return self._rewards[env, :, : self.steps[env]].T.copy()
+
+    def presence(self, env: int) -> np.ndarray:
         """Returns whether each player was on the map after each step, [step, seat]."""
-        present = np.ones(self.reward_history.shape, bool)
-        for step, seat, is_present in self._main.presence_changes():
+        present = np.ones((self.steps[env], self.actions.shape[1]), bool)
+        for step, seat, is_present in self.batch.presence_changes(env):
             present[step - 1 :, seat] = is_present
         return present
 
-    def step(self) -> None:
-        """Advances every level by one step, with `actions`."""
-        beat()
-        main = self._main
-        outcome = main.step(self.actions)
-        for level in self._others:
-            if level.step(self.actions) != outcome or (level.rewards != main.rewards).any():
-                raise RunError("one episode played differently at two sprite sizes.")
-        if self.steps == len(self._rewards):
-            self._rewards = np.concatenate([self._rewards, self._rewards])
-        self._rewards[self.steps] = main.rewards
-        self.steps += 1
-        is_cut = outcome is Outcome.RUNNING and self.steps >= self.max_steps
-        self.outcome = Outcome.TRUNCATED if is_cut else outcome
-        self.rewards = main.rewards
-        self.returns += self.rewards
-        self.raw_events = raw = main.events() if self._read_events else []
-        self.last_events = list(seat_events(raw)) if raw else []
-        if raw:
-            self.event_counts.update(self.last_events)
-        if self.history is not None:
-            self.history.append((self.actions.copy(), self.last_events))
-        while self.at_end and not self.running:
-            self.at_end.pop(0)()
-
-    def events_of(self, seat: int) -> dict[str, int]:
-        """Returns the counts of this seat's events, and of those that name no player."""
-        return {e.name: count for e, count in self.event_counts.items() if e.seat in (seat, None)}
+    def event_counts(self, env: int, seats: Sequence[int]) -> dict[str, float]:
+        """Counts an episode's events by name: the mean over `seats`, and those of no player."""
+        kinds, totals = self.batch.events.kinds, collections.Counter[str]()
+        counts = self._counts[env, seats].sum(0) + len(seats) * self._counts[env, NO_PLAYER]
+        for kind in counts.nonzero()[0].tolist():
+            totals[kinds[kind].name] += int(counts[kind])
+        return {name: totals[name] / len(seats) for name in sorted(totals)}
 
 
 class Seat(NamedTuple):
-    episode: Episode
+    episodes: Episodes
+    env: int
     number: int
     policy: str
 
     @property
     def seed(self) -> int:
         """The seed of this seat's own random stream."""
-        return derive_seed(self.episode.seed, "seat", self.number)
+        return derive_seed(self.episodes.seeds[self.env], "seat", self.number)
+
+    @property
+    def running(self) -> bool:
+        return self.episodes.running[self.env]
+
+    def level(self, sprite_size: int) -> Level:
+        return self.episodes.batch.level(self.env, sprite_size)
+
+    def take(self, action: int) -> None:
+        self.episodes.actions[self.env, self.number] = action
 
     def timestep(self, observation: Any) -> dm_env.TimeStep:
         """Builds Melting Pot's timestep: the first and the last have a discount of 0."""
-        episode, kinds = self.episode, dm_env.StepType
-        kind = kinds.LAST if not episode.running else kinds.MID if episode.steps else kinds.FIRST
-        discount = float(kind is kinds.MID)
-        return dm_env.TimeStep(kind, episode.rewards[self.number], discount, observation)
+        episodes, kinds = self.episodes, dm_env.StepType
+        kind = kinds.MID if episodes.steps[self.env] else kinds.FIRST
+        kind = kind if self.running else kinds.LAST
+        reward = episodes.batch.rewards[self.env, self.number]
+        return dm_env.TimeStep(kind, reward, float(kind is kinds.MID), observation)
 
 
-Players = Callable[[], None]  # Sets `episode.actions` for each of its seats that is still running.
+class Players:
+    """A team's policies in the seats of one batch. Seats come and go with their episodes."""
+
+    def add(self, seats: Sequence[Seat]) -> None:
+        """Takes seats of one episode."""
+        raise NotImplementedError
+
+    def act(self) -> None:
+        """Sets each seat's action."""
+        raise NotImplementedError
+
+    def release_ended(self) -> None:
+        """Gives up the seats whose episodes have just ended."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """Closes what it has built."""
 
 
 class Team(Protocol):
@@ -139,34 +185,13 @@ class Team(Protocol):
     def sprite_size(self) -> int | None:
         """The sprite size of the level that it observes, or None if it observes nothing."""
 
-    def players(self, seats: Sequence[Seat]) -> Players: ...
-
-
-class SeatBatch(Protocol):
-    """A team's players in episodes that start and end at different times."""
-
-    def add(self, seats: Sequence[Seat]) -> None: ...
-
-    def drop_ended(self) -> None:
-        """Releases the seats whose episodes have ended."""
-
-    def __call__(self) -> None: ...
-
-
-def all_of(players: Sequence[Players]) -> Players:
-    """Joins several groups of players into one."""
-
-    def act() -> None:
-        for own in players:
-            own()
-
-    return act
+    def players(self, episodes: Episodes) -> Players: ...
 
 
 def levels_of(
     seats: Sequence[Seat], sprite_size: int
 ) -> tuple[list[Level], np.ndarray, np.ndarray]:
     """Returns the seats' distinct levels, and each seat's index among them and its number."""
-    own = [seat.episode.levels[sprite_size] for seat in seats]
-    levels = list(dict.fromkeys(own))
-    return levels, np.array(list(map(levels.index, own))), np.array([s.number for s in seats])
+    envs, which = np.unique([seat.env for seat in seats], return_inverse=True)
+    levels = [seats[0].episodes.batch.level(env, sprite_size) for env in envs.tolist()]
+    return levels, which, np.array([seat.number for seat in seats])

@@ -9,12 +9,13 @@ from scenarios.spec import Scenario
 from substrates_rl import plugins
 from substrates_rl._util.seeds import derive_seed
 from substrates_rl.engine.catalogue import load_substrate
+from substrates_rl.engine.events import EventKinds
 from substrates_rl.engine.level import FULL_SPRITE_SIZE
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError
 from substrates_rl.players.background import Backgrounds
-from substrates_rl.players.episodes import Episode, Players, Seat, SeatBatch, Team, all_of
-from substrates_rl.players.measures import Values, load_measure, own_measures, social_measures
+from substrates_rl.players.episodes import Episodes, Team
+from substrates_rl.players.measures import Values, load_measure, user_measures, social_measures
 from substrates_rl.players.policy_team import PolicyTeam
 from substrates_rl.players.sources import PlayerSource
 from substrates_rl.plugins.references import substrate_label
@@ -31,18 +32,12 @@ class EpisodeRecord(NamedTuple):
     measures: Values  # The user's.
 
 
-class EpisodeBatch(NamedTuple):
-    episodes: list[Episode]
-    policies: list[list[str]]  # [episode, seat]
-    act: Players
-
-
 def episode_seed(seed: int, scenario: Scenario, index: int) -> int:
     return derive_seed(seed, "evaluate", substrate_label(scenario.substrate), scenario.name, index)
 
 
 def _joined(names: Mapping[str, list[list[str]]]) -> dict[str, list[str]]:
-    return {role: [name for own in entries for name in own] for role, entries in names.items()}
+    return {role: [name for entry in entries for name in entry] for role, entries in names.items()}
 
 
 class Match:
@@ -101,7 +96,7 @@ class Match:
         names, self._teams, self.trained_with_bots = backgrounds.resolve(scenario, self.substrate)
         self.scenario = dataclasses.replace(scenario, background=_joined(names))
         self._weights = {
-            role: [w / len(own) for own, w in zip(entries, weights, strict=True) for _ in own]
+            role: [w / len(entry) for entry, w in zip(entries, weights, strict=True) for _ in entry]
             for role, entries in names.items()
             if weights
         }
@@ -127,62 +122,46 @@ class Match:
             if isinstance(team, PolicyTeam):
                 team.close()
 
-    def with_own_policies(self) -> "Match":
-        """Returns a match with copies of the background's Policy objects."""
-        copies: dict[Team, Team] = {
-            t: t.copy() for t in set(self._teams.values()) if isinstance(t, PolicyTeam)
-        }
-        match = object.__new__(Match)
-        teams = {name: copies.get(team, team) for name, team in self._teams.items()}
-        vars(match).update(vars(self), _teams=teams)
-        return match
-
-    def seat_batches(self) -> dict[Team, SeatBatch]:
-        """Returns an empty batch for each background team that can span calls to `start`."""
-        teams = dict.fromkeys(self._teams.values())
-        return {team: team.batch() for team in teams if hasattr(team, "batch")}
-
-    def start(
-        self,
-        seeds: Sequence[int],
-        also_sizes: Collection[int] = (),
-        read_events: bool = True,
-        batches: Mapping[Team, SeatBatch] | None = None,
-        variant: Substrate | None = None,
-    ) -> EpisodeBatch:
-        """Begins one episode for each seed. `also_sizes` are sprite sizes that the caller reads.
-
-        The seats of the teams in `batches` are added to those, which the caller then steps. A
-        `variant` is played in place of the substrate, and must have its observations and actions.
-        """
-        scenario = self.scenario
+    def episodes(
+        self, numbers: Sequence[int], also_sizes: Collection[int], kinds: EventKinds | None
+    ) -> Episodes:
+        """Builds a batch for `begin`. `also_sizes` are sprite sizes that the caller reads."""
         teams = [*self._teams.values(), *([self._focal.team] if self._focal else [])]
         sizes = {*also_sizes, *(team.sprite_size for team in teams if team.sprite_size)}
-        sizes = sizes or {FULL_SPRITE_SIZE}
-        read_events = read_events or bool(self._measures)
-        substrate = variant or self.substrate
-        episodes = [Episode(substrate, scenario.roles, sizes, seed, read_events) for seed in seeds]
-        for episode in episodes if self._measures else ():
-            episode.history = []
-        policies = [
-            draw_policies(scenario, self._focal_names, seed, self._weights) for seed in seeds
-        ]
-        seats: dict[Team, list[Seat]] = {}
-        for episode, names in zip(episodes, policies, strict=True):
-            for number, name in enumerate(names):
-                if not scenario.is_focal[number]:
-                    seats.setdefault(self._teams[name], []).append(Seat(episode, number, name))
-                elif self._focal and number not in self._open_seats:
-                    seats.setdefault(self._focal.team, []).append(Seat(episode, number, name))
-        for team, batch in (batches or {}).items():
-            batch.add(seats.pop(team, []))
-        players = [team.players(own) for team, own in seats.items()]
-        return EpisodeBatch(episodes, policies, all_of(players))
+        kinds = kinds or (EventKinds() if self._measures else None)
+        roles = self.scenario.roles
+        episodes = Episodes(self.substrate, roles, numbers, sizes or {FULL_SPRITE_SIZE}, kinds)
+        episodes.history = [[] for _ in numbers] if self._measures else None
+        for team in teams:  # So that Policy objects are copied before any of them has played.
+            episodes.players_of(team)
+        return episodes
 
-    def measure(self, episode: Episode) -> tuple[Values, Values]:
+    def begin(
+        self, episodes: Episodes, env: int, seed: int, variant: Substrate | None = None
+    ) -> None:
+        """Starts an episode, and seats the policies that its seed draws."""
+        episodes.begin(env, seed, variant)
+        episodes.policies[env] = draw_policies(self.scenario, self._focal_names, seed, self._weights)
+        seats: dict[Team, dict[int, str]] = {}
+        for number, name in enumerate(episodes.policies[env]):
+            if not self.scenario.is_focal[number]:
+                seats.setdefault(self._teams[name], {})[number] = name
+            elif self._focal and number not in self._open_seats:
+                seats.setdefault(self._focal.team, {})[number] = name
+        for team, policies in seats.items():
+            episodes.seat(env, team, policies)
+
+    def start(self, seeds: Sequence[int], also_sizes: Collection[int] = ()) -> Episodes:
+        """Begins a batch with one episode for each seed."""
+        episodes = self.episodes(range(len(seeds)), also_sizes, EventKinds())
+        for env, seed in enumerate(seeds):
+            self.begin(episodes, env, seed)
+        return episodes
+
+    def measure(self, episodes: Episodes, env: int) -> tuple[Values, Values]:
         """Returns a finished episode's social measures, and the user's."""
-        social = social_measures(episode, self.substrate.removes_players())
-        return social, own_measures(self._measures, episode, self.scenario)
+        social = social_measures(episodes, env, self.substrate.removes_players())
+        return social, user_measures(self._measures, episodes, env, self.scenario)
 
     def play(self, seeds: Sequence[int]) -> list[EpisodeRecord]:
         """Plays the episodes in lockstep, so that each network is called once per step.
@@ -191,23 +170,21 @@ class Match:
         """
         if self.has_policy_objects and len(seeds) > 1:
             return [record for seed in seeds for record in self.play([seed])]
-        episodes, policies, act = self.start(seeds)
-        running = episodes
-        act()  # Outside the watchdog, since a first step may load or compile a model.
+        episodes = self.start(seeds)
+        episodes.act()  # Outside the watchdog, since a first step may load or compile a model.
         with expecting_beats():
-            while running:
-                for episode in running:
-                    episode.step()
-                if running := [episode for episode in running if episode.running]:
-                    act()
-        return [
-            EpisodeRecord(
-                e.seed,
-                e.steps,
-                names,
-                e.returns.tolist(),
-                list(map(e.events_of, range(len(names)))),
-                *self.measure(e),
-            )
-            for e, names in zip(episodes, policies, strict=True)
-        ]
+            while episodes.running.any():
+                episodes.step()
+                episodes.act()
+        return [self._record(episodes, env) for env in range(len(seeds))]
+
+    def _record(self, episodes: Episodes, env: int) -> EpisodeRecord:
+        events = [episodes.event_counts(env, [seat]) for seat in range(len(self.scenario.roles))]
+        return EpisodeRecord(
+            episodes.seeds[env],
+            int(episodes.steps[env]),
+            episodes.policies[env],
+            episodes.returns[env].tolist(),
+            [{name: int(count) for name, count in counts.items()} for counts in events],
+            *self.measure(episodes, env),
+        )

@@ -13,7 +13,7 @@ from scenarios.spec import Scenario
 from substrates_rl import plugins
 from substrates_rl.engine.events import Event
 from substrates_rl.errors import InputError
-from substrates_rl.players.episodes import Episode
+from substrates_rl.players.episodes import Episodes
 
 SOCIAL = ("efficiency", "sustainability", "peace")
 Values = dict[str, float | None]
@@ -40,8 +40,8 @@ class Trace:
     is_focal: np.ndarray
 
 
-def social_measures(episode: Episode, removes_players: bool) -> Values:
-    rewards, present = episode.reward_history, episode.presence()
+def social_measures(episodes: Episodes, env: int, removes_players: bool) -> Values:
+    rewards, present = episodes.reward_history(env), episodes.presence(env)
     return {
         "efficiency": measures.efficiency(rewards),
         "sustainability": measures.sustainability(rewards),
@@ -49,15 +49,16 @@ def social_measures(episode: Episode, removes_players: bool) -> Values:
     }
 
 
-def own_measures(references: Sequence[str], episode: Episode, scenario: Scenario) -> Values:
+def user_measures(references: Sequence[str], episodes: Episodes, env: int, scenario: Scenario) -> Values:
     """Calls the user's measures on an episode that has kept its history."""
     values: Values = {}
+    history = episodes.history[env] if episodes.history else []
     for reference in references:
         trace = Trace(
-            episode.reward_history.copy(),
-            np.array([actions for actions, _ in episode.history or ()]),
-            episode.presence(),
-            [list(events) for _, events in episode.history or ()],
+            episodes.reward_history(env),
+            np.array([actions for actions, _ in history]),
+            episodes.presence(env),
+            [list(events) for _, events in history],
             scenario.roles,
             np.array(scenario.is_focal),
         )

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import itertools
 import operator
 import pickle
 import random
@@ -15,7 +14,7 @@ from substrates_rl import plugins
 from substrates_rl._util.global_streams import GlobalStreams
 from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.errors import InputError
-from substrates_rl.players.episodes import Players, Seat, all_of
+from substrates_rl.players.episodes import Episodes, Players, Seat
 from substrates_rl.players.policy import Policy
 
 
@@ -39,14 +38,24 @@ class BlindTeam:
     def __init__(self, actions: int) -> None:
         self._actions = actions
 
-    def players(self, seats: Sequence[Seat]) -> Players:
-        movers = [(seat, random.Random(seat.seed)) for seat in seats if seat.policy != NOOP]
+    def players(self, episodes: Episodes) -> Players:
+        return _BlindPlayers(self._actions)
 
-        def act() -> None:
-            for seat, stream in movers:
-                seat.episode.actions[seat.number] = stream.randrange(self._actions)
 
-        return act
+class _BlindPlayers(Players):
+    def __init__(self, actions: int) -> None:
+        self._actions = actions
+        self._seats: list[tuple[Seat, random.Random]] = []
+
+    def add(self, seats: Sequence[Seat]) -> None:
+        self._seats += [(seat, random.Random(seat.seed)) for seat in seats]
+
+    def act(self) -> None:
+        for seat, stream in self._seats:
+            seat.take(0 if seat.policy == NOOP else stream.randrange(self._actions))
+
+    def release_ended(self) -> None:
+        self._seats = [(seat, stream) for seat, stream in self._seats if seat.running]
 
 
 class PolicyTeam:
@@ -63,18 +72,18 @@ class PolicyTeam:
 
         With `closes` they are ours, and are closed once: by `close`, or when the team is dropped.
         """
-        self.policies, self._adapter, self._file = policies, adapter, file
+        self.policies, self.adapter, self._file = policies, adapter, file
         self.sprite_size = adapter.engine_sprite_size
         self._close = weakref.finalize(self, _close_all, list(policies.values()) * closes)
 
     def close(self) -> None:
-        with self._errors("run close()"):
+        with self.errors("run close()"):
             self._close()
 
     def copy(self) -> "PolicyTeam":
         """Returns a team with deep copies of the policies, for a concurrent episode."""
         try:
-            return PolicyTeam(copy.deepcopy(self.policies), self._adapter, self._file, closes=True)
+            return PolicyTeam(copy.deepcopy(self.policies), self.adapter, self._file, closes=True)
         except (TypeError, RuntimeError, ValueError, pickle.PickleError) as error:
             warnings.warn(
                 f"{', '.join(self.policies)} cannot be copied ({error}), so environments share "
@@ -83,45 +92,61 @@ class PolicyTeam:
             )
             return self
 
-    def _errors(self, expected: str) -> contextlib.AbstractContextManager[None]:
+    def errors(self, expected: str) -> contextlib.AbstractContextManager[None]:
         return (
             plugins.plugin_errors(self._file, expected) if self._file else contextlib.nullcontext()
         )
 
-    def players(self, seats: Sequence[Seat]) -> Players:
-        by_episode = [list(own) for _, own in itertools.groupby(seats, lambda seat: seat.episode)]
-        return all_of([self._episode_players(own) for own in by_episode])
+    def players(self, episodes: Episodes) -> Players:
+        return _PolicyPlayers(self, [self.copy() if env else self for env in episodes.numbers])
 
-    def _episode_players(self, seats: Sequence[Seat]) -> Players:
-        """Builds one episode's players, with global random streams that no other episode uses."""
-        episode, streams = seats[0].episode, GlobalStreams(seats[0].seed)
-        actions = len(self._adapter.substrate.action_set)
-        with streams.active(), self._errors("run initial_state()"):
-            states = [self.policies[seat.policy].initial_state() for seat in seats]
 
-        def step(index: int, seat: Seat) -> object:
-            observation = self._adapter.observe(episode.levels[self.sprite_size], seat.number)
-            with self._errors("run step(timestep, state)"):
-                return self.policies[seat.policy].step(seat.timestep(observation), states[index])
+class _PolicyEpisode:
+    """One episode's policies, with global random streams that no other episode uses."""
 
-        def act() -> None:
-            if not episode.running:
-                return
-            with streams.active():
-                for index, seat in enumerate(seats):
-                    result, who = step(index, seat), f"policy {seat.policy!r}"
-                    if not isinstance(result, tuple | list) or len(result) != 2:
-                        raise InputError(f"{who}: step must return (action, state).")
-                    action, states[index] = result
-                    episode.actions[seat.number] = checked_action(action, actions, who)
+    def __init__(self, team: PolicyTeam, seats: Sequence[Seat]) -> None:
+        self.seats, self._team, self._streams = seats, team, GlobalStreams(seats[0].seed)
+        with self._streams.active(), team.errors("run initial_state()"):
+            self._states = [team.policies[seat.policy].initial_state() for seat in seats]
 
-        def show_last_timestep() -> None:
-            with streams.active():
-                for index, seat in enumerate(seats):
-                    step(index, seat)
+    def step(self) -> None:
+        """At the end of the episode, the policies are shown its last timestep."""
+        team, actions = self._team, len(self._team.adapter.substrate.action_set)
+        with self._streams.active():
+            for index, seat in enumerate(self.seats):
+                seen = team.adapter.observe(seat.level(team.sprite_size), seat.number)
+                with team.errors("run step(timestep, state)"):
+                    result = team.policies[seat.policy].step(seat.timestep(seen), self._states[index])
+                if not seat.running:
+                    continue
+                if not isinstance(result, tuple | list) or len(result) != 2:
+                    raise InputError(f"policy {seat.policy!r}: step must return (action, state).")
+                action, self._states[index] = result
+                seat.take(checked_action(action, actions, f"policy {seat.policy!r}"))
 
-        episode.at_end.append(show_last_timestep)
-        return act
+
+class _PolicyPlayers(Players):
+    """An object may keep state on `self`, so each environment but the first has its own copy."""
+
+    def __init__(self, original: PolicyTeam, teams: Sequence[PolicyTeam]) -> None:
+        self._original, self._teams = original, teams
+        self._episodes: dict[int, _PolicyEpisode] = {}
+
+    def add(self, seats: Sequence[Seat]) -> None:
+        self._episodes[seats[0].env] = _PolicyEpisode(self._teams[seats[0].env], seats)
+
+    def act(self) -> None:
+        for episode in self._episodes.values():
+            episode.step()
+
+    def release_ended(self) -> None:
+        for env in [env for env, x in self._episodes.items() if not x.seats[0].running]:
+            self._episodes.pop(env).step()
+
+    def close(self) -> None:
+        for team in self._teams:
+            if team is not self._original:
+                team.close()
 
 
 def _close_all(policies: Iterable[Policy]) -> None:

@@ -11,13 +11,13 @@ NO_SEAT = NO_AGENT = -1
 @dataclasses.dataclass(frozen=True)
 class Seating:
     roles: tuple[str, ...]  # Each seat's role.
-    own_seats: tuple[int, ...]  # Those that the population fills. The others hold co-players.
+    agent_seats: tuple[int, ...]  # Those that the population fills. The others hold co-players.
     agents: int
 
     @property
     def agent_roles(self) -> tuple[str, ...]:
         """Each agent's role. Agents cycle through the roles of the population's seats."""
-        roles = itertools.cycle(self.roles[seat] for seat in self.own_seats)
+        roles = itertools.cycle(self.roles[seat] for seat in self.agent_seats)
         return tuple(itertools.islice(roles, self.agents))
 
     def draw(self, seed: int) -> np.ndarray:
@@ -26,6 +26,6 @@ class Seating:
         seats = np.full(self.agents, NO_SEAT)
         for role in dict.fromkeys(self.agent_roles):
             agents = np.flatnonzero(roles == role)
-            own = [seat for seat in self.own_seats if self.roles[seat] == role]
-            seats[agents] = generator.permutation(own + [NO_SEAT] * (len(agents) - len(own)))
+            free = [seat for seat in self.agent_seats if self.roles[seat] == role]
+            seats[agents] = generator.permutation(free + [NO_SEAT] * (len(agents) - len(free)))
         return seats

@@ -58,6 +58,8 @@ def texts_by_place(config: Mapping[str, Any]) -> dict[str, str]:
             if isinstance(value, list | tuple)
             else {key: value}
         )
+    if "reward.0" in places:  # A reward keeps its place when other terms are put after it.
+        places["reward"] = places.pop("reward.0")
     return {place: value for place, value in places.items() if isinstance(value, str)}
 
 

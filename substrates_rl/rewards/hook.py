@@ -1,95 +1,151 @@
-"""Applies a run's `Reward` to a worker's environments."""
+"""Builds a config's reward terms, and applies them in order to a worker's environments."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any
+import inspect
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
 from substrates_rl import plugins
+from substrates_rl.config.reward_list import term_name
+from substrates_rl.config.schedule import Moment, Schedule, fading
+from substrates_rl.config.settings import Settings, setting
 from substrates_rl.engine.substrate import Substrate
-from substrates_rl.rollout.environments import Environments, FinishedEpisode
 from substrates_rl.errors import InputError, unknown_name
-from substrates_rl.rewards.social import REWARDS, EventBonus, Reward, Transition
+from substrates_rl.rewards.events import EventBonus, check_names
+from substrates_rl.rewards.exploration import Approach, Novelty, Roaming, Stock
+from substrates_rl.rewards.one_by_one import OneByOne
+from substrates_rl.rewards.social import InequityAversion, Prosocial, Reciprocity
+from substrates_rl.rewards.term import BatchedReward, Reward, Transitions
+from substrates_rl.rollout.environments import Environments
+from substrates_rl.rollout.hooks import Briefing, Collection, Hook, Step
+from substrates_rl.specs import ArraySpec
+
+REWARDS: dict[str, type[Reward]] = {
+    "prosocial": Prosocial,
+    "inequity_aversion": InequityAversion,
+    "reciprocity": Reciprocity,
+    "event_bonus": EventBonus,
+    "novelty": Novelty,
+    "roaming": Roaming,
+    "approach": Approach,
+    "stock": Stock,
+}
+
+
+class _Fading(Settings):
+    table: ClassVar[str] = "reward_options"
+
+    until: Moment | None = setting(None, "when the term has faded; left out, it never does")
+    final_weight: float = setting(0.0, "the share of it that is left then", ge=0, le=1)
+
+
+def canonical_term(name: str) -> str:
+    """A built-in name may end in a number, so that a list can hold it twice."""
+    number = "" if plugins.is_reference(name) else re.findall(r"(?:_\d+)?$", name.strip())[0]
+    return plugins.canonical_name("reward", name.strip().removesuffix(number), REWARDS) + number
 
 
 @dataclasses.dataclass(frozen=True)
-class RewardSpec:
-    """A config's choice of reward."""
-
-    name: str
+class TermSpec:
+    reference: str
     options: Mapping[str, Any]
+    agents: int
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return plugins.reduced(RewardSpec, (self.name, self.options), self.name)
+        return plugins.reduced(TermSpec, (self.reference, self.options, self.agents), self.reference)
 
-    def build(self, agents: int) -> Reward:
-        return plugins.build(self.name, REWARDS, Reward, {"agents": agents}, self.options)
+    @property
+    def name(self) -> str:
+        return term_name(self.reference)
 
-    def check(self, substrate: Substrate, agents: int) -> list[str]:
-        """Returns the observations that the reward reads.
+    @property
+    def schedule(self) -> Schedule | None:
+        given = _Fading(**self._fading_options())
+        if given.final_weight and not given.until:
+            raise InputError(f"the final_weight of {self.name} has no effect without `until`.")
+        return fading(1, given.final_weight, given.until) if given.until else None
 
-        Raises:
-            InputError: If it names an event or an observation that the substrate lacks.
-        """
-        reward = self.build(agents)
-        if isinstance(reward, EventBonus) and (known := substrate.event_names()):
-            for name in sorted(set(reward.events) - known):
-                raise unknown_name(f"event in {substrate.name}:", name, known)
-        keys = list(plugins.observed_by(reward))
-        for key in keys:
-            if key not in substrate.observation_specs:
-                raise unknown_name(
-                    f"observation for {self.name}:", key, substrate.observation_specs
-                )
-        return keys
+    def build(self) -> BatchedReward:
+        reward = self._build_one()
+        if isinstance(reward, BatchedReward) and type(reward).__call__ is BatchedReward.__call__:
+            return reward
+        return OneByOne(reward, self._build_one, self.reference)
+
+    def check(self, substrate: Substrate) -> None:
+        """Raises an `InputError` if it needs an event or an observation that is not there."""
+        term, specs = self.build(), substrate.observation_specs
+        check_names(term.patterns, substrate)
+        for key in (key for key in plugins.observed_by(term) if key not in specs):
+            raise unknown_name(f"observation for {self.reference}:", key, specs)
+        if not isinstance(term, OneByOne):
+            term.allocate(1, 1)
+            term.restart([0], {key: np.zeros((1, 1, *specs[key].shape)) for key in term.observe})
+
+    def _kind(self) -> Any:
+        if plugins.is_reference(self.reference):
+            return plugins.load_reference(self.reference)
+        return REWARDS[re.sub(r"_\d+$", "", self.reference)]
+
+    def _fading_options(self) -> dict[str, Any]:
+        """A user's class keeps an option of one of these names, if it has one."""
+        taken = inspect.signature(kind).parameters if callable(kind := self._kind()) else {}
+        return {k: x for k, x in self.options.items() if k in _Fading.model_fields.keys() - taken}
+
+    def _build_one(self) -> Reward:
+        options = {k: x for k, x in self.options.items() if k not in self._fading_options()}
+        kinds = {self.reference: self._kind()}
+        return plugins.build(self.reference, kinds, Reward, {"agents": self.agents}, options)
 
 
-class RewardRunner:
-    def __init__(self, spec: RewardSpec, environments: Environments) -> None:
-        self._name = spec.name
-        self._environments = environments
-        agents, envs = environments.seats.shape
-        self._rewards = [spec.build(agents) for _ in range(envs)]
-        self._agents = [np.zeros(0)] * envs
-        self._returns = np.zeros((agents, envs))
-        for column in range(envs):
-            self._begin(column)
+@dataclasses.dataclass(frozen=True)
+class RewardsSpec:
+    terms: Sequence[TermSpec]
+    fields: ClassVar[Mapping[str, ArraySpec]] = {}
 
-    def __call__(self, share_done: float) -> np.ndarray:
-        """Returns the training rewards [agent, env] of the step just taken."""
-        environments, results = self._environments, []
-        actions = environments.actions.copy()
-        with plugins.plugin_errors(self._name, "be called with a step"):
-            for column, (reward, level) in enumerate(
-                zip(self._rewards, environments.levels, strict=True)
-            ):
-                seen = {key: level.observe_all(key) for key in plugins.observed_by(reward)}
-                events, agents = environments.episodes[column].last_events, self._agents[column]
-                parts = level.rewards.copy(), actions[column], events, seen, agents, share_done
-                results.append(np.asarray(reward(Transition(*parts)), float))
-        seats = actions.shape[1]
-        if any(result.shape != (seats,) for result in results) or not np.isfinite(results).all():
-            wrong = next(r for r in results if r.shape != (seats,) or not np.isfinite(r).all())
-            raise InputError(
-                f"{self._name} must give a finite reward for each of {seats} seats, "
-                f"not {wrong.tolist()}."
-            )
-        rewards = environments.by_agent(results)
-        self._returns += rewards
-        return rewards
+    def build(self, environments: Environments, briefing: Briefing) -> Hook:
+        return _Rewards(self.terms, environments, briefing)
 
-    def restart(self, ended: np.ndarray, episodes: list[FinishedEpisode]) -> list[FinishedEpisode]:
-        """Adds training returns to the episodes from `Environments.restart`, and resets rewards."""
-        finished = []
-        for column, episode in zip(np.flatnonzero(ended).tolist(), episodes, strict=True):
-            returns = np.where(np.isnan(episode.returns), np.nan, self._returns[:, column])
-            finished.append(episode._replace(training_returns=returns))
-            self._begin(column)
-        return finished
 
-    def _begin(self, column: int) -> None:
-        self._agents[column] = self._environments.agents_by_seat(column)
-        self._returns[:, column] = 0
-        with plugins.plugin_errors(self._name, "run reset()"):
-            self._rewards[column].reset()
+class _Rewards(Hook):
+    def __init__(
+        self, specs: Sequence[TermSpec], environments: Environments, briefing: Briefing
+    ) -> None:
+        super().__init__(environments, briefing)
+        self._terms = [(spec.name, spec.build(), spec.schedule) for spec in specs]
+        for _, term, _ in self._terms:
+            term.allocate(*environments.episodes.actions.shape)
+
+    def begin_rollout(self, collection: Collection) -> None:
+        super().begin_rollout(collection)
+        progress = self.briefing.progress
+        self._weights = [schedule.at(progress) if schedule else 1 for *_, schedule in self._terms]
+        collection.paid |= {name: np.zeros(self.environments.seats.shape) for name, *_ in self._terms}
+
+    def begin_episodes(self, envs: list[int]) -> None:
+        self._agents: np.ndarray | None = None  # Later hooks may still hand seats over.
+        for _, term, _ in self._terms:
+            term.restart(envs, self._observations(term))
+
+    def after_step(self, step: Step) -> None:
+        episodes, share = self.environments.episodes, self.briefing.progress.share
+        if self._agents is None:
+            self._agents = self.environments.agents_by_seat()
+        rewards, events = episodes.batch.rewards, episodes.batch.events
+        for (name, term, schedule), weight in zip(self._terms, self._weights, strict=True):
+            if not weight:
+                continue
+            situation = episodes.actions, events, self._observations(term), self._agents
+            changed = term.apply(Transitions(rewards, *situation, episodes.steps, share))
+            if changed is not rewards:
+                rewards = changed if weight == 1 else rewards + weight * (changed - rewards)
+                by_agent = self.environments.by_agent(rewards)
+                if schedule:
+                    step.shaping = step.shaping + (by_agent - step.rewards)
+                self.pay(name, step, by_agent)
+
+    def _observations(self, term: Reward) -> dict[str, np.ndarray]:
+        batch = self.environments.episodes.batch
+        return {key: batch.observe(key) for key in plugins.observed_by(term)}

@@ -1,201 +1,146 @@
 """Steps a worker's environments for one rollout, and fills their part of the buffer."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from substrates_rl._util.seeds import derive_seed
-from substrates_rl.buffers.replay import FINAL
 from substrates_rl.buffers.rollout import RolloutBuffer
-from substrates_rl.config.shaping import ShapingSettings
-from substrates_rl.config.teaching import TeachingSettings
 from substrates_rl.engine.level import Outcome
-from substrates_rl.rollout.environments import Environments, EnvironmentSpec, FinishedEpisode
-from substrates_rl.leagues.pool import PoolView
-from substrates_rl.leagues.spec import LeagueSpec
-from substrates_rl.networks.actor import Actor, RoutedActor, fresh_memory
-from substrates_rl.networks.behaviour import Behaviour
+from substrates_rl.networks.actor import Actor, Decision, fresh_memory
 from substrates_rl.networks.network import VECTOR, Network
+from substrates_rl.rollout.environments import Environments, EnvironmentSpec, FinishedEpisode
+from substrates_rl.rollout.hooks import Briefing, Collection, HookSpec, Step
 from substrates_rl.runtime.stopwatch import Stopwatch
-from substrates_rl.leagues.diverse.adviser import Adviser
-from substrates_rl.rollout.heads import HeadRunner
-from substrates_rl.leagues.hook import LeagueReport, LeagueRunner
-from substrates_rl.rewards.hook import RewardRunner, RewardSpec
-from substrates_rl.rewards.exploration import ShapingRunner
-from substrates_rl.teachers.hook import TeacherRunner
 
 
 class CollectorSpec(NamedTuple):
     environments: EnvironmentSpec
     network: Network
-    reward: RewardSpec | None
     is_shared: bool  # All agents have the same weights.
-    keeps_endings: bool  # A replay needs the last observation of each truncated episode.
-    league: LeagueSpec | None = None
-    shaping: ShapingSettings | None = None
-    teaching: TeachingSettings | None = None
+    hooks: Sequence[HookSpec]
 
 
 class Collected(NamedTuple):
     tiles: dict[str, np.ndarray]  # The tiles that these environments' tile ids index.
     episodes: list[FinishedEpisode]
-    sums: dict[str, np.ndarray]  # The sum of each kind of reward, [env].
+    earned: np.ndarray  # The sum of the game's rewards in the steps that are learned from, [env].
+    paid: dict[str, np.ndarray]  # The same for each reward term.
     seconds: dict[str, float]
-    league: LeagueReport | None
+    reports: dict[str, Any]
 
 
 class Collector:
     def __init__(
-        self,
-        spec: CollectorSpec,
-        envs: range,
-        episodes_started: Sequence[int],
-        pool: PoolView | None,
-        is_early: bool,
+        self, spec: CollectorSpec, envs: range, episodes_started: Sequence[int], briefing: Briefing
     ) -> None:
         self._spec, self._envs = spec, envs
         started = [episodes_started[env] for env in envs]
-        self._environments = Environments(spec.environments, envs, started, is_early)
-        self._league, self._adviser = None, None
-        if spec.league and pool:
-            self._league = LeagueRunner(spec.league, self._environments, pool)
-            self._adviser = Adviser(spec.network, self._league) if spec.league.advises else None
-        self._teachers = spec.teaching and TeacherRunner(
-            spec.teaching, spec.environments, self._environments
-        )
-        self._reward_runner = RewardRunner(spec.reward, self._environments) if spec.reward else None
-        self._shaping = spec.shaping and ShapingRunner(spec.shaping, self._environments)
+        self._environments = Environments(spec.environments, envs, started, briefing.progress)
+        self._hooks = [hook.build(self._environments, briefing) for hook in spec.hooks]
+        for hook in self._hooks:
+            hook.begin_episodes(list(range(len(envs))))
         self._memory = fresh_memory(spec.network, *self._environments.seats.shape)
 
-    def collect(
-        self,
-        buffer: RolloutBuffer,
-        weights: torch.Tensor,
-        update: int,
-        behaviour: Behaviour,
-        pool: tuple[PoolView, torch.Tensor] | None,
-        is_early: bool,
-        share_done: float,
-    ) -> Collected:
-        """`weights` has a row for each agent. `pool` is a league's partners and their matrix."""
-        stopwatch = Stopwatch()
-        environments, observations = self._environments, self._environments.observations
-        environments.is_early = is_early
-        columns = slice(self._envs.start, self._envs.stop)
-        network, league, told = self._spec.network, self._league, None
-        if league and pool:
-            league.start_rollout(pool[0])
-            routed, told = RoutedActor(network, pool[1], behaviour), league.preferences
-            routed.route(league.rows)
-            views = network.layout.views(weights)
-            if self._adviser:
-                self._adviser.start_rollout(pool[1], pool[0].advice)
-        actor = routed if league else Actor(network, weights, self._spec.is_shared, behaviour)
-        draws = np.stack([self._draws(env, update, buffer.steps) for env in self._envs], -1)
-        head_runner = HeadRunner(network, weights, environments) if network.head_choice else None
+    def collect(self, buffer: RolloutBuffer, weights: torch.Tensor, briefing: Briefing) -> Collected:
+        """`weights` has a row for each agent."""
+        environments, hooks, stopwatch = self._environments, self._hooks, Stopwatch()
+        collection, draws = self._begin(buffer, weights, briefing)
         finished, earned = [], np.zeros(environments.seats.shape)
-        shaping_weight = self._spec.shaping.weight(share_done) if self._spec.shaping else 0
-        teaching_weight = self._spec.teaching.weight(share_done) if self._spec.teaching else 0
-        features: list[np.ndarray] = []
-        stopwatch.lap("acting")
-        observations.trim_dictionaries()
         environments.observe()
         stopwatch.lap("adapters")
-
         for time in range(buffer.steps):
-            memory = self._memory
-            decision = actor.act(observations, memory, draws[time], told)
-            features += [decision.features] if told is not None else []
-            self._memory = decision.memory
-            buffer.write_state(time, columns, memory.state)
-            seen = {"first": memory.first, "previous_action": memory.previous_action}
-            seen |= {**observations.frames, VECTOR: observations.vector}
-            chosen = {name: getattr(decision, name) for name in ("action", "log_prob", "value")}
-            seen |= head_runner.situation(decision) if head_runner else {}
-            seen |= league.fields() if league else {}
-            seen |= {"advice": self._adviser.advise(observations, memory)} if self._adviser else {}
-            actions = league.actions(decision.action) if league else decision.action.copy()
-            if self._teachers:
-                advice = self._teachers.advise(teaching_weight, actions)
-                seen["advice"] = advice + seen.get("advice", 0)
-            buffer.write(time, columns, seen | chosen | {"playing": environments.playing})
+            step = self._decide(collection, draws[time])
+            for hook in hooks:
+                hook.before_step(step)
+            buffer.write_state(time, collection.envs, step.memory.state)
+            buffer.write(time, collection.envs, step.fields)
             stopwatch.lap("acting")
 
-            rewards, outcomes = environments.step(actions)
-            earned += rewards * environments.playing
-            if self._reward_runner:
-                rewards = self._reward_runner(share_done)
-            if league:
-                rewards = league.after_step(rewards)
+            step.rewards, step.fields = environments.step(step.actions), {}
+            earned += step.rewards * environments.playing
             stopwatch.lap("engine")
             environments.observe()
-            if self._shaping and shaping_weight:
-                rewards = rewards + self._shaping(shaping_weight)
             stopwatch.lap("adapters")
-
-            ended = outcomes != Outcome.RUNNING
-            needs_value = (ended | (time == buffer.steps - 1)) & (outcomes != Outcome.TERMINATED)
-            bootstrap = np.zeros_like(rewards)
-            if needs_value.any():
-                following = actor.act(observations, self._memory, draws[time], told)
-                following = league.valued(following, views) if league else following
-                bootstrap = (
-                    head_runner.value(following) if head_runner else following.value
-                ) * needs_value
-            outcome = {"reward": rewards, "last": ended, "bootstrap": bootstrap}
-            outcome |= {"actions": head_runner.actions()} if head_runner else {}
-            buffer.write(time, columns, outcome | self._ending(outcomes))
+            for hook in hooks:
+                hook.after_step(step)
+            environments.training_returns += step.rewards
+            ended = ~environments.episodes.running
+            bootstrap = self._bootstrap(collection, draws[time], ended | (time == buffer.steps - 1))
+            step.fields |= {"reward": step.rewards, "last": ended, "bootstrap": bootstrap}
+            buffer.write(time, collection.envs, step.fields)
             stopwatch.lap("acting")
 
             if ended.any():
-                episodes = environments.restart(outcomes)
-                if league:
-                    league.restart(ended, episodes)
-                    routed.route(league.rows)
-                if self._teachers:
-                    self._teachers.restart(ended)
-                finished += (
-                    self._reward_runner.restart(ended, episodes)
-                    if self._reward_runner
-                    else episodes
-                )
-                if self._shaping:
-                    self._shaping.restart(ended)
-                self._memory.first[:, ended] = True
+                finished += self._restart(ended.nonzero()[0].tolist())
                 stopwatch.lap("engine")
                 environments.observe()
                 stopwatch.lap("adapters")
-        if league:
-            league.add_values(buffer, columns, features, views)
-        sums = {
-            "reward_per_step": earned.T.copy().sum(1),
-            **(head_runner.finish(buffer, columns) if head_runner else {}),
-        }
+        for hook in hooks:
+            hook.end_rollout()
         stopwatch.lap("acting")
-        report = league.report() if league else None
-        return Collected(observations.tiles(), finished, sums, dict(stopwatch.seconds), report)
+        paid = {term: _by_env(amounts) for term, amounts in collection.paid.items()}
+        tiles, seconds = environments.observations.tiles(), dict(stopwatch.seconds)
+        return Collected(tiles, finished, _by_env(earned), paid, seconds, collection.reports)
 
     def close(self) -> None:
         self._environments.close()
 
-    def _ending(self, outcomes: np.ndarray) -> dict[str, np.ndarray]:
-        """Returns the fields that a replay needs: `terminal`, and truncated episodes' last frames.
+    def _begin(
+        self, buffer: RolloutBuffer, weights: torch.Tensor, briefing: Briefing
+    ) -> tuple[Collection, np.ndarray]:
+        """Also returns the random numbers that choose the actions, [time, agent, env]."""
+        spec, envs = self._spec, self._envs
+        self._environments.progress = briefing.progress
+        self._environments.observations.trim_dictionaries()
+        actor = Actor(spec.network, weights, spec.is_shared, briefing.behaviour)
+        collection = Collection(briefing, buffer, slice(envs.start, envs.stop), weights, actor)
+        for hook in self._hooks:
+            hook.begin_rollout(collection)
+        seeds = [derive_seed(spec.environments.seed, "act", env, briefing.update) for env in envs]
+        draws = [np.random.default_rng(seed).random((buffer.steps, len(weights))) for seed in seeds]
+        return collection, np.stack(draws, -1)
 
-        A replay recomputes the bootstrap value whenever it samples, so it needs the observation.
-        """
-        if not self._spec.keeps_endings:
-            return {}
-        seen = self._environments.observations
-        final = (
-            {**seen.frames, VECTOR: seen.vector} if (outcomes == Outcome.TRUNCATED).any() else {}
-        )
-        return {"terminal": outcomes == Outcome.TERMINATED} | {
-            FINAL + k: x for k, x in final.items()
+    def _act(self, collection: Collection, draws: np.ndarray) -> Decision:
+        observations = self._environments.observations
+        return collection.actor.act(observations, self._memory, draws, collection.conditioning)
+
+    def _decide(self, collection: Collection, draws: np.ndarray) -> Step:
+        memory, decision = self._memory, self._act(collection, draws)
+        self._memory, observations = decision.memory, self._environments.observations
+        fields = {
+            **observations.frames,
+            VECTOR: observations.vector,
+            "first": memory.first,
+            "previous_action": memory.previous_action,
+            "action": decision.action,
+            "log_prob": decision.log_prob,
+            "value": decision.value,
+            "playing": self._environments.playing,
         }
+        return Step(memory, decision, decision.action.copy(), fields)
 
-    def _draws(self, env: int, update: int, steps: int) -> np.ndarray:
-        spec = self._spec.environments
-        generator = np.random.default_rng(derive_seed(spec.seed, "act", env, update))
-        return generator.random((steps, spec.seating.agents))
+    def _bootstrap(self, collection: Collection, draws: np.ndarray, stops: np.ndarray) -> Any:
+        """Returns the next observation's value where a sequence `stops` [env] in mid-game."""
+        needs_value = stops & (self._environments.episodes.outcomes != Outcome.TERMINATED)
+        if not needs_value.any():
+            return 0.0
+        following = self._act(collection, draws)
+        for hook in self._hooks:
+            following = hook.bootstrap(following)
+        return following.value * needs_value
+
+    def _restart(self, envs: list[int]) -> list[FinishedEpisode]:
+        finished = self._environments.restart(envs)
+        self._memory.first[:, envs] = True
+        for hook in self._hooks:
+            hook.end_episodes(finished)
+            hook.begin_episodes(envs)
+        return list(finished.values())
+
+
+def _by_env(amounts: np.ndarray) -> np.ndarray:
+    """Sums [agent, env] over the agents, in an order that the number of workers does not change."""
+    return amounts.T.copy().sum(1)

@@ -1,6 +1,5 @@
 """A batch of training environments, addressed by agent rather than by seat."""
 
-import collections
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,13 +9,14 @@ import numpy as np
 from substrates_rl._util.seeds import derive_seed
 from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.adapters.batch import ObservationBatch
-from substrates_rl.engine.level import Level, Outcome
+from substrates_rl.config.schedule import Progress
+from substrates_rl.engine.events import EventKinds
 from substrates_rl.engine.substrate import Substrate
-from substrates_rl.players.episodes import Episode, Players
+from substrates_rl.players.episodes import NO_LIMIT
 from substrates_rl.players.match import Match
 from substrates_rl.players.measures import Values
+from substrates_rl.players.policy_team import BlindTeam
 from substrates_rl.players.seating import NO_AGENT, NO_SEAT, Seating
-from substrates_rl.runtime.heartbeat import beat
 
 
 class FinishedEpisode(NamedTuple):
@@ -49,22 +49,28 @@ class EnvironmentSpec(NamedTuple):
     seed: int
     as_tiles: bool = True
     read_events: bool = True
+    event_fields: Sequence[str] | None = None  # With None, events differ only by their names.
     limit: TimeLimit | None = None
     early: Substrate | None = None  # The variant that is played early in training.
+    early_share: float | str = 1.0
+
+    def is_early(self, progress: Progress) -> bool:
+        return progress.towards(self.early_share) < 1
 
 
 class Environments:
     """Steps several episodes together. Each depends only on (seed, environment, episode count).
 
-    An agent that sits an episode out is shown another seat's view, and its action is dropped.
+    Each episode draws a seat for each agent. One that sits it out is shown another seat's view, and
+    its action is dropped. The seats of co-players belong to no agent.
 
     Attributes:
+        episodes: The batch, by environment and seat.
         seats: [agent, env]. Each agent's seat, or NO_SEAT.
-        playing: [agent, env]. Whether it has a seat, and learns. A league clears it where a partner
-            takes the agent's place.
-        actions: [env, seat], of the last step, with the co-players' too.
+        playing: [agent, env]. Whether it has a seat that was not handed over, and so learns.
+        training_returns: [agent, env]. The collector adds up the training rewards here.
         observations: [agent, env], filled by `observe`.
-        is_early: Whether new episodes are of the spec's early variant.
+        progress: Decides whether new episodes are of the early variant.
     """
 
     def __init__(
@@ -72,91 +78,90 @@ class Environments:
         spec: EnvironmentSpec,
         envs: Sequence[int],
         episodes_started: Sequence[int],
-        is_early: bool = False,
+        progress: Progress = Progress(),  # noqa: B008
     ) -> None:
         """Starts an episode in each of `envs`, which have played `episodes_started` before."""
-        self._spec, self._envs, self.is_early = spec, envs, is_early
-        self._episodes_started = list(episodes_started)
-        seating = spec.seating
-        self._actions = np.zeros((len(envs), len(seating.roles) + 1), int)  # The last is NO_SEAT's.
-        self.actions = self._actions[:, :-1]
-        self.seats = np.zeros((seating.agents, len(envs)), int)
-        self.observations = ObservationBatch(spec.adapter, self.seats.shape, spec.as_tiles)
-        self._matches = [spec.match.with_own_policies() if env else spec.match for env in envs]
-        self._co_players: dict[int, Players] = {}
-        self._batches = spec.match.seat_batches()  # Runs' agents, in all these environments.
-        self.episodes: list[Episode] = []
-        self.levels: list[Level] = []  # At the sprite size that the agents see.
+        self.spec, self.progress, self._episodes_started = spec, progress, list(episodes_started)
+        kinds = EventKinds(spec.event_fields is not None, spec.event_fields or ())
+        sizes = [spec.adapter.engine_sprite_size]
+        self.episodes = spec.match.episodes(envs, sizes, kinds if spec.read_events else None)
+        self.seats = np.zeros((spec.seating.agents, len(envs)), int)
         self.playing = np.zeros(self.seats.shape, bool)
+        self.training_returns = np.zeros(self.seats.shape)
+        self.observations = ObservationBatch(spec.adapter, self.seats.shape, spec.as_tiles)
+        self._blind = BlindTeam(len(spec.adapter.substrate.action_set))
         self._columns = np.arange(len(envs))
         for column, env in enumerate(envs):
-            self._begin(column, spec.limit.first(env) if spec.limit else math.inf)
+            self._begin(column, spec.limit.first(env) if spec.limit else NO_LIMIT)
+        self._follow_episodes()
 
-    def agents_by_seat(self, column: int) -> np.ndarray:
-        """Returns the agent in each seat of one environment, or NO_AGENT if it does not learn."""
-        agents, playing = np.full(self.actions.shape[1], NO_AGENT), self.playing[:, column]
-        agents[self.seats[playing, column]] = np.flatnonzero(playing)
+    def hand_over(self, agent: int, env: int, policy: str | None = None) -> None:
+        """Gives an agent's seat to a player who does not learn, for the rest of a new episode.
+
+        The `policy` "noop" or "random" plays as a co-player does. With none, the caller supplies the
+        seat's actions in the agent's place.
+        """
+        self.playing[agent, env] = False
+        if policy:
+            self.episodes.seat(env, self._blind, {int(self.seats[agent, env]): policy})
+
+    def agents_by_seat(self) -> np.ndarray:
+        """Returns the agent in each seat, or NO_AGENT if it does not learn, [env, seat]."""
+        agents, (learners, envs) = np.full_like(self.episodes.actions, NO_AGENT), self.playing.nonzero()
+        agents[envs, self.seats[learners, envs]] = learners
         return agents
 
-    def by_agent(self, by_seat: Sequence[np.ndarray | list[float]]) -> np.ndarray:
+    def by_agent(self, by_seat: np.ndarray) -> np.ndarray:
         """Maps [env, seat] to [agent, env], with 0 for agents that sit out."""
-        return np.array(by_seat)[self._columns, self.seats] * (self.seats != NO_SEAT)
+        return by_seat[self._columns, self.seats] * self._is_seated
 
-    def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Takes actions [agent, env], and returns rewards [agent, env] and each `Outcome` [env]."""
-        self._actions[self._columns, self.seats] = actions
-        for batch in self._batches.values():
-            batch()
-        for column, episode in enumerate(self.episodes):
-            self._co_players[column]()
-            episode.step()
-        rewards = self.by_agent([episode.rewards for episode in self.episodes])
-        return rewards, np.array([episode.outcome for episode in self.episodes])
+    def step(self, actions: np.ndarray) -> np.ndarray:
+        """Takes actions [agent, env], and returns the game's rewards, [agent, env]."""
+        self.episodes.actions[self._places] = actions[self._is_seated]
+        self.episodes.act()
+        self.episodes.step()
+        return self.by_agent(self.episodes.batch.rewards)
 
     def observe(self) -> None:
         """Fills `observations`. An episode that has ended shows its last frame until `restart`."""
-        self.observations.write_levels(self.levels, self._columns, self.seats)
+        self.observations.write_levels(self._levels, self._columns, self.seats)
 
-    def restart(self, outcomes: np.ndarray) -> list[FinishedEpisode]:
-        """Replaces the episodes whose outcome is not RUNNING, and returns their results."""
-        finished, limit = [], self._spec.limit
-        for batch in self._batches.values():
-            batch.drop_ended()
-        for column in np.flatnonzero(outcomes != Outcome.RUNNING).tolist():
-            finished.append(self._result(column))
-            # The old level is freed before the new one is built, to keep the peak memory down.
-            del self.episodes[column], self.levels[column], self._co_players[column]
-            self._begin(column, limit.steps if limit else math.inf)
-        self.observations.keep_looks(self.levels)
+    def restart(self, envs: Sequence[int]) -> dict[int, FinishedEpisode]:
+        """Replaces these episodes, and returns their results."""
+        finished, limit = {env: self._result(env) for env in envs}, self.spec.limit
+        self._levels.clear()  # So that each old level is freed before its successor is built.
+        for env in envs:
+            self._begin(env, limit.steps if limit else NO_LIMIT)
+        self._follow_episodes()
         return finished
 
     def close(self) -> None:
         """Closes the co-players' policies."""
-        for match in self._matches:
-            match.close()
+        self.episodes.close()
+        self.spec.match.close()
 
-    def _result(self, column: int) -> FinishedEpisode:
-        episode, own = self.episodes[column], self.seats[self.playing[:, column], column].tolist()
-        returns = np.where(self.playing[:, column], episode.returns[self.seats[:, column]], np.nan)
-        events: dict[str, float] = collections.defaultdict(float)
-        for (name, seat), count in episode.event_counts.items():
-            if seat is None or seat in own:
-                events[name] += count if seat is None else count / len(own)
-        env, measured = self._envs[column], self._spec.match.measure(episode)
-        return FinishedEpisode(env, episode.steps, returns, dict(events), returns, *measured)
-
-    def _begin(self, column: int, max_steps: float) -> None:
-        spec = self._spec
-        seed = derive_seed(spec.seed, "train", self._envs[column], self._episodes_started[column])
-        self._episodes_started[column] += 1
-        beat()
-        sizes = [spec.adapter.engine_sprite_size]
-        [episode], _, self._co_players[column] = self._matches[column].start(
-            [seed], sizes, spec.read_events, self._batches, spec.early if self.is_early else None
+    def _result(self, env: int) -> FinishedEpisode:
+        episodes, seats, playing = self.episodes, self.seats[:, env], self.playing[:, env]
+        return FinishedEpisode(
+            episodes.numbers[env],
+            int(episodes.steps[env]),
+            np.where(playing, episodes.returns[env, seats], np.nan),
+            episodes.event_counts(env, seats[playing].tolist()),
+            np.where(playing, self.training_returns[:, env], np.nan),
+            *self.spec.match.measure(episodes, env),
         )
-        self.actions[column] = 0
-        episode.actions, episode.max_steps = self.actions[column], max_steps
-        self.episodes.insert(column, episode)
-        self.levels.insert(column, episode.levels[sizes[0]])
-        self.seats[:, column] = spec.seating.draw(seed)
-        self.playing[:, column] = self.seats[:, column] != NO_SEAT
+
+    def _begin(self, env: int, max_steps: int) -> None:
+        spec, episodes = self.spec, self.episodes
+        seed = derive_seed(spec.seed, "train", episodes.numbers[env], self._episodes_started[env])
+        self._episodes_started[env] += 1
+        spec.match.begin(episodes, env, seed, spec.early if spec.is_early(self.progress) else None)
+        episodes.max_steps[env], self.training_returns[:, env] = max_steps, 0
+        self.seats[:, env] = spec.seating.draw(seed)
+        self.playing[:, env] = self.seats[:, env] != NO_SEAT
+
+    def _follow_episodes(self) -> None:
+        size, self._is_seated = self.spec.adapter.engine_sprite_size, self.seats != NO_SEAT
+        self._places = self._is_seated.nonzero()[1], self.seats[self._is_seated]
+        self._levels = [self.episodes.batch.level(env, size) for env in self._columns.tolist()]
+        self.observations.keep_looks(self._levels)

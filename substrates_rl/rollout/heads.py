@@ -1,27 +1,68 @@
 """Collects the inputs of a run's heads, and applies their rewards and critic to a rollout."""
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
 import numpy as np
 import torch
 
-from substrates_rl.buffers.rollout import RolloutBuffer
-from substrates_rl.rollout.environments import Environments
 from substrates_rl.networks.actor import Decision
 from substrates_rl.networks.head_stack import SEEN
 from substrates_rl.networks.network import Network
+from substrates_rl.rollout.environments import Environments
+from substrates_rl.rollout.hooks import Briefing, Collection, Hook, Step
+from substrates_rl.specs import ArraySpec
 
 
-class HeadRunner:
-    """Runs the heads for one rollout, during which `weights` [agent, size] must not change."""
+class HeadsSpec(NamedTuple):
+    network: Network
 
-    def __init__(self, network: Network, weights: torch.Tensor, environments: Environments) -> None:
-        self._heads = network.modules.heads
-        self._weights = network.layout.views(weights)
-        self._environments = environments
+    @property
+    def fields(self) -> Mapping[str, ArraySpec]:
+        return self.network.modules.heads.specs
 
-    def situation(self, decision: Decision) -> dict[str, np.ndarray]:
+    def build(self, environments: Environments, briefing: Briefing) -> Hook:
+        return _Heads(self.network, environments, briefing)
+
+
+class _Heads(Hook):
+    def __init__(self, network: Network, environments: Environments, briefing: Briefing) -> None:
+        super().__init__(environments, briefing)
+        self._heads, self._layout = network.modules.heads, network.layout
+
+    def begin_rollout(self, collection: Collection) -> None:
+        super().begin_rollout(collection)
+        self._weights = self._layout.views(collection.weights)
+
+    def before_step(self, step: Step) -> None:
+        step.fields |= self._situation(step.decision)
+
+    def after_step(self, step: Step) -> None:
+        step.fields["actions"] = self._own_seat_first(self.environments.episodes.actions)
+
+    def bootstrap(self, decision: Decision) -> Decision:
+        """No step follows, so a critic that reads actions gets those of the last step."""
+        if not self._heads.defining("value"):
+            return decision
+        fields = self._situation(decision) | {"last": np.zeros(decision.value.shape, bool)}
+        fields["actions"] = self._own_seat_first(self.environments.episodes.actions)
+        [value] = self._call("value", {name: x[:, None] for name, x in fields.items()}).values()
+        return decision._replace(value=value[:, 0])
+
+    def end_rollout(self) -> None:
+        """Writes the critic's values to the buffer, and adds the learned rewards to it."""
+        buffer, envs = self.collection.buffer, self.collection.envs
+        fields = {name: buffer[name][:, :, envs] for name in (*self._heads.specs, "last")}
+        for value in self._call("value", fields).values():
+            buffer["value"][:, :, envs] = value
+        for name, reward in self._call("reward", fields).items():
+            earned = reward * buffer["playing"][:, :, envs]
+            buffer["reward"][:, :, envs] += earned
+            self.collection.paid[name] += earned.swapaxes(1, 2).astype(float, order="C").sum(2)
+
+    def _situation(self, decision: Decision) -> dict[str, np.ndarray]:
         """Returns the heads' inputs from before a step, each [agent, env, ...]."""
-        environments = self._environments
-        playing = environments.playing[..., None]
+        playing = self.environments.playing[..., None]
         features = decision.features * playing
         others = (features.sum(0) - features) / np.maximum(playing.sum(0, np.float32) - 1, 1)
         fields = {
@@ -30,45 +71,9 @@ class HeadRunner:
             "logits": decision.logits,
         }
         for key in self._heads.observed():
-            by_seat = np.array(
-                [level.observe_all(key) for level in environments.levels], np.float32
-            )
+            by_seat = self.environments.episodes.batch.observe(key).astype(np.float32)
             fields[SEEN + key] = self._own_seat_first(by_seat)
         return fields
-
-    def actions(self) -> np.ndarray:
-        """Returns the actions of the step just taken, [agent, env, seat], own seat first."""
-        return self._own_seat_first(self._environments.actions)
-
-    def value(self, decision: Decision) -> np.ndarray:
-        """Computes bootstrap values [agent, env].
-
-        No step follows, so a critic that reads actions gets those of the last step.
-        """
-        if not self._heads.defining("value"):
-            return decision.value
-        last = np.zeros(decision.value.shape, bool)
-        fields = self.situation(decision) | {"actions": self.actions(), "last": last}
-        [value] = self._call("value", {name: x[:, None] for name, x in fields.items()}).values()
-        return value[:, 0]
-
-    def finish(self, buffer: RolloutBuffer, envs: slice) -> dict[str, np.ndarray]:
-        """Writes the critic's values to `buffer`, and adds the learned rewards to it.
-
-        Returns:
-            The sum of each head's rewards, [env], by the name of its metric.
-        """
-        fields = {name: buffer[name][:, :, envs] for name in (*self._heads.specs, "last")}
-        for value in self._call("value", fields).values():
-            buffer["value"][:, :, envs] = value
-        sums = {}
-        for name, reward in self._call("reward", fields).items():
-            earned = reward * buffer["playing"][:, :, envs]
-            buffer["reward"][:, :, envs] += earned
-            sums[f"{name}_reward_per_step"] = np.array(
-                [own.sum(dtype=float) for own in earned.T.copy()]
-            )
-        return sums
 
     @torch.inference_mode()
     def _call(self, method: str, fields: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -88,5 +93,5 @@ class HeadRunner:
     def _own_seat_first(self, by_seat: np.ndarray) -> np.ndarray:
         """Maps [env, seat, ...] to [agent, env, seat, ...], with each agent's own seat first."""
         envs, seats = by_seat.shape[:2]
-        order = (self._environments.seats[..., None] + np.arange(seats)) % seats
+        order = (self.environments.seats[..., None] + np.arange(seats)) % seats
         return by_seat[np.arange(envs)[:, None], order]

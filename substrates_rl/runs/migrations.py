@@ -14,6 +14,8 @@ from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.adapters.legend import Legend
 from substrates_rl.plugins.identity import MAIN_FILE, WEIGHTS, texts_by_place
 from substrates_rl.plugins.objects import BUILT_IN_CLASSES
+from substrates_rl.config.reward_list import in_plain_form
+from substrates_rl.runs.earlier_configs import migrated_config
 from substrates_rl.runs.naming import BEST, pinned_path
 from substrates_rl.runs.provenance import Provenance
 from substrates_rl.runs.zoo import is_zoo_agent, shipped_legend, zoo_file
@@ -70,6 +72,7 @@ def _adam_steps(contents: Contents) -> dict[str, torch.Tensor]:
 
 def _from_2_to_3(contents: Contents, path: Path, read: Read) -> Contents:
     """Format 3 records `provenance` and `legend`. The first is rebuilt as far as the run allows."""
+    contents = contents | {"config": in_plain_form(migrated_config(contents["config"]))}
     config, run = contents["config"], path.parent if path.name == BEST else path.parent.parent
     pins = [pinned_path(run, x[WEIGHTS]) for x in contents["sources"].values() if WEIGHTS in x]
     co_players = filter(None, map(read, filter(Path.exists, pins)))

@@ -20,11 +20,12 @@ from substrates_rl.config.kept_copies import CONFIG_FILE, SOURCES_FILE
 from substrates_rl.config.schema import BOTS_MARK, Config
 from substrates_rl.plugins.identity import Sources
 from substrates_rl.plugins.references import as_text
+from substrates_rl.config.reward_list import listed
+from substrates_rl.runs.earlier_configs import migrated_config
 from substrates_rl.runs.naming import checkpoint_paths
 
 PROVENANCE_FILE, WEIGHTS_FILE = "provenance.json", "weights.jsonl"
 _PACKAGES = ("substrates-rl", "dmlab2d", "torch", "numpy", "numba")
-_BONUSES = ("hints", "novelty", "roaming", "approach", "stock")
 _LINEAGE = ("origin", "origin_sha256", "inherited_steps", "versions", "command")
 _SECRET = re.compile(r"[\w.-]*(token|secret|passw(or)?d|[-_.]key|apikey)", re.IGNORECASE)
 
@@ -61,13 +62,13 @@ class Provenance:
     @classmethod
     def of_config(cls, config: Mapping[str, Any]) -> Self:
         """Reads the aids from a stored config of any release."""
-        shaping, teaching = config.get("shaping", {}), config.get("teaching", {})
+        config = migrated_config(config)
+        teaching = config.get("teaching", {})
         co_players, observed = config.get("co_players", {}), config["observation"].get("observe")
-        terms = [config.get("reward"), *(f"shaping.{k}" for k in _BONUSES if shaping.get(k))]
         return cls(
             shared_weights=config["network"]["sharing"] != "none",
             labels=CELLS in (observed or ()),
-            reward_terms=_names(terms),
+            reward_terms=_names(listed(config.get("reward"))),
             heads=_names(config.get("heads", ())),
             leagues=_names([config.get("league")]),
             teacher=any(map(teaching.get, ("cost", "final_cost", "partners"))),

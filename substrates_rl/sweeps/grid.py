@@ -13,7 +13,7 @@ import pydantic
 
 from substrates_rl._util.nesting import flattened, nested
 from substrates_rl._util.text_files import read_toml
-from substrates_rl.config.recipes import BASIC, first_tied_key, is_auto
+from substrates_rl.runs.earlier_configs import RETIRED_KEYS
 from substrates_rl.config.relative_paths import with_files_beside
 from substrates_rl.config.schema import Config, own_path, tables_with
 from substrates_rl.config.settings import Count, Settings, Whole, setting
@@ -46,6 +46,7 @@ class Trial:
     values: dict[str, Any]  # Its point of the grid, by dotted key.
     config: Config
     has_namesake: bool = False  # An earlier trial differs only in the folders of its files.
+    given: dict[str, Any] = dataclasses.field(default_factory=dict)  # All that makes its config.
 
     @property
     def label(self) -> str:
@@ -93,8 +94,6 @@ def expand(base: dict[str, Any], settings: SweepSettings) -> list[Trial]:
             f"this grid has {size:,} trials ({' × '.join(map(str, sizes))}), and the limit is "
             f"{MOST_TRIALS:,}. Take fewer values, or link some of them in [sweep.variants]."
         )
-    # Trials are compared with each other, so `auto` means one kind of recipe in all of them.
-    is_basic = any(first_tied_key(own) for own in (base, axes, *variants.values()))
     trials: dict[str, Trial] = {}
     names: set[str] = set()
     for *values, variant in itertools.product(*axes.values(), variants or [None]):
@@ -109,9 +108,8 @@ def expand(base: dict[str, Any], settings: SweepSettings) -> list[Trial]:
         trial = dataclasses.replace(trial, has_namesake=trial.name in names)
         names.add(trial.name)
         try:
-            own = flattened(base) | linked | point
-            own |= {"recipe": BASIC} if is_basic and is_auto(own) else {}
-            trial = dataclasses.replace(trial, config=Config(**nested(own)))
+            given = nested(flattened(base) | linked | point)
+            trial = dataclasses.replace(trial, config=Config(**given), given=given)
         except InputError as error:
             raise type(error)(f"trial {trial.number} ({trial.label}): {error}") from None
         if (twin := trials.setdefault(trial.config.model_dump_json(), trial)) is not trial:
@@ -131,7 +129,8 @@ def _routed(values: dict[str, Any], algorithm: Any) -> dict[str, Any]:
 def _by_full_key(values: dict[str, Any]) -> dict[str, Any]:
     """Expands short keys, such as `epochs` to `ppo.epochs`, unless several tables have them."""
     paths = [path for path in Config.key_paths() if path not in {*Config.tables(), "out"}]
-    known = {path.rpartition(".")[2]: path for path in paths[::-1]} | {p: p for p in paths}
+    known = {key.rpartition(".")[2]: key for key in RETIRED_KEYS} | {k: k for k in RETIRED_KEYS}
+    known |= {path.rpartition(".")[2]: path for path in paths[::-1]} | {p: p for p in paths}
     known |= {key: key for key in known if len(tables_with(key)) > 1}
     result = {}
     for key, value in flattened(values).items():

@@ -136,7 +136,7 @@ class _Planner:
             hashes = [self.backgrounds.scenario_sha256(scenario) for scenario in playable]
             self._checked[key] = playable, resolved.sources, hashes
         if is_new:
-            refuse_idle_league(self._leagues[key], trial.config.step_budget)
+            refuse_idle_league(self._leagues[key], trial.config)
         trial = dataclasses.replace(trial, config=self._in_effect(trial.config))
         settings, (scenarios, sources, hashes) = self._settings, self._checked[key]
         options = {"episodes": settings.episodes, "seed": settings.evaluation_seed}

@@ -14,8 +14,9 @@ from substrates_rl._util import files
 from substrates_rl._util.nesting import flattened
 from substrates_rl._util.signals import handling_interrupts
 from substrates_rl._util.terminal import progress_bar
-from substrates_rl.config.auto import as_trained
-from substrates_rl.config.schema import Config, with_basic_recipe
+from substrates_rl.config.recipes import is_auto
+from substrates_rl.runs.earlier_recipes import recipe_as_trained
+from substrates_rl.config.schema import Config
 from substrates_rl.errors import InputError
 from substrates_rl.plugins.identity import changed_part, describe_change, texts_by_place
 from substrates_rl.plugins.trust import Trust
@@ -125,12 +126,13 @@ def sweep(
 
 
 def _as_started(trials: list[Trial], home: Path) -> list[Trial]:
-    """Keeps a sweep on the basic recipes, if that is what `auto` meant when it started."""
-    for trial in trials:
-        record = sweep_records.read_record(home / trial.name / sweep_records.TRIAL_FILE)
-        if record and as_trained(trial.config, Config(**record["config"])) is not trial.config:
+    """Keeps a sweep on the recipe that `auto` meant when it started."""
+    for started in (trial for trial in trials if is_auto(trial.given)):
+        if record := sweep_records.read_record(home / started.name / sweep_records.TRIAL_FILE):
+            meant = {"recipe": recipe_as_trained(started.given, Config(**record["config"]))}
             return [
-                dataclasses.replace(own, config=with_basic_recipe(own.config)) for own in trials
+                dataclasses.replace(x, config=Config(**x.given | meant)) if is_auto(x.given) else x
+                for x in trials
             ]
     return trials
 

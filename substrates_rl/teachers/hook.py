@@ -1,6 +1,8 @@
 """Asks scripted teachers for advice in a worker's environments, and lets them play some seats."""
 
 import random
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,11 +11,14 @@ from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.adapters.text import action_names
 from substrates_rl.config.guard import CELLS
 from substrates_rl.config.teaching import TeachingSettings
-from substrates_rl.rollout.environments import Environments, EnvironmentSpec
+from substrates_rl.rollout.environments import Environments
+from substrates_rl.rollout.hooks import Briefing, Hook, Step
+from substrates_rl.specs import ArraySpec
+from substrates_rl.teachers.adviser import Adviser, advice_fields
 from substrates_rl.errors import InputError
 from substrates_rl.teachers.choice import teacher_of
-from substrates_rl.teachers.teacher import Seat, Teacher
-from substrates_rl.teachers.view import Sight, View
+from substrates_rl.teachers.teacher import SeatBriefing, Teacher
+from substrates_rl.teachers.view import MapView, Sight
 
 _PLACE = "POSITION", "ORIENTATION"
 
@@ -38,70 +43,73 @@ def _keys_of(teacher: type[Teacher]) -> list[str]:
     return [*_PLACE * teacher.knows_place, *teacher.observe]
 
 
-class TeacherRunner:
+class TeachingSpec(NamedTuple):
+    settings: TeachingSettings
+    actions: int
+
+    @property
+    def fields(self) -> Mapping[str, ArraySpec]:
+        return advice_fields(self.actions)
+
+    def build(self, environments: Environments, briefing: Briefing) -> Hook:
+        return ScriptedAdviser(self.settings, environments, briefing)
+
+
+class ScriptedAdviser(Adviser):
     """A seat that a teacher plays does not learn. Every episode keeps one seat that does."""
 
     def __init__(
-        self, settings: TeachingSettings, spec: EnvironmentSpec, environments: Environments
+        self, settings: TeachingSettings, environments: Environments, briefing: Briefing
     ) -> None:
-        self._settings, self._environments, self._roles = settings, environments, spec.seating.roles
-        substrate = spec.adapter.substrate
-        self._kind, self._sight = teacher_of(substrate.name), Sight(spec.adapter)
-        self._options = substrate.option_defaults() | dict(substrate.changes.options)
-        self._names = action_names(substrate.action_set)
-        self._actions = {name: own for own, name in enumerate(self._names)}
-        self._teachers = [self._begin(column) for column in range(len(environments.episodes))]
+        super().__init__(environments, briefing)
+        self.schedule, self._partners = settings.schedule, settings.partners
+        adapter, self._roles = environments.spec.adapter, environments.spec.seating.roles
+        self._kind, self._sight = teacher_of(adapter.substrate.name), Sight(adapter)
+        self._options = adapter.substrate.option_defaults() | dict(adapter.substrate.changes.options)
+        self._names = action_names(adapter.substrate.action_set)
+        self._actions = {name: action for action, name in enumerate(self._names)}
+        self._teachers: dict[int, dict[int, Teacher]] = {}  # By environment and agent.
 
-    def advise(self, weight: float, actions: np.ndarray) -> np.ndarray:
-        """Returns action probabilities [agent, env, action], times the weight of their loss.
+    def begin_episodes(self, envs: list[int]) -> None:
+        environments, roles = self.environments, self._roles
+        for env in envs:
+            seed = environments.episodes.seeds[env]
+            chance = random.Random(derive_seed(seed, "teachers"))
+            game = self._sight.board, self._options, roles, seed, chance
+            agents = np.flatnonzero(environments.playing[:, env]).tolist()
+            learner, self._teachers[env] = chance.choice(agents), {}
+            for agent in agents:
+                if is_partner := agent != learner and chance.random() < self._partners:
+                    environments.hand_over(agent, env)
+                role = roles[environments.seats[agent, env]]
+                self._teachers[env][agent] = self._kind(SeatBriefing(*game, role, is_partner))
 
-        It writes the teachers' own seats' actions into `actions` [agent, env].
-        """
-        environments, keys = self._environments, _keys_of(self._kind)
-        advice = np.zeros((*actions.shape, len(self._actions)), np.float32)
-        if not (weight or self._settings.partners):
-            return advice
-        stacks, seats = self._stacks(), environments.seats.tolist()
-        for column, (level, episode) in enumerate(
-            zip(environments.levels, environments.episodes, strict=True)
-        ):
-            numbers = {key: level.observe_all(key).tolist() for key in keys}
-            numbers["ACTION"] = [self._names[own] for own in episode.actions.tolist()]
-            for agent, teacher in self._teachers[column].items():
-                if not (weight or teacher.seat.is_partner):
+    def advise(self, step: Step) -> np.ndarray | float:
+        """Also sets the actions of the seats that teachers play."""
+        if not (self.weight or self._partners):
+            return 0.0
+        episodes, seats = self.environments.episodes, self.environments.seats.tolist()
+        advice = np.zeros((*step.actions.shape, len(self._actions)))
+        numbers = {key: episodes.batch.observe(key).tolist() for key in _keys_of(self._kind)}
+        numbers["ACTION"] = np.array(self._names)[episodes.actions].tolist()
+        stacks, steps = self._stacks(), episodes.steps.tolist()
+        for env, teachers in self._teachers.items():
+            for agent, teacher in teachers.items():
+                if not (self.weight or teacher.seat.is_partner):
                     continue
-                own = {key: values[seats[agent][column]] for key, values in numbers.items()}
-                names = teacher.advise(View(self._sight, stacks[agent][column], own, episode.steps))
+                known = {key: values[env][seats[agent][env]] for key, values in numbers.items()}
+                names = teacher.advise(MapView(self._sight, stacks[agent][env], known, steps[env]))
                 for name in names:
-                    advice[agent, column, self._actions[name]] += weight / len(names)
+                    advice[agent, env, self._actions[name]] += 1 / len(names)
                 if teacher.seat.is_partner:
                     name = teacher.seat.chance.choice(names or self._names)
-                    actions[agent, column] = self._actions[name]
+                    step.actions[agent, env] = self._actions[name]
         return advice
-
-    def restart(self, ended: np.ndarray) -> None:
-        for column in np.flatnonzero(ended).tolist():
-            self._teachers[column] = self._begin(column)
 
     def _stacks(self) -> list[list[list[int]]]:
         """Returns each cell's stack, [agent, env, cell]."""
-        seen = self._environments.observations
+        seen = self.environments.observations
         frames, tiles = seen.frames[CELLS], seen.tiles().get(CELLS)
         stacks = self._sight.stacks(frames if tiles is None else tiles)
         stacks = stacks if tiles is None else stacks.take(frames)
         return stacks.reshape(*frames.shape[:2], -1).tolist()
-
-    def _begin(self, column: int) -> dict[int, Teacher]:
-        """Returns the new episode's teachers, by agent."""
-        environments, roles, teachers = self._environments, self._roles, {}
-        seed = environments.episodes[column].seed
-        chance = random.Random(derive_seed(seed, "teachers"))
-        game = self._sight.board, self._options, roles, seed, chance
-        agents = np.flatnonzero(environments.playing[:, column]).tolist()
-        learner = chance.choice(agents)
-        for agent in agents:
-            is_partner = agent != learner and chance.random() < self._settings.partners
-            environments.playing[agent, column] = not is_partner
-            role = roles[environments.seats[agent, column]]
-            teachers[agent] = self._kind(Seat(*game, role, is_partner))
-        return teachers

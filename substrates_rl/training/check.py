@@ -5,7 +5,7 @@ import torch
 
 from substrates_rl import plugins
 from substrates_rl.algorithms.ppo_update import minibatch_inputs
-from substrates_rl.config.schema import Config, settled
+from substrates_rl.config.schema import Config
 from substrates_rl.errors import InputError
 from substrates_rl.networks.functional import taken
 from substrates_rl.plugins.trust import Trust
@@ -34,7 +34,7 @@ def check(config: Config, trust: Trust = ()) -> list[str]:
         EncoderError: If the encoder does not fit its view, or returns the wrong shape or type.
         RunError: If the engine fails, or a loss is not finite.
     """
-    refuse_oversized(config := settled(config).replace(workers=1, device="cpu"))
+    refuse_oversized(config := config.replace(workers=1, device="cpu"))
     contracts = admit(resolved := resolve(config, trust=trust))
     resolved = resolve(_small(resolved.config, resolved.seating.agents), trust=trust)
     with Trainer(resolved) as trainer:
@@ -82,7 +82,7 @@ def _log_probability_gap(trainer: Trainer, weights: torch.Tensor) -> float:
     network, agents = trainer.resolved.network, np.arange(len(weights))
     order = np.tile(np.arange(trainer.buffer.sequences), (len(agents), 1))
     batch = trainer.buffer.sequences_on().minibatch(agents, order)
-    tiles = {key: torch.from_numpy(own) for key, own in trainer.tiles.items()}
+    tiles = {key: torch.from_numpy(x) for key, x in trainer.tiles.items()}
     # The state stored where an episode starts must not matter.
     starts = batch.fields["first"][:, 0]
     state = [

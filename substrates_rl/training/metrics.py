@@ -8,6 +8,7 @@ import numpy as np
 from scenarios.scoring import equality
 from substrates_rl.rollout.environments import FinishedEpisode
 from substrates_rl.players.measures import SOCIAL
+from substrates_rl.rollout.collector import Collected
 
 STAGES = ("engine", "adapters", "acting", "learning")
 
@@ -22,7 +23,7 @@ def episode_metrics(episodes: Sequence[FinishedEpisode]) -> dict[str, Any]:
         "episodes": len(episodes),
         "per_capita_return": _mean(map(np.mean, played)),
         "training_return": _mean(np.nanmean(episode.training_returns) for episode in episodes),
-        "agent_returns": [_mean(own[~np.isnan(own)]) for own in by_agent] or None,
+        "agent_returns": [_mean(returns[~np.isnan(returns)]) for returns in by_agent] or None,
         "equality": _mean(equality(returns.tolist()) for returns in played),
         **{name: _mean(episode.social[name] for episode in episodes) for name in SOCIAL},
         "measures": {name: _mean(e.measures.get(name) for e in episodes) for name in measured},
@@ -31,10 +32,19 @@ def episode_metrics(episodes: Sequence[FinishedEpisode]) -> dict[str, Any]:
     }
 
 
-def reward_metrics(sums: Sequence[Mapping[str, np.ndarray]], steps: int) -> dict[str, float]:
-    """Computes the mean reward per step of each kind, from each collector's sums [env]."""
+def reward_metrics(
+    collected: Sequence[Collected], steps: int, heads: Sequence[str]
+) -> dict[str, Any]:
+    """Computes what the game and each term paid for one of the `steps` that were learned from."""
+
+    def per_step(sums: Iterable[np.ndarray]) -> float:
+        return float(np.concatenate(list(sums)).sum()) / steps
+
+    terms = {name: per_step(part.paid[name] for part in collected) for name in collected[0].paid}
     return {
-        name: float(np.concatenate([own[name] for own in sums]).sum()) / steps for name in sums[0]
+        "reward_per_step": per_step(part.earned for part in collected),
+        "reward_terms": terms,
+        **{f"{name}_reward_per_step": terms[name] for name in heads},
     }
 
 

@@ -17,7 +17,10 @@ from substrates_rl.algorithms.rules import algorithm_for
 from substrates_rl.buffers.rollout import RolloutBuffer
 from substrates_rl.buffers.shared import SharedArrays
 from substrates_rl.errors import RunError
-from substrates_rl.leagues.pool import PartnerPool
+from substrates_rl.leagues.pool import LEAGUE, PartnerPool
+from substrates_rl.leagues.spec import WEIGHTS
+from substrates_rl.config.schedule import Progress
+from substrates_rl.rollout.hooks import Briefing
 from substrates_rl.networks.rows import network_of
 from substrates_rl.runs.checkpoint import Checkpoint
 from substrates_rl.runs.population import agent_rows
@@ -53,8 +56,8 @@ class Trainer:
             roles, groups = resolved.seating.agent_roles, sizes.rows.agent_groups
             weights = initial_weights(network, roles, groups, config.seed, resolved.origin).numpy()
             for name in {"weights", "target_weights"} & set(sizes.parameters):
-                for group, own in zip(sizes.rows.groups, weights, strict=True):
-                    self.parameters[name][group] = own
+                for group, row in zip(sizes.rows.groups, weights, strict=True):
+                    self.parameters[name][group] = row
             if partners:
                 partners.begin(weights)
         self._leaders = [group[0] for group in sizes.rows.groups]
@@ -65,8 +68,7 @@ class Trainer:
             self.parameters,
             sizes.learners,
             self._episodes_started,
-            (partners.view(), partners.memory) if partners else None,
-            self._is_early,
+            self._briefing({WEIGHTS: partners.memory} if partners else {}),
         )
         shared = [self.buffer.memory, self.parameters]
         shared += [algorithm.replay.memory] if algorithm.replay else []
@@ -81,12 +83,10 @@ class Trainer:
         """Collects one rollout, learns from it, and returns the line for `metrics.jsonl`."""
         start = self._clock or time.perf_counter()  # Logging and saving in between count too.
         self._delegated = 0.0
-        behaviour = self.algorithm.behaviour(self.agent_steps)
         if partners := self.partners:
             partners.publish(self.parameters["weights"][self._leaders])
-        view, is_early = partners and partners.view(), self._is_early
-        arguments = self.updates, behaviour, view, is_early, self._share_done
-        collected = self._delegate("collect", *arguments)
+        is_early = self.resolved.environments.is_early(self._progress)
+        collected = self._delegate("collect", self._briefing({}))
         league_metrics = self._update_pool(partners, collected) if partners else {}
         renumbering = self._shared_tiles.merge([part.tiles for part in collected])
         update = self.algorithm.prepare(self.updates, self.agent_steps)
@@ -106,15 +106,14 @@ class Trainer:
         self.updates += 1
         self.agent_steps += self._sizes.steps_per_update
         self.seconds += elapsed
+        rewarding_heads = self.resolved.network.modules.heads.defining("reward")
         return {
             "update": self.updates,
             "agent_steps": self.agent_steps,
-            "env_steps": self.agent_steps // len(self.resolved.seating.own_seats),
+            "env_steps": self.agent_steps // len(self.resolved.seating.agent_seats),
             "seconds": self.seconds,
             **metrics.episode_metrics(episodes),
-            **metrics.reward_metrics(
-                [part.sums for part in collected], int(self.buffer["playing"].sum())
-            ),
+            **metrics.reward_metrics(collected, int(self.buffer["playing"].sum()), rewarding_heads),
             **league_metrics,
             **({"is_early": is_early} if self.resolved.config.early_options else {}),
             **self.algorithm.metrics(statistics),
@@ -194,29 +193,18 @@ class Trainer:
         return [result for result in results if result]
 
     @property
-    def _share_done(self) -> float:
-        """The share of the schedules, which may end before the budget does."""
-        done = zip(
-            (self.agent_steps, self.seconds), self.resolved.config.schedule_limits, strict=True
-        )
-        return min(1.0, max(amount / limit for amount, limit in done if limit))
+    def _progress(self) -> Progress:
+        return self.resolved.config.schedule_budget.progress(self.agent_steps, self.seconds)
 
-    @property
-    def _is_early(self) -> bool:
-        return self._share_done < self.resolved.config.early_share
+    def _briefing(self, news: dict[str, Any]) -> Briefing:
+        news = news | ({LEAGUE: self.partners.view()} if self.partners else {})
+        behaviour = self.algorithm.behaviour(self.agent_steps)
+        return Briefing(self.updates, self._progress, behaviour, news)
 
     def _update_pool(self, partners: PartnerPool, collected: list[Collected]) -> dict[str, Any]:
         """Gives the pool a rollout's results, and returns the league's metrics."""
-        reports = [part.league for part in collected if part.league]
-        by_env = sorted((own for part in reports for own in part.meetings), key=lambda own: own[0])
-        meetings = [meeting for _, meeting in by_env]
-        tallies = [tally for part in reports for tally in part.tallies]
-        partners.record(meetings, tallies)
-        line = partners.metrics(meetings, tallies) | {
-            "learning_share": float(self.buffer["playing"].sum()) / self._sizes.steps_per_update
-        }
-        in_play = {slot for part in reports for slot in part.in_play}
-        partners.grow(self.agent_steps, self._share_done, in_play)
+        line = partners.after_rollout([part.reports[LEAGUE] for part in collected], self._progress)
+        line["learning_share"] = float(self.buffer["playing"].sum()) / self._sizes.steps_per_update
         if line["trains_partners"] and not partners.view().trains_partners:
             # The partners' bonuses would make the learner's rewards look small for good.
             self.algorithm.reward_scale.forget(self._sizes.steps_per_update)

@@ -15,7 +15,7 @@ from substrates_rl.algorithms.optim.stacked import StackedOptimiser
 from substrates_rl.buffers.shared import SharedArrays
 from substrates_rl.leagues.pool import PoolView
 from substrates_rl.leagues.spec import WEIGHTS
-from substrates_rl.networks.behaviour import SAMPLING, Behaviour
+from substrates_rl.rollout.hooks import Briefing
 from substrates_rl.runtime.allocator import keep_freed_memory
 from substrates_rl.runtime.heartbeat import expecting_beats, paused
 from substrates_rl.runtime.resources import share
@@ -39,8 +39,7 @@ class TrainingWorker:
         parameters: SharedArrays,
         learners: int,
         episodes_started: Sequence[int],
-        pool: tuple[PoolView, SharedArrays] | None,
-        is_early: bool,
+        briefing: Briefing,
         context: WorkerContext,
     ) -> None:
         """Of all the workers, only the first `learners` train rows."""
@@ -53,11 +52,9 @@ class TrainingWorker:
         self._waited = 0.0
         self._envs = envs = share(self._buffer.envs, workers, worker)
         self._allowance = _SECONDS_FOR_AN_AGENT_STEP * spec.steps_per_update / workers
-        view = pool[0] if pool else None
-        self._pool = torch.from_numpy(pool[1][WEIGHTS]) if pool else None
         with self._seeded("build collector"):
             self._collector = (
-                Collector(collector, envs, episodes_started, view, is_early) if envs else None
+                Collector(collector, envs, episodes_started, briefing) if envs else None
             )
         self._learner = None
         if worker < learners:
@@ -74,28 +71,18 @@ class TrainingWorker:
             with self._seeded("build learner"):
                 self._learner = algorithm.learner(optimiser, rows)
 
-    def collect(
-        self,
-        update: int,
-        behaviour: Behaviour = SAMPLING,
-        view: PoolView | None = None,
-        is_early: bool = False,
-        share_done: float = 0.0,
-    ) -> Collected | None:
+    def collect(self, briefing: Briefing) -> Collected | None:
         if self._collector is None:
             return None
-        pool = (view, self._pool) if view and self._pool is not None else None
-        with self._seeded("collect", update), expecting_beats(self._allowance):
-            return self._collector.collect(
-                self._buffer, self._weights, update, behaviour, pool, is_early, share_done
-            )
+        with self._seeded("collect", briefing.update), expecting_beats(self._allowance):
+            return self._collector.collect(self._buffer, self._weights, briefing)
 
     def learn(self, tiles: Tiles, update: UpdateSpec, renumbering: Renumbering) -> Learned | None:
         start, self._waited = time.perf_counter(), 0.0
         if self._envs and self._context.worker:  # The first collector's ids are the common ones.
             for key, by_collector in renumbering.items():
-                own = self._buffer[key][:, :, self._envs.start : self._envs.stop]
-                own[:] = by_collector[self._context.worker].take(own)
+                ids = self._buffer[key][:, :, self._envs.start : self._envs.stop]
+                ids[:] = by_collector[self._context.worker].take(ids)
         if self._learner is None:
             return None
         self._barrier()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from substrates_rl.config.schedule import linear_schedule
+from substrates_rl.config.schedule import Progress, Schedule
 from substrates_rl.algorithms.base import LearningRule, Loss, LossContext
 from substrates_rl.algorithms.off_policy import multistep
 from substrates_rl.config.sections import OffPolicySettings, ReplaySettings
@@ -72,8 +72,8 @@ class OffPolicyRule(LearningRule, abc.ABC):
 
     def exploration(self, start: float, end: float, agent_steps: int) -> float:
         """Anneals from `start` to `end` over the `exploration_steps` that follow the warm-up."""
-        progress = (agent_steps - self.replay.warmup_steps) / self.settings.exploration_steps
-        return linear_schedule(start, end, progress)
+        progress = Progress(agent_steps - self.replay.warmup_steps, share=1.0)
+        return Schedule(start, end, self.settings.exploration_steps).at(progress)
 
     @abc.abstractmethod
     def bootstrap(self, online: Estimates, target: Estimates) -> Bootstrap:

@@ -1,38 +1,69 @@
 """Shows a league's learners what the best response to their partner would do in their place."""
 
+import collections
+from collections.abc import Mapping
+
 import numpy as np
-import torch
 
-from substrates_rl.adapters.batch import ObservationBatch
-from substrates_rl.networks.actor import Memory, RoutedActor, fresh_memory
-from substrates_rl.networks.network import Network
-from substrates_rl.leagues.hook import LeagueRunner
+from substrates_rl.config.league import DiverseOptions
+from substrates_rl.config.schedule import Schedule
+from substrates_rl.leagues.diverse.preferences import PREFERENCES, Preferences
+from substrates_rl.leagues.hook import NO_NETWORK, LeagueHook
+from substrates_rl.networks.actor import RoutedActor, fresh_memory
+from substrates_rl.rollout.hooks import Collection, Step
+from substrates_rl.teachers.adviser import Adviser
 
 
-class Adviser:
+class BestResponse(Adviser):
     """Runs the diverse partners' network on the learners' episodes, with a memory of its own."""
 
-    def __init__(self, network: Network, league: LeagueRunner) -> None:
-        self._network, self._league, seats = network, league, league.rows.shape
-        self._state, self._draws = fresh_memory(network, *seats).state, np.zeros(seats)
-        self._silence = np.zeros((*seats, network.actions), np.float32)
+    def __init__(self, league: LeagueHook) -> None:
+        super().__init__(league.environments, league.briefing)
+        options, seats = league.spec.options, league.rows.shape
+        assert isinstance(options, DiverseOptions)
+        final = options.advice and options.final_advice
+        self.schedule = Schedule(options.advice, final, end=0.9, hold=7 / 9)
+        self._league, self._draws = league, np.zeros(seats)
+        self._state = fresh_memory(league.network, *seats).state
+        self._rows = np.full(seats, NO_NETWORK)
+        self._responses = np.zeros((*seats, PREFERENCES), np.float32)
 
-    def start_rollout(self, pool: torch.Tensor, weight: float) -> None:
-        self._weight = weight
-        self._rows: np.ndarray = np.zeros(0)
-        self._actor = RoutedActor(self._network, pool) if weight else None
+    def begin_rollout(self, collection: Collection) -> None:
+        super().begin_rollout(collection)
+        league = self._league
+        self._routed = np.zeros(0, int)
+        is_needed = self.weight and not league.view.trains_partners
+        self._actor = RoutedActor(league.network, league.pool) if is_needed else None
 
-    def advise(self, observations: ObservationBatch, memory: Memory) -> np.ndarray:
-        """Returns action probabilities [agent, env, action], times the weight of their loss."""
-        rows, told = self._league.adviser_rows, self._league.best_responses
-        if not self._actor or rows.max() < 0:
+    def forget(self, env: int) -> None:
+        self._rows[:, env] = NO_NETWORK
+
+    def answer(self, env: int, preferences: Mapping[int, Preferences]) -> None:
+        """Advises each learner that was just paid to answer the partners who were paid with it.
+
+        Advice that followed a partner's hidden changes would teach the learner to act at random.
+        """
+        league, environments = self._league, self.environments
+        is_paid = environments.episodes.batch.rewards[env, environments.seats[:, env]] != 0
+        met = {agent: x for agent, x in preferences.items() if is_paid[agent]}
+        if not (self._actor and met):
+            return
+        [(commonest, _)] = collections.Counter(met.values()).most_common(1)
+        slot = league.partners[env][next(iter(met))].slot or 0
+        for agent in np.flatnonzero(is_paid & environments.playing[:, env]).tolist():
+            self._rows[agent, env] = league.spec.row(slot, league.spec.agent_roles[agent])
+            self._responses[agent, env] = league.view.best_responses.get(commonest, commonest)
+            self._responses[agent, env, 0] -= league.view.origin
+
+    def advise(self, step: Step) -> np.ndarray | float:
+        if not self._actor or self._rows.max() < 0:
             for leaf in self._state:  # As the actor does for seats without a row.
                 leaf.fill(0)
-            return self._silence
-        if not np.array_equal(rows, self._rows):
-            self._rows = rows.copy()
-            self._actor.route(rows)
-        own = memory._replace(state=self._state)
-        decision = self._actor.act(observations, own, self._draws, told)
+            return 0.0
+        if not np.array_equal(self._rows, self._routed):
+            self._routed = self._rows.copy()
+            self._actor.route(self._rows)
+        memory, observations = step.memory._replace(state=self._state), self.environments.observations
+        decision = self._actor.act(observations, memory, self._draws, self._responses)
         self._state = decision.memory.state
-        return np.exp(decision.logits) * (self._weight * (rows >= 0))[..., None]
+        return np.exp(decision.logits) * (self._rows >= 0)[..., None]

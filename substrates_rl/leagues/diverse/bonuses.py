@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from substrates_rl.config.league import DiverseOptions
+from substrates_rl.config.league import PartnerStyle
 from substrates_rl.engine.events import event_name
 from substrates_rl.leagues.diverse.preferences import KIND, PREFERENCES, Preferences
 
@@ -96,28 +96,28 @@ class EventRates:
 class Bonuses:
     """Pays the partners of one episode for its events, and for taking part in its rewards.
 
-    A bonus shrinks by `decay` with each repeat of its event, until the substrate next rewards the
+    A bonus shrinks with each repeat of its event, until the substrate next rewards the
     seat. So going on to a reward pays more than repeating one event. A fine does not shrink.
     """
 
-    def __init__(self, options: DiverseOptions) -> None:
-        self._options = options
+    def __init__(self, style: PartnerStyle) -> None:
+        self._style = style
         self._repeats = collections.defaultdict[int, collections.Counter[str]](collections.Counter)
 
-    def pay(self, own: SeatStep, prices: Prices, maturity: float) -> float:
-        """Curiosity ends as `maturity` goes from 0 to 1. The likings have grown with it."""
-        options, repeats, total = self._options, self._repeats[own.seat], 0.0
-        for name, liking in own.events:
-            curiosity = 0.0 if name.endswith(".target") else options.curiosity
-            weight = (1 - maturity) * curiosity + options.taste * liking
+    def pay(self, step: SeatStep, prices: Prices, strength: float) -> float:
+        """The bonus for exploring ends as the preferences' `strength` goes from 0 to 1."""
+        style, repeats, total = self._style, self._repeats[step.seat], 0.0
+        for name, liking in step.events:
+            exploration = 0.0 if name.endswith(".target") else style.exploration_bonus
+            weight = (1 - strength) * exploration + style.event_bonus * liking
             if weight > 0:
-                weight *= options.decay ** repeats[name]
+                weight *= style.bonus_decay ** repeats[name]
                 repeats[name] += 1
             total += weight * prices.events.get(name, 0)
-        if own.is_rewarded:
+        if step.is_rewarded:
             repeats.clear()
-            # Zeal would outweigh kindness, or a dislike of what brought the reward.
-            is_averse = any(liking < 0 for _, liking in own.events)
-            share = min(1 - maturity * is_averse, max(1 - own.angle / KIND, 0))
-            total += share * options.zeal * prices.reward
+            # In full, this bonus would outweigh kindness, or a dislike of what brought the reward.
+            is_averse = any(liking < 0 for _, liking in step.events)
+            share = min(1 - strength * is_averse, max(1 - step.angle / KIND, 0))
+            total += share * style.reward_bonus * prices.reward
         return total

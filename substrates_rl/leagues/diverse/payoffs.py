@@ -42,13 +42,13 @@ class Payoffs:
     def best_responses(self) -> dict[Preferences, Preferences]:
         """Returns, for another's preferences, those with which a player earns most."""
         beside = collections.defaultdict[Preferences, dict[Preferences, np.ndarray]](dict)
-        for (own, other), sums in self._sums.items():
-            beside[other][own] = sums
-        excesses = {other: _excesses(by_own) for other, by_own in beside.items()}
-        return {other: max(own, key=own.__getitem__) for other, own in excesses.items()}
+        for (player, other), sums in self._sums.items():
+            beside[other][player] = sums
+        excesses = {other: _excesses(by_player) for other, by_player in beside.items()}
+        return {other: max(gains, key=gains.__getitem__) for other, gains in excesses.items()}
 
 
 def _excesses(sums: dict[Preferences, np.ndarray]) -> dict[Preferences, float]:
     steps, rewards = sum(sums.values(), np.zeros(2))
     mean = rewards / max(steps, 1)
-    return {key: (own[1] - mean * own[0]) / (own[0] + _DOUBT_STEPS) for key, own in sums.items()}
+    return {key: (paid - mean * n) / (n + _DOUBT_STEPS) for key, (n, paid) in sums.items()}

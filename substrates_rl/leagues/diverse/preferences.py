@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from substrates_rl.config.league import DiverseOptions
+from substrates_rl.config.league import PartnerStyle
 from substrates_rl.engine.events import event_name
 from substrates_rl.leagues.partners import Conduct
 
@@ -19,38 +19,38 @@ _CANDIDATES = 8  # For the preferences of a reciprocator.
 
 
 def draw_preferences(
-    kinds: Mapping[str, float], options: DiverseOptions, generator: np.random.Generator
+    kinds: Mapping[str, float], style: PartnerStyle, generator: np.random.Generator
 ) -> Preferences:
-    """Draws a social value orientation, or tastes. `kinds` gives the count of each one's event."""
+    """Draws a social value orientation, or likings. `kinds` gives the count of each one's event."""
     preferences = np.zeros(PREFERENCES)
-    if kinds and generator.random() < options.tastes:
-        preferences[1 : len(kinds) + 1] = _draw_tastes(kinds, generator)
+    if kinds and generator.random() < style.specialists:
+        preferences[1 : len(kinds) + 1] = _draw_likings(kinds, generator)
     else:
         preferences[0] = generator.choice([_HOSTILE, _SELFISH, KIND, KIND])
     return tuple(preferences.tolist())
 
 
-def draw_conduct(
+def draw_switch_rule(
     kinds: Mapping[str, float],
     benefits: Mapping[Preferences, float],
-    options: DiverseOptions,
+    style: PartnerStyle,
     generator: np.random.Generator,
 ) -> Conduct:
     """Draws a steady partner, one that switches on a timer, or a reciprocator.
 
     `benefits` says what the others gain from a player's preferences.
     """
-    drawn = [draw_preferences(kinds, options, generator) for _ in range(_CANDIDATES)]
-    if generator.random() < options.reciprocators:
-        drawn.sort(key=lambda own: (benefits.get(own, 0), own))
+    drawn = [draw_preferences(kinds, style, generator) for _ in range(_CANDIDATES)]
+    if generator.random() < style.reciprocators:
+        drawn.sort(key=lambda preferences: (benefits.get(preferences, 0), preferences))
         patience, grudge = generator.choice([1, 1, 2, 3]), generator.choice([0, 100, 300])
         return Conduct(drawn[-1], drawn[0], patience=int(patience), grudge=int(grudge))
-    if generator.random() < options.switchers:
+    if generator.random() < style.switchers:
         return Conduct(drawn[0], drawn[1], switch_step=int(generator.integers(1, 9)) * 100)
     return Conduct(drawn[0], drawn[0])
 
 
-def _draw_tastes(kinds: Mapping[str, float], generator: np.random.Generator) -> np.ndarray:
+def _draw_likings(kinds: Mapping[str, float], generator: np.random.Generator) -> np.ndarray:
     """Draws an event, and a favourite among its kinds. Returns the likings for all `kinds`.
 
     The likings add up to 0: if they cost more than they pay, partners learn to avoid the event
@@ -78,25 +78,9 @@ def name_of(preferences: Preferences, kinds: Iterable[str]) -> str:
     return f"{90 * preferences[0]:.0f}°"
 
 
-def describe(conduct: Conduct, kinds: Iterable[str]) -> str:
-    first, second = name_of(conduct.first, kinds), name_of(conduct.second, kinds)
-    if conduct.patience:
-        end = f"for {conduct.grudge} steps" if conduct.grudge else "for good"
-        return f"{first}, after harm {conduct.patience} {second} {end}"
-    return f"{first}, from step {conduct.switch_step} {second}" if conduct.switch_step else first
-
-
-def others_rewards(rewards: np.ndarray) -> np.ndarray:
-    """Returns, for each seat, the mean of the other seats' rewards in one step.
-
-    For a seat that is paid together with some others, the mean is over those alone: in a matrix
-    game, that is the one whom it met.
-    """
-    earners = np.count_nonzero(rewards)
-    among = np.where((rewards != 0) & (earners > 1), earners, len(rewards)) - 1
-    return (rewards.sum() - rewards) / np.maximum(among, 1)
-
-
-def is_harmed(rewards: np.ndarray) -> np.ndarray:
-    """Returns which seats lost reward in one step, or were paid under half of what another was."""
-    return (rewards < 0) | ((rewards > 0) & (rewards < rewards.max() / 2))
+def describe(rule: Conduct, kinds: Iterable[str]) -> str:
+    first, second = name_of(rule.first, kinds), name_of(rule.second, kinds)
+    if rule.patience:
+        end = f"for {rule.grudge} steps" if rule.grudge else "for good"
+        return f"{first}, after harm {rule.patience} {second} {end}"
+    return f"{first}, from step {rule.switch_step} {second}" if rule.switch_step else first

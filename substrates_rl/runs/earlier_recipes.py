@@ -1,0 +1,26 @@
+"""Finds what `recipe = "auto"` meant when a stored run or sweep was started.
+
+Release 0.1.0 took the basic recipe for it, and 0.2.0 either that or the zoo's.
+"""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+from substrates_rl._util.nesting import flattened
+from substrates_rl.config.recipes import AUTO, BASIC, ZOO, is_auto
+from substrates_rl.config.schema import Config
+from substrates_rl.errors import InputError
+
+
+def recipe_as_trained(values: Mapping[str, Any], stored: Config) -> Any:
+    """Returns the meaning of `auto` that is nearest to the stored settings, or any other recipe."""
+    if not is_auto(values):
+        return values.get("recipe")
+    kept, differences = flattened(stored.as_dict()), {}
+    for recipe in (AUTO, ZOO, BASIC):
+        with contextlib.suppress(InputError):
+            config = Config(**{"substrate": stored.substrate, **values, "recipe": recipe})
+            wanted = flattened(config.as_dict())
+            differences[recipe] = sum(kept.get(key) != value for key, value in wanted.items())
+    return min(differences, key=differences.__getitem__, default=AUTO)

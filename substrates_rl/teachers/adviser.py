@@ -1,0 +1,41 @@
+"""A source of actions to imitate: a scripted teacher, or a league's best response."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+
+from encoders.stacked import Weights
+from substrates_rl.networks.network import Outputs
+from substrates_rl.config.schedule import Schedule
+from substrates_rl.rollout.hooks import Collection, Hook, Step
+from substrates_rl.specs import ArraySpec
+
+ADVICE = "advice"
+
+
+def advice_fields(actions: int) -> dict[str, ArraySpec]:
+    return {ADVICE: ArraySpec((actions,), np.dtype(np.float32))}
+
+
+class Adviser(Hook):
+    """Stores action probabilities, times the weight of the loss for acting unlike them."""
+
+    schedule: Schedule
+
+    def advise(self, step: Step) -> np.ndarray | float:
+        """Returns probabilities [agent, env, action], which are all 0 where it has no advice."""
+        raise NotImplementedError
+
+    def begin_rollout(self, collection: Collection) -> None:
+        super().begin_rollout(collection)
+        self.weight = self.schedule.at(self.briefing.progress)
+
+    def before_step(self, step: Step) -> None:
+        step.fields[ADVICE] = self.weight * self.advise(step) + step.fields.get(ADVICE, np.float32(0))
+
+
+def imitation_loss(
+    weights: Weights, outputs: Outputs, fields: Mapping[str, torch.Tensor]
+) -> tuple[Outputs, dict[str, torch.Tensor]]:
+    return outputs, {"advice_loss": -(fields[ADVICE] * outputs.logits.log_softmax(-1)).sum(-1)}
