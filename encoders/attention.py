@@ -7,8 +7,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from encoders.contract import Encoder, EncoderError, View
+from encoders.contract import EncoderError, View
 from encoders.convolutions import count_ids
+from encoders.forms import BuiltIn, Form, Mode
+from encoders.stacked import Weights
 
 CHANNELS, HEADS, DIRECTIONS = 32, 16, 8
 _CONTEXT = 64
@@ -18,13 +20,13 @@ QUERY_GAIN = 4.0
 
 class Geometry(NamedTuple):
     columns: int
-    own: int  # The agent's cell.
+    own_cell: int  # The agent's, counted row by row.
     distances: np.ndarray  # From it, [cell].
     directions: np.ndarray  # What a head gives for each cell, [cell, DIRECTIONS].
     near: np.ndarray  # The cells whose features are outputs.
 
 
-class Attention(Encoder):
+class Attention(BuiltIn):
     """Attends to the cells of CELLS, with queries that depend on the agent's own cell.
 
     A cell's features come from its labels and its four neighbours'. Each of 16 heads scores every
@@ -32,6 +34,9 @@ class Attention(Encoder):
     So "go to the nearest X" is learned once, and not once for every place in the view. Distances
     and directions are from `view.own_cell`.
     """
+
+    reads = "CELLS"
+    embeddings = ("labels",)
 
     def __init__(self, view: View) -> None:
         """Builds the encoder.
@@ -64,16 +69,24 @@ class Attention(Encoder):
         geometry = geometry_of(self.view)
         adjacent, distances, directions, near = _on_device(self.view, frames.device)
         counts = count_ids(frames.flatten(2).mT, self.view.vocabulary)  # [batch, cell, label]
-        summary = torch.cat([2 * counts[:, geometry.own], counts.sum(1).log1p() / 2], 1)
+        summary = torch.cat([2 * counts[:, geometry.own_cell], counts.sum(1).log1p() / 2], 1)
         context = self.context(summary).relu()
         shift, queries = self.queries(context).tensor_split([CHANNELS], 1)
-        own, given = (counts @ self.labels).chunk(2, -1)
-        cells = (own + adjacent @ given + shift[:, None]).relu()
+        kept, given = (counts @ self.labels).chunk(2, -1)
+        cells = (kept + adjacent @ given + shift[:, None]).relu()
         queries = QUERY_GAIN * queries.unflatten(1, (HEADS, CHANNELS))
         shares = (cells @ queries.mT - distances[:, None] * self.slopes).softmax(1)
         return torch.cat(
             [(directions.T @ shares).flatten(1), cells[:, near].flatten(1), context], 1
         )
+
+    def bind(self, weights: Weights, mode: Mode) -> Form:
+        """Returns the fastest form that `mode` allows."""
+        if not mode.has_kernels:
+            return super().bind(weights, mode)
+        from encoders.fast_attention import FastAttention  # Only its users wait for it to compile.
+
+        return FastAttention(self.view, weights, frozen=mode is Mode.ACTING)
 
 
 @functools.cache
@@ -95,4 +108,4 @@ def _on_device(view: View, device: torch.device) -> list[torch.Tensor]:
     """Returns which cells are adjacent, [cell, cell], and then the geometry's arrays."""
     places = np.indices((view.rows, view.columns)).reshape(2, -1, 1)
     adjacent = (abs(places - places.swapaxes(1, 2)).sum(0) == 1).astype(np.float32)
-    return [torch.tensor(own, device=device) for own in (adjacent, *geometry_of(view)[2:])]
+    return [torch.tensor(part, device=device) for part in (adjacent, *geometry_of(view)[2:])]

@@ -2,22 +2,21 @@
 
 import functools
 import itertools
-from collections.abc import Mapping
 
+import numpy as np
 import torch
 from torch import nn
 
-from encoders.contract import Encoder, EncoderError, View
+from encoders.contract import EncoderError, View
+from encoders.forms import BuiltIn, Form, Mode
+from encoders.stacked import Weights
 
 CELL_FEATURES = 16
 OUTPUT_CHANNELS = 32
 WINDOW = 4
-# A step moves a feature of pixels through 192 weights, and a feature of an id through one. At equal
-# learning rates, embeddings would stay near their random start.
-EMBEDDING_RATE_FACTOR = 10.0
 
 
-class CellEncoder(Encoder):
+class CellEncoder(BuiltIn):
     """An encoder whose features for a cell depend only on the tiles within `radius` of it.
 
     This allows a table lookup. `forward` is the reference definition. `describe` and `first_matrix`
@@ -48,21 +47,35 @@ class CellEncoder(Encoder):
         maps = self.second(self.first(frames).relu()).relu()
         return self.kept(maps.permute(0, 2, 3, 1).flatten(1))
 
+    def bind(self, weights: Weights, mode: Mode) -> Form:
+        """Returns the fastest form that `mode` allows."""
+        from encoders import lookup  # A script that only calls `forward` is spared numba.
+
+        # Neighbourhoods are too many to keep: fetching a row would take as long as computing it.
+        if mode is Mode.ACTING and not self.radius:
+            return lookup.TileLookup(self, weights)
+        if mode.has_kernels:
+            return lookup.PatternLookup(self, weights, frozen=mode is Mode.ACTING)
+        if mode is Mode.TORCH:
+            return lookup.DenseLookup(self, weights)
+        return super().bind(weights, mode)
+
     def starts(self, cells: int) -> list[int]:
         """Returns where the windows that are kept start, along a side of so many cells."""
         return list(range(cells - WINDOW + 1))
 
     @functools.cached_property
-    def corners(self) -> list[tuple[int, int]]:
-        """The top left cell of each window that is kept, in the order of the features."""
-        return list(itertools.product(self.starts(self.view.rows), self.starts(self.view.columns)))
+    def corners(self) -> np.ndarray:
+        """The top left cell of each window that is kept, in the features' order: [window, 2]."""
+        starts = self.starts(self.view.rows), self.starts(self.view.columns)
+        return np.array(list(itertools.product(*starts)))
 
     def kept(self, features: torch.Tensor) -> torch.Tensor:
         """Selects those windows from all windows' features, [..., window × channel]."""
         if features.shape[-1] == len(self.corners) * OUTPUT_CHANNELS:
             return features
         across = self.view.columns - WINDOW + 1
-        index = _on_device(tuple(y * across + x for y, x in self.corners), features.device)
+        index = _on_device(tuple((self.corners @ (across, 1)).tolist()), features.device)
         return features.unflatten(-1, (-1, OUTPUT_CHANNELS)).index_select(-2, index).flatten(-2)
 
     def describe(self, tiles: torch.Tensor) -> torch.Tensor:
@@ -76,7 +89,7 @@ class CellEncoder(Encoder):
         """
         return tiles.flatten(1).float().mul_(1 / 255)
 
-    def first_matrix(self, weights: Mapping[str, torch.Tensor]) -> torch.Tensor:
+    def first_matrix(self, weights: Weights) -> torch.Tensor:
         """Reshapes the first layer's weights to one matrix for each agent.
 
         Args:
@@ -152,6 +165,9 @@ class Conv3x3(CellEncoder):
 class Layers(CellEncoder):
     """Embeds the sprite ids of LAYER, which is privileged, and sums them over a cell's layers."""
 
+    reads = "TURNED_LAYER"
+    embeddings = ("first.weight",)
+
     def __init__(self, view: View) -> None:
         """Builds the encoder.
 
@@ -171,13 +187,15 @@ class Layers(CellEncoder):
         """Counts the sprites in each of `tiles` [tile, 1, 1, layer]: [tile, sprite id]."""
         return count_ids(tiles.flatten(1), self.view.vocabulary)
 
-    def first_matrix(self, weights: Mapping[str, torch.Tensor]) -> torch.Tensor:
+    def first_matrix(self, weights: Weights) -> torch.Tensor:
         """Returns the embeddings in `weights`, [agent, sprite id, 16]."""
         return weights["first.weight"]
 
 
 class Cells(Layers):
     """Embeds the labels of CELLS, and sums those of a cell's ground, object and player."""
+
+    reads = "CELLS"
 
 
 class _SumOfEmbeddings(nn.Module):

@@ -9,87 +9,104 @@ each output position is the sum of 16 rows of the table. Few patterns are distin
 table far cheaper than the convolutions. The function and its gradients are the same.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import nn
 
 from encoders.convolutions import WINDOW, CellEncoder
+from encoders.forms import Form, GrowingTable
 from encoders.kernels.affine import affine
 from encoders.kernels.patterns import distinct_patterns, pattern_inputs
-from encoders.kernels.window_sum import ROW, convolve_patterns, row_bias, window_sum
-from encoders.kernels.windows import convolve_and_project
-from encoders.stacked import TileFrames, Weights, with_rows
+from encoders.kernels.window_sum import convolve_patterns, equal_groups, row_bias, window_sum
+from encoders.kernels.windows import LANES, convolve_and_project
+from encoders.stacked import TileFrames, Weights
+
+_Layer = tuple[torch.Tensor, torch.Tensor]  # A matrix [agent, input, output], and its bias.
 
 
-def look_up(encoder: CellEncoder, weights: Weights, frames: TileFrames) -> torch.Tensor:
-    """Computes features [agent, batch, feature] from a table of each agent's distinct patterns."""
-    return encoder.kept(
-        _Layers(encoder, weights).look_up(frames.ids, _inputs(encoder, frames.tiles))
-    )
+class PatternLookup(Form):
+    """Makes a table of each agent's distinct patterns, in every call."""
 
-
-def look_up_and_project(
-    encoder: CellEncoder,
-    weights: Weights,
-    frames: TileFrames,
-    weight: torch.Tensor,
-    bias: torch.Tensor,
-) -> torch.Tensor:
-    """Computes `look_up(...) @ weight + bias`, for an encoder whose cells read one tile each."""
-    layers = _Layers(encoder, weights)
-    cells, ids = layers.cells(frames.ids, _inputs(encoder, frames.tiles))
-    return convolve_and_project(
-        cells, layers.second, layers.bias, ids, weight, bias, np.array(encoder.corners)
-    )
-
-
-class FrozenLookup:
-    """A lookup for acting, which caches its tables between calls.
-
-    It is valid while the weights do not change and the tile dictionary only grows.
-    """
-
-    def __init__(self, encoder: CellEncoder, weights: Weights) -> None:
-        self._encoder = encoder
-        self._layers = _Layers(encoder, weights)
-        self._table = torch.empty(len(weights["second.bias"]), 0, ROW)
+    def __init__(self, encoder: CellEncoder, weights: Weights, frozen: bool) -> None:
+        self._encoder, self._frozen = encoder, frozen
+        self._first, self._second = _layers(encoder, weights)
         self._inputs = torch.empty(0)
-        self._known = 0
 
     def __call__(self, frames: TileFrames) -> torch.Tensor:
-        if not self._encoder.radius:
-            return self._encoder.kept(window_sum(self.table(frames.tiles), frames.ids.int()))
-        # Too many neighbourhoods to cache: fetching a row would take as long as computing it.
-        if len(frames.tiles) > self._known:
-            self._inputs, self._known = _inputs(self._encoder, frames.tiles), len(frames.tiles)
-        return self._layers.look_up(frames.ids, self._inputs)
+        cells, ids = self._cells(frames)
+        return self._encoder.kept(convolve_patterns(cells, *self._second, ids))
 
-    def table(self, tiles: torch.Tensor) -> torch.Tensor:
-        """Returns [agent, tile, offset × channel]. The encoder must have a radius of 0."""
-        if len(tiles) > self._known:
-            inputs = self._encoder.describe(tiles[self._known :])
-            rows = self._layers.table(inputs.expand(len(self._table), -1, -1))
-            self._table, self._known = with_rows(self._table, self._known, rows), len(tiles)
-        return self._table
+    def projected(
+        self, weight: torch.Tensor, bias: torch.Tensor
+    ) -> Callable[[TileFrames], torch.Tensor] | None:
+        if self._encoder.radius or weight.shape[2] % LANES:
+            return None
+
+        def project(frames: TileFrames) -> torch.Tensor:
+            (cells, ids), corners = self._cells(frames), self._encoder.corners
+            return convolve_and_project(cells, *self._second, ids, weight, bias, corners)
+
+        return project
+
+    def _cells(self, frames: TileFrames) -> tuple[torch.Tensor, torch.Tensor]:
+        """Returns the first layer's features [agent, pattern, 16], and each cell's pattern."""
+        if not self._frozen or len(frames.tiles) >= len(self._inputs):
+            # The last row is the padding outside the frame.
+            self._inputs = nn.functional.pad(self._encoder.describe(frames.tiles), (0, 0, 0, 1))
+        ids, members = distinct_patterns(frames.ids, self._encoder.radius)
+        return affine(pattern_inputs(members, self._inputs), *self._first).relu_(), ids
 
 
-def convolve_tiles(encoder: CellEncoder, weights: Weights, frames: TileFrames) -> torch.Tensor:
-    """Computes the same features as `look_up` with dense torch products, which suit a GPU."""
-    agents, batch, rows, columns = frames.ids.shape
-    inputs = encoder.describe(frames.tiles)
-    first, bias = encoder.first_matrix(weights), weights["first.bias"][:, None]
-    ids = frames.ids.long()
-    if radius := encoder.radius:
-        padded = nn.functional.pad(inputs[ids], (0, 0, *[radius] * 4))
-        cells = torch.baddbmm(bias, _windows(padded, 2 * radius + 1), first).relu()
-    else:
-        table = torch.baddbmm(bias, inputs.expand(agents, -1, -1), first).relu()
-        starts = len(inputs) * torch.arange(agents, device=ids.device).view(-1, 1, 1, 1)
-        cells = nn.functional.embedding(ids + starts, table.flatten(0, 1))
-    windows = _windows(cells.view(agents, batch, rows, columns, -1), WINDOW)
-    second = weights["second.weight"].permute(0, 3, 4, 2, 1).flatten(1, 3)
-    maps = torch.baddbmm(weights["second.bias"][:, None], windows, second).relu()
-    return encoder.kept(maps.view(agents, batch, -1))
+class TileLookup(Form):
+    """Keeps one table of the dictionary's tiles, for acting. The encoder's radius must be 0."""
+
+    takes_groups = True
+
+    def __init__(self, encoder: CellEncoder, weights: Weights) -> None:
+        self._encoder, self._table = encoder, GrowingTable()
+        self._first, self._second = _layers(encoder, weights)
+        self._corners, self._array = encoder.corners, np.empty((0, 0, 0), np.float32)
+
+    def __call__(self, frames: TileFrames) -> torch.Tensor:
+        ids = np.ascontiguousarray(frames.ids.numpy(), np.uint16)
+        features = self.act(ids, frames.tiles.numpy(), equal_groups(*ids.shape[:2]))
+        return torch.from_numpy(features.reshape(*ids.shape[:2], -1))
+
+    def act(self, ids: np.ndarray, tiles: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        if len(tiles) > self._table.known:
+            self._array = self._table.covering(torch.from_numpy(tiles), self._rows).numpy()
+        return window_sum(self._array, ids.reshape(-1, *ids.shape[2:]), self._corners, groups)
+
+    def _rows(self, tiles: torch.Tensor) -> torch.Tensor:
+        """Returns the tiles' rows of the table, [agent, tile, offset × channel]."""
+        (matrix, bias), inputs = self._second, self._encoder.describe(tiles)
+        cells = affine(inputs.expand(len(bias), -1, -1), *self._first).relu_()
+        return affine(cells, matrix, row_bias(bias))
+
+
+class DenseLookup(Form):
+    """Computes the same features with dense torch products, which suit a GPU."""
+
+    def __init__(self, encoder: CellEncoder, weights: Weights) -> None:
+        self._encoder, self._weights = encoder, weights
+
+    def __call__(self, frames: TileFrames) -> torch.Tensor:
+        encoder, weights, ids = self._encoder, self._weights, frames.ids.long()
+        agents, inputs = len(ids), encoder.describe(frames.tiles)
+        first, bias = encoder.first_matrix(weights), weights["first.bias"][:, None]
+        if radius := encoder.radius:
+            padded = nn.functional.pad(inputs[ids], (0, 0, *[radius] * 4))
+            cells = torch.baddbmm(bias, _windows(padded, 2 * radius + 1), first).relu()
+        else:
+            table = torch.baddbmm(bias, inputs.expand(agents, -1, -1), first).relu()
+            starts = len(inputs) * torch.arange(agents, device=ids.device).view(-1, 1, 1, 1)
+            cells = nn.functional.embedding(ids + starts, table.flatten(0, 1))
+        windows = _windows(cells.view(*ids.shape, -1), WINDOW)
+        second = weights["second.weight"].permute(0, 3, 4, 2, 1).flatten(1, 3)
+        maps = torch.baddbmm(weights["second.bias"][:, None], windows, second).relu()
+        return encoder.kept(maps.view(*ids.shape[:2], -1))
 
 
 def _windows(maps: torch.Tensor, size: int) -> torch.Tensor:
@@ -98,31 +115,7 @@ def _windows(maps: torch.Tensor, size: int) -> torch.Tensor:
     return windows.flatten(4).flatten(1, 3)
 
 
-def _inputs(encoder: CellEncoder, tiles: torch.Tensor) -> torch.Tensor:
-    """Returns the first layer's inputs, [tile + 1, input]. The last row is the zero padding."""
-    return nn.functional.pad(encoder.describe(tiles), (0, 0, 0, 1))
-
-
-class _Layers:
-    """Both layers' weights, as matrices."""
-
-    def __init__(self, encoder: CellEncoder, weights: Weights) -> None:
-        self._radius = encoder.radius
-        self._first = encoder.first_matrix(weights).contiguous(), weights["first.bias"]
-        self.second = weights["second.weight"].permute(0, 2, 3, 4, 1).flatten(2).contiguous()
-        self.bias = weights["second.bias"]
-
-    def look_up(self, tile_ids: torch.Tensor, inputs: torch.Tensor) -> torch.Tensor:
-        cells, ids = self.cells(tile_ids, inputs)
-        return convolve_patterns(cells, self.second, self.bias, ids)
-
-    def cells(
-        self, tile_ids: torch.Tensor, inputs: torch.Tensor
-    ) -> tuple[torch.Tensor, torch.Tensor]:
-        """Returns the first layer's features [agent, pattern, 16], and each cell's pattern."""
-        ids, members = distinct_patterns(tile_ids, self._radius)
-        return affine(pattern_inputs(members, inputs), *self._first).relu_(), ids
-
-    def table(self, patterns: torch.Tensor) -> torch.Tensor:
-        """[agent, pattern, input] -> [agent, pattern, offset × channel]."""
-        return affine(affine(patterns, *self._first).relu_(), self.second, row_bias(self.bias))
+def _layers(encoder: CellEncoder, weights: Weights) -> tuple[_Layer, _Layer]:
+    first = encoder.first_matrix(weights).contiguous()
+    second = weights["second.weight"].permute(0, 2, 3, 4, 1).flatten(2).contiguous()
+    return (first, weights["first.bias"]), (second, weights["second.bias"])

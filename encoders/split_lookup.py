@@ -11,11 +11,12 @@ import torch
 from torch import nn
 
 from encoders.contract import View
+from encoders.forms import Form, GrowingTable, Plain
 from encoders.kernels.affine import affine
 from encoders.kernels.patterns import PADDING, distinct_patterns
 from encoders.kernels.row_sum import LANES, OUTSIDE, row_sum
 from encoders.splitting import Split, split
-from encoders.stacked import TileFrames, Weights, encode_pixels, split_agents, with_rows
+from encoders.stacked import TileFrames, Weights, split_agents
 
 _TILES_AT_ONCE = 128
 
@@ -34,7 +35,7 @@ def checked_split(encoder: nn.Module, view: View) -> Split | None:
         name: weight + 0.01 * torch.rand(2, *weight.shape, generator=generator)
         for name, weight in encoder.named_parameters()
     }
-    expected = encode_pixels(encoder, view, weights, frames)
+    expected = Plain(encoder, view, weights)(frames)
     try:
         found = SplitLookup(parts, view, weights, frozen=False)(frames)
     except Exception:  # The rest of the user's code may not suit its traced form.
@@ -44,20 +45,17 @@ def checked_split(encoder: nn.Module, view: View) -> Split | None:
     return parts if agrees else None
 
 
-class SplitLookup:
-    """Maps a stack of agents' frames to features [agent, batch, feature].
-
-    `frozen` promises that the weights do not change and the dictionary only grows, so the table is
-    kept between calls.
-    """
+class SplitLookup(Form):
+    """With `frozen`, the table is kept between calls."""
 
     def __init__(self, parts: Split, view: View, weights: Weights, frozen: bool) -> None:
-        self._parts, self._view, self._frozen = parts, view, frozen
+        self._parts, self._view = parts, view
         self._cell_weights, self._rest_weights = (
             split_agents({name: w for name, w in weights.items() if name in names})
             for names in (parts.cells.state_dict(), parts.rest.state_dict())
         )
-        self._table, self._known = torch.empty(0), 0
+        self._cell_weights = self._cell_weights or [{}] * len(next(iter(weights.values())))
+        self._kept = GrowingTable() if frozen else None
         if parts.window:
             name, layer = parts.window
             self._spare = -layer.out_channels % LANES
@@ -68,8 +66,9 @@ class SplitLookup:
 
     def __call__(self, frames: TileFrames) -> torch.Tensor:
         agents = len(frames.ids)
-        if self._frozen:
-            ids, table = frames.ids.int().contiguous(), self._kept_table(frames.tiles, agents)
+        if self._kept:
+            ids = frames.ids.int().contiguous()
+            table = self._kept.covering(frames.tiles, self._new_rows)
         else:
             ids, members = distinct_patterns(frames.ids, 0)
             table = self._rows([[frames.tiles[used[used != PADDING]]] for used in members])
@@ -97,7 +96,7 @@ class SplitLookup:
         if not self._rest_weights:
             return rest(*inputs(maps.flatten(0, 1))).unflatten(0, maps.shape[:2])
         pairs = zip(self._rest_weights, maps, strict=True)
-        return torch.stack([torch.func.functional_call(rest, w, inputs(own)) for w, own in pairs])
+        return torch.stack([torch.func.functional_call(rest, w, inputs(x)) for w, x in pairs])
 
     def _rows(self, batches: Sequence[Sequence[torch.Tensor]]) -> torch.Tensor:
         """Maps each agent's batches of tiles to its rows of the table, [agent, tile, width].
@@ -107,22 +106,17 @@ class SplitLookup:
         call = functools.partial(torch.func.functional_call, self._parts.cells)
         by_agent = [
             torch.cat([call(weights, self._view.as_input(batch)).flatten(1) for batch in tiles])
-            for weights, tiles in zip(
-                self._cell_weights or [{}] * len(batches), batches, strict=True
-            )
+            for weights, tiles in zip(self._cell_weights, batches, strict=True)
         ]
         cells = nn.utils.rnn.pad_sequence(by_agent, batch_first=True)
         if not self._parts.window:
             return cells
         return affine(cells, self._matrix, torch.zeros(len(cells), self._matrix.shape[2]))
 
-    def _kept_table(self, tiles: torch.Tensor, agents: int) -> torch.Tensor:
-        if len(new := tiles[self._known :]):
-            blanks = new.new_zeros(-len(new) % _TILES_AT_ONCE, *new.shape[1:])
-            rows = self._rows([torch.cat([new, blanks]).split(_TILES_AT_ONCE)] * agents)
-            self._table = with_rows(self._table, self._known, rows[:, : len(new)])
-            self._known = len(tiles)
-        return self._table
+    def _new_rows(self, tiles: torch.Tensor) -> torch.Tensor:
+        blanks = tiles.new_zeros(-len(tiles) % _TILES_AT_ONCE, *tiles.shape[1:])
+        batches = torch.cat([tiles, blanks]).split(_TILES_AT_ONCE)
+        return self._rows([batches] * len(self._cell_weights))[:, : len(tiles)]
 
 
 @functools.cache

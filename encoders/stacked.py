@@ -1,13 +1,9 @@
-"""Runs one encoder for a stack of agents, each with its own weights."""
+"""The weights and the frames of a stack of agents."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import torch
-from torch import nn
-
-from encoders import BUILT_IN
-from encoders.contract import View
 
 Weights = Mapping[str, torch.Tensor]  # Each [agent, ...], named as in the module's state_dict.
 
@@ -28,9 +24,6 @@ class TileFrames(NamedTuple):
         return pixels.view(batch, rows * size, columns * size, channels)
 
 
-Frames = TileFrames | torch.Tensor  # The tensor is [agent, batch, height, width, channels].
-
-
 def split_agents(weights: Weights) -> list[dict[str, torch.Tensor]]:
     rows = zip(*(tensor.unbind() for tensor in weights.values()), strict=True)
     return [dict(zip(weights, row, strict=True)) for row in rows]
@@ -39,17 +32,6 @@ def split_agents(weights: Weights) -> list[dict[str, torch.Tensor]]:
 def under(weights: Weights, module: str) -> dict[str, torch.Tensor]:
     prefix = f"{module}."
     return {name.removeprefix(prefix): w for name, w in weights.items() if name.startswith(prefix)}
-
-
-def encode_pixels(encoder: nn.Module, view: View, weights: Weights, frames: Frames) -> torch.Tensor:
-    """Calls the module's `forward` on each agent's pixels. Returns [agent, batch, feature]."""
-    agents = len(frames.ids if isinstance(frames, TileFrames) else frames)
-    features, contiguous = [], type(encoder) not in BUILT_IN.values()
-    for agent, parameters in enumerate(split_agents(weights) or [{}] * agents):
-        pixels = frames.pixels(agent) if isinstance(frames, TileFrames) else frames[agent]
-        inputs = view.as_input(pixels, contiguous)
-        features.append(torch.func.functional_call(encoder, parameters, inputs))
-    return torch.stack(features)
 
 
 def with_rows(table: torch.Tensor, used: int, rows: torch.Tensor) -> torch.Tensor:

@@ -1,9 +1,11 @@
 """The second convolution and its ReLU, as sums of table rows. See `encoders.lookup`."""
 
+import functools
 from typing import Any
 
 import numpy as np
 import torch
+from numba import njit
 
 from encoders.convolutions import OUTPUT_CHANNELS, WINDOW
 from encoders.kernels.affine import affine_reference, array
@@ -32,15 +34,9 @@ def convolve_patterns(cells: _Tensor, matrix: _Tensor, bias: _Tensor, ids: _Tens
     """As the reference. One agent's table exists at a time, and so stays in the cache."""
     if torch.is_grad_enabled():
         return _Convolution.apply(cells, matrix, bias, ids)
-    out = _empty_features(ids)
+    agents, batch, rows, columns = ids.shape
+    out = torch.empty(agents, batch, (rows - WINDOW + 1) * (columns - WINDOW + 1) * OUTPUT_CHANNELS)
     _forward(array(cells), array(matrix), array(bias), ids.numpy(), out.numpy())
-    return out
-
-
-def window_sum(table: _Tensor, ids: _Tensor) -> _Tensor:
-    """The same features from a finished table [agent, pattern, ROW], outside autograd."""
-    out = _empty_features(ids)
-    _gather(table.numpy(), ids.contiguous().numpy(), out.numpy())
     return out
 
 
@@ -49,10 +45,10 @@ def row_bias(bias: _Tensor) -> _Tensor:
     return torch.nn.functional.pad(bias, (0, ROW - OUTPUT_CHANNELS))
 
 
-def _empty_features(ids: _Tensor) -> _Tensor:
-    agents, batch, rows, columns = ids.shape
-    windows = (rows - WINDOW + 1) * (columns - WINDOW + 1)
-    return torch.empty(agents, batch, windows * OUTPUT_CHANNELS)
+@functools.lru_cache(maxsize=64)
+def equal_groups(agents: int, batch: int) -> np.ndarray:
+    """Returns the `groups` of `window_sum` in which each agent has `batch` seats."""
+    return np.array([(agent, agent * batch, (agent + 1) * batch) for agent in range(agents)])
 
 
 class _Convolution(torch.autograd.Function):
@@ -74,21 +70,47 @@ class _Convolution(torch.autograd.Function):
 _DENSE, _IDS = "f4[:, :, ::1]", "i4[:, :, :, ::1]"
 
 
-@kernel(f"void({_DENSE}, {_IDS}, {_DENSE})")
+@njit(inline="always")
+def _window(table: np.ndarray, base: int, ids: np.ndarray, corner: int, columns: int) -> Any:
+    """Returns one window's features. `base` and `corner` are flat offsets in `table` and `ids`."""
+    total = load(table, base + item(ids, corner) * ROW, OUTPUT_CHANNELS)
+    for offset in range(1, WINDOW * WINDOW):
+        pattern = item(ids, corner + offset // WINDOW * columns + offset % WINDOW)
+        row = base + pattern * ROW + offset * OUTPUT_CHANNELS
+        total = total + load(table, row, OUTPUT_CHANNELS)
+    return where_less(total, 0.0, 0.0, total)
+
+
+@kernel(f"f4[:, ::1]({_DENSE}, u2[:, :, ::1], i8[:, ::1], i8[:, ::1])")
+def window_sum(
+    table: np.ndarray, ids: np.ndarray, corners: np.ndarray, groups: np.ndarray
+) -> np.ndarray:
+    """Features [seat, window × channel] from a finished table [agent, tile, ROW].
+
+    `ids` is [seat, rows, columns], and `corners` [window, 2] has each window's top left cell.
+    Each of `groups` is (agent, first seat, end): those seats read that agent's table.
+    """
+    seats, rows, columns = ids.shape
+    out = aligned_empty(1, seats, len(corners) * OUTPUT_CHANNELS)[0]
+    for group in groups:
+        base = group[0] * table.shape[1] * ROW
+        for seat in range(group[1], group[2]):
+            for window in range(len(corners)):
+                corner = (seat * rows + corners[window, 0]) * columns + corners[window, 1]
+                at = (seat * len(corners) + window) * OUTPUT_CHANNELS
+                store(out, at, _window(table, base, ids, corner, columns))
+    return out
+
+
+@kernel("void(f4[:, ::1], i4[:, :, ::1], f4[:, ::1])")
 def _gather(table: np.ndarray, ids: np.ndarray, out: np.ndarray) -> None:
-    agents, batch, rows, columns = ids.shape
+    batch, rows, columns = ids.shape
     position = 0
-    for frame in range(agents * batch):
-        base = frame // batch * table.shape[1] * ROW
+    for frame in range(batch):
         for y in range(rows - WINDOW + 1):
             for x in range(columns - WINDOW + 1):
                 corner = (frame * rows + y) * columns + x
-                total = load(table, base + item(ids, corner) * ROW, OUTPUT_CHANNELS)
-                for offset in range(1, WINDOW * WINDOW):
-                    pattern = item(ids, corner + offset // WINDOW * columns + offset % WINDOW)
-                    row = base + pattern * ROW + offset * OUTPUT_CHANNELS
-                    total = total + load(table, row, OUTPUT_CHANNELS)
-                store(out, position, where_less(total, 0.0, 0.0, total))
+                store(out, position, _window(table, 0, ids, corner, columns))
                 position += OUTPUT_CHANNELS
 
 
@@ -118,7 +140,7 @@ def _forward(
         used = ids[agent].max() + 1
         start[0, :OUTPUT_CHANNELS] = bias[agent]
         multiply(cells[agent, :used], matrix[agent], start, table[0, :used])
-        _gather(table, ids[agent : agent + 1], out[agent : agent + 1])
+        _gather(table[0], ids[agent], out[agent])
 
 
 @kernel(f"void({_DENSE}, {_DENSE}, {_DENSE}, {_IDS}, {_DENSE}, {_DENSE}, {_DENSE}, f4[:, ::1])")

@@ -4,12 +4,14 @@
 """
 
 import dataclasses
+import functools
 
+import numpy as np
 import torch
 
 from encoders.convolutions import OUTPUT_CHANNELS, WINDOW
 from encoders.kernels.affine import product
-from encoders.kernels.window_sum import ROW, row_bias, window_sum
+from encoders.kernels.window_sum import ROW, equal_groups, row_bias, window_sum
 from scenarios.bots.program import Program
 from scenarios.bots.xla_ops import Convolution
 
@@ -32,8 +34,14 @@ class Vision:
 
     def features(self, table: torch.Tensor, ids: torch.Tensor) -> torch.Tensor:
         """Maps tile ids [seat, rows, columns] to the input of `rest`."""
-        rows, columns = (side - WINDOW + 1 for side in self.grid)
-        return window_sum(table[None], ids[None].int()).view(len(ids), 1, rows, columns, -1)
+        tiles, groups = np.ascontiguousarray(ids.numpy(), np.uint16), equal_groups(1, len(ids))
+        features = window_sum(table.numpy()[None], tiles, self._corners.reshape(-1, 2), groups)
+        return torch.from_numpy(features.reshape(len(ids), 1, *self._corners.shape[:2], -1))
+
+    @functools.cached_property
+    def _corners(self) -> np.ndarray:
+        """Each window's top left cell, [rows, columns, 2]."""
+        return np.indices([side - WINDOW + 1 for side in self.grid]).transpose(1, 2, 0).copy()
 
 
 def find_vision(program: Program, position: int, shape: tuple[int, ...]) -> Vision | None:

@@ -2,21 +2,17 @@
 
 from torch import nn
 
-import encoders
+from encoders import BUILT_IN, DEFAULT_FOR_IDS
 from encoders.contract import EncoderError, View, feature_size
 from encoders.convolutions import default_encoder
 from substrates_rl import plugins
-from substrates_rl.adapters.adapter import LAYER_KEYS, PIXEL_KEYS, TURNED_LAYER, Adapter
+from substrates_rl.adapters.adapter import LAYER, LAYER_KEYS, PIXEL_KEYS, Adapter
 from substrates_rl.config.guard import CELLS
 from substrates_rl.config.sections import NetworkSettings
 from substrates_rl.errors import InputError
 
-_FOR_IDS = {
-    CELLS: "cells",
-    **dict.fromkeys(LAYER_KEYS, "layers"),
-}  # The default encoder of each grid of ids.
 # The built-in encoders of ids, each with the grid that it observes by default.
-OF_IDS = {"cells": CELLS, "attention": CELLS, "layers": TURNED_LAYER}
+OF_IDS = {name: kind.reads for name, kind in BUILT_IN.items() if kind.reads in DEFAULT_FOR_IDS}
 
 
 def views_of(adapter: Adapter) -> dict[str, View]:
@@ -41,17 +37,17 @@ def views_of(adapter: Adapter) -> dict[str, View]:
 def chosen_name(name: str | None, adapter: Adapter) -> str | None:
     """Resolves a config's encoder name, or its default. Returns None if no grid is observed."""
     has_pixels = any(key in PIXEL_KEYS for key in adapter.keys)
-    for_ids = [_FOR_IDS[key] for key in adapter.keys if key in _FOR_IDS]
+    for_ids = [DEFAULT_FOR_IDS[key] for key in adapter.keys if key in DEFAULT_FOR_IDS]
     for_pixels = default_encoder(adapter.spec.sprite_size)
     if name is None:
         return for_pixels if has_pixels else next(iter(for_ids), None)
     if name in OF_IDS:
-        if _FOR_IDS[OF_IDS[name]] in for_ids:
+        if DEFAULT_FOR_IDS[OF_IDS[name]] in for_ids:
             return name
-        keys = ("LAYER", "TURNED_LAYER --allow-privileged") if name == "layers" else (CELLS, CELLS)
+        key, opt_in = OF_IDS[name], " --allow-privileged" * (OF_IDS[name] in LAYER_KEYS)
         raise InputError(
-            f"encoder {name!r} reads {keys[0]}, which is not observed. Add it with --observe "
-            f"{keys[1]}, or use --encoder {for_pixels}."
+            f"encoder {name!r} reads {LAYER if opt_in else key}, which is not observed. Add it "
+            f"with --observe {key}{opt_in}, or use --encoder {for_pixels}."
         )
     if not has_pixels and not (plugins.is_reference(name) and for_ids):
         other = f"use --encoder {for_ids[0]}" if for_ids else "leave the encoder out"
@@ -68,16 +64,13 @@ def build_encoder(
     read gets the default encoder for its kind.
     """
     view, name, options = views[key], settings.encoder, settings.encoder_options
-    if key in _FOR_IDS and len(views) > 1 and (name, key) != ("attention", CELLS):
-        name, options = _FOR_IDS[key], {}
-    elif name is None or (name in OF_IDS and key not in _FOR_IDS):
+    for_ids = DEFAULT_FOR_IDS.get(key)
+    if for_ids and len(views) > 1 and (name == for_ids or OF_IDS.get(name or "") != key):
+        name, options = for_ids, {}
+    elif name is None or (name in OF_IDS and not for_ids):
         name, options = default_encoder(view.sprite_size), {}
-    encoder = plugins.build(name, encoders.BUILT_IN, nn.Module, {"view": view}, options)
+    encoder = plugins.build(name, BUILT_IN, nn.Module, {"view": view}, options)
     try:
         return encoder, feature_size(encoder, view)
     except EncoderError as error:
         raise EncoderError(f"{name}: {error}") from error
-
-
-def is_built_in(encoder: nn.Module) -> bool:
-    return type(encoder) in encoders.BUILT_IN.values()

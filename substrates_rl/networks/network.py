@@ -6,20 +6,17 @@ any number of agents, so that one batched call serves them all.
 
 import functools
 import itertools
+import operator
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, TypeGuard
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
 
-from encoders.attention import Attention
-from encoders.convolutions import EMBEDDING_RATE_FACTOR, CellEncoder, Layers
+from encoders.binding import bindable
+from encoders.forms import Mode
 from encoders.kernels.affine import affine, affine_reference
-from encoders.kernels.windows import LANES
-from encoders.lookup import FrozenLookup, convolve_tiles, look_up, look_up_and_project
-from encoders.split_lookup import SplitLookup, checked_split
-from encoders.splitting import Split
-from encoders.stacked import TileFrames, Weights, encode_pixels, split_agents, under
+from encoders.stacked import TileFrames, Weights, split_agents, under
 from substrates_rl import plugins
 from substrates_rl._util.seeding import seeded
 from substrates_rl.adapters.adapter import Adapter
@@ -41,20 +38,21 @@ TRAINING_ONLY = ("heads.", "critics.", "league.")
 # Views are mostly dark. With ReLU's usual gain, the view would reach the core a tenth as strongly
 # as the previous action does, and the policy would take far longer to start using it.
 _LAST_MLP_GAIN = 7.0
+# A step moves a feature of pixels through 192 weights, and a feature of an id through one. At equal
+# learning rates, embeddings would stay near their random start.
+_EMBEDDING_RATE_FACTOR = 10.0
 
 
 class Inputs(NamedTuple):
     """Steps of sequences. Every tensor but a dictionary's tiles is [agent, time, batch, ...]."""
 
-    observations: Mapping[
-        str, torch.Tensor
-    ]  # Each grid observation's frames, VECTOR, and any PREFERENCES.
+    observations: Mapping[str, torch.Tensor]  # Each grid's frames, VECTOR, and any PREFERENCES.
     tiles: Mapping[str, torch.Tensor]  # The dictionaries, where frames are tile ids.
     previous_action: torch.Tensor
     first: torch.Tensor
 
     def at(self, times: slice) -> "Inputs":
-        observations = {key: own[:, times] for key, own in self.observations.items()}
+        observations = {key: steps[:, times] for key, steps in self.observations.items()}
         return Inputs(
             observations, self.tiles, self.previous_action[:, times], self.first[:, times]
         )
@@ -152,21 +150,10 @@ class Network:
         self.actions = len(adapter.substrate.action_set)
         self.modules = self._new_modules(seed=0)
         self.layout = Layout(self.modules)
+        self.encoders = list(map(bindable, self.modules.encoders, self.views.values()))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return plugins.reduced(Network, self._arguments, [dict(self.settings), self.head_choice])
-
-    @functools.cached_property
-    def splits(self) -> dict[str, Split | None]:
-        """For each user's encoder, its parts if its first layers can be looked up."""
-        with one_thread(), seeded(0):
-            return {
-                key: checked_split(encoder, view)
-                for (key, view), encoder in zip(
-                    self.views.items(), self.modules.encoders, strict=True
-                )
-                if self.settings.fast_path and not encoder_choice.is_built_in(encoder)
-            }
 
     def activation(self, x: torch.Tensor) -> torch.Tensor:
         """Follows each of the MLP's layers. It may overwrite `x`."""
@@ -177,10 +164,9 @@ class Network:
     def rate_factors(self) -> dict[str, float]:
         """Returns the factors on the learning rate that are not 1, by the weight's name."""
         return {
-            f"encoders.{index}.{embeddings}": EMBEDDING_RATE_FACTOR
-            for index, encoder in enumerate(self.modules.encoders)
-            for kind, embeddings in ((Layers, "first.weight"), (Attention, "labels"))
-            if isinstance(encoder, kind)
+            f"encoders.{index}.{name}": _EMBEDDING_RATE_FACTOR
+            for index, encoder in enumerate(self.encoders)
+            for name in encoder.embeddings
         }
 
     def on(self, device: str) -> "Network":
@@ -210,11 +196,12 @@ class Network:
         be kept between calls. `kernels` defaults to whether the weights are on the CPU.
         """
         if not self.settings.fast_path:
-            stacks = ({name: w[None] for name, w in own.items()} for own in split_agents(weights))
-            passes = [StackedPass(self, stack, frozen, kernels=False) for stack in stacks]
+            stacks = ({name: w[None] for name, w in row.items()} for row in split_agents(weights))
+            passes = [StackedPass(self, stack, Mode.PLAIN) for stack in stacks]
             return functools.partial(_one_after_another, passes)
-        on_cpu = weights["value.bias"].device.type == "cpu"
-        return StackedPass(self, weights, frozen, on_cpu if kernels is None else kernels)
+        if not (weights["value.bias"].is_cpu if kernels is None else kernels):
+            return StackedPass(self, weights, Mode.TORCH)
+        return StackedPass(self, weights, Mode.ACTING if frozen else Mode.LEARNING)
 
     def _new_modules(self, seed: int) -> AgentModules:
         with one_thread(), seeded(seed):
@@ -222,26 +209,20 @@ class Network:
 
 
 class StackedPass:
-    def __init__(self, network: Network, weights: Weights, frozen: bool, kernels: bool) -> None:
+    def __init__(self, network: Network, weights: Weights, mode: Mode) -> None:
         modules = network.modules
-        self._kernels, self._activation = kernels, network.activation
-        self._linear = affine if kernels else affine_reference
-        self.encoders = {
-            key: _bind_encoder(
-                network, key, encoder, under(weights, f"encoders.{i}"), frozen, kernels
-            )
-            for i, (key, encoder) in enumerate(zip(network.views, modules.encoders, strict=True))
-        }
+        self._kernels, self._activation = mode.has_kernels, network.activation
+        self._linear = affine if self._kernels else affine_reference
+        forms = [
+            encoder.bind(under(weights, f"encoders.{index}"), mode)
+            for index, encoder in enumerate(network.encoders)
+        ]
+        self.encoders = dict(zip(network.views, forms, strict=True))
         self.mlp = [
             (weights[f"mlp.{i}.weight"], weights[f"mlp.{i}.bias"]) for i in range(len(modules.mlp))
         ]
         self._preferences = weights.get("league.preferences")
-        self._projected = None  # The one encoder and the first layer after it, as one function.
-        if kernels and not frozen and len(network.views) == 1 and self.mlp:
-            [encoder], width = modules.encoders, network.settings.mlp[0]
-            if _is_looked_up(encoder) and not encoder.radius and width % LANES == 0:
-                own = under(weights, "encoders.0")
-                self._projected = functools.partial(look_up_and_project, encoder, own)
+        self._projected = forms[0].projected(*self.mlp[0]) if len(forms) == 1 and self.mlp else None
         self._core, self.core_weights = modules.core, under(weights, "core")
         self.readout = [
             torch.cat([weights[f"policy.{part}"], weights[f"value.{part}"]], -1)
@@ -253,11 +234,15 @@ class StackedPass:
         steps = inputs.first.shape  # [agent, time, batch]
         observations = {key: value.flatten(1, 2) for key, value in inputs.observations.items()}
         vector = symlog(observations[VECTOR])
-        if self._projected and inputs.tiles:
-            [(key, tiles)] = inputs.tiles.items()
-            x = self._projected(TileFrames(observations[key], tiles), *self.mlp[0])
+        frames: list[Any] = [
+            TileFrames(observations[key], inputs.tiles[key]) if inputs.tiles else observations[key]
+            for key in self.encoders
+        ]
+        if self._projected:
+            x = self._projected(*frames)
         else:
-            x = self.encode(observations, inputs.tiles) if self.encoders else vector
+            features = list(map(operator.call, self.encoders.values(), frames)) or [vector]
+            x = features[0] if len(features) == 1 else torch.cat(features, -1)
             x = self._linear(x, *self.mlp[0]) if self.mlp else x
         if (told := self._preferences) is not None:
             x = x + self._linear(observations[PREFERENCES], told, torch.zeros_like(told[:, 0]))
@@ -274,47 +259,14 @@ class StackedPass:
         heads = self._linear(x.flatten(1, 2), *self.readout).view(*steps, -1)
         return Outputs(heads[..., :-1], heads[..., -1], state, x)
 
-    def encode(
-        self, observations: Mapping[str, torch.Tensor], tiles: Mapping[str, torch.Tensor]
-    ) -> torch.Tensor:
-        """Frames [agent, batch, ...] -> all encoders' features, joined."""
-        features = [
-            encode(TileFrames(observations[key], tiles[key]) if tiles else observations[key])
-            for key, encode in self.encoders.items()
-        ]
-        return features[0] if len(features) == 1 else torch.cat(features, -1)
-
-
-def _is_looked_up(encoder: nn.Module) -> TypeGuard[CellEncoder]:
-    """A user's subclass may have changed `forward`, so only the built-in classes are."""
-    return isinstance(encoder, CellEncoder) and encoder_choice.is_built_in(encoder)
-
-
-def _bind_encoder(
-    network: Network, key: str, encoder: nn.Module, weights: Weights, frozen: bool, kernels: bool
-) -> Callable[..., torch.Tensor]:
-    if kernels and (parts := network.splits.get(key)):
-        return SplitLookup(parts, network.views[key], weights, frozen)
-    if kernels and type(encoder) is Attention:
-        from encoders.fast_attention import bind_attention  # Only its users wait for it to compile.
-
-        return bind_attention(encoder, weights, frozen)
-    if not (network.settings.fast_path and _is_looked_up(encoder)):
-        return functools.partial(encode_pixels, encoder, network.views[key], weights)
-    if kernels and frozen:
-        return FrozenLookup(encoder, weights)
-    return functools.partial(look_up if kernels else convolve_tiles, encoder, weights)
-
 
 def _one_after_another(passes: list[StackedPass], inputs: Inputs, state: State) -> Outputs:
     outputs = []
     for agent, forward in enumerate(passes):
-        own = slice(agent, agent + 1)
-        observations = {key: value[own] for key, value in inputs.observations.items()}
-        own_inputs = Inputs(
-            observations, inputs.tiles, inputs.previous_action[own], inputs.first[own]
-        )
-        outputs.append(forward(own_inputs, [leaf[own] for leaf in state]))
+        row = slice(agent, agent + 1)
+        observations = {key: value[row] for key, value in inputs.observations.items()}
+        steps = Inputs(observations, inputs.tiles, inputs.previous_action[row], inputs.first[row])
+        outputs.append(forward(steps, [leaf[row] for leaf in state]))
     logits, values, states, features = zip(*outputs, strict=True)
     state = [torch.cat(leaves) for leaves in zip(*states, strict=True)]
     return Outputs(torch.cat(logits), torch.cat(values), state, torch.cat(features))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import torch
 
-from encoders.lookup import FrozenLookup
+from encoders.kernels.window_sum import equal_groups
 from substrates_rl.networks.cores import LSTM, MinGRU
 from substrates_rl.networks.kernels import acting
 from substrates_rl.networks.network import (
@@ -47,7 +47,7 @@ def general_step(
 ) -> StepResult:
     inputs = Inputs(
         {key: torch.from_numpy(array[:, None]) for key, array in observations.items()},
-        _tensors(tiles),
+        {key: torch.from_numpy(array) for key, array in tiles.items()},
         torch.from_numpy(previous_action[:, None]),
         torch.from_numpy(first[:, None]),
     )
@@ -84,19 +84,9 @@ class FusedStep:
         )
         self._weights = weights.as_strided([length], [1]).numpy(), stride, np.array(layers)
         self._has_norm = network.settings.layer_norm
-        self._encode = torch.inference_mode()(forward.encode)
-        self._lookup, self._known, self._table = None, -1, np.empty(0)
-        [(self._key, lookup), *others], encoder = (
-            forward.encoders.items(),
-            network.modules.encoders[0],
-        )
-        if isinstance(lookup, FrozenLookup) and not encoder.radius and not others:
-            self._lookup, self._corners = lookup, np.array(encoder.corners)
-
-    @property
-    def takes_groups(self) -> bool:
-        """Whether rows of the weights may have unequal numbers of seats."""
-        return self._lookup is not None
+        self._forms = list(forward.encoders.items())
+        # Whether rows of the weights may have unequal numbers of seats.
+        self.takes_groups = all(form.takes_groups for _, form in self._forms)
 
     def __call__(
         self,
@@ -109,10 +99,11 @@ class FusedStep:
     ) -> StepResult:
         """`groups` lists (row, first seat, end) for the flat seats. The default is by agent."""
         shape, seats = first.shape, first.size
-        groups = _equal_groups(*shape) if groups is None else groups
+        groups = equal_groups(*shape) if groups is None else groups
+        features = [form.act(observations[key], tiles[key], groups) for key, form in self._forms]
         told = observations.get(PREFERENCES)
         logits, values, hidden, cell = acting.step(
-            self._features(observations, tiles, groups),
+            features[0] if len(features) == 1 else np.concatenate(features, 1),
             observations[VECTOR].reshape(seats, observations[VECTOR].shape[2]),
             _NO_PREFERENCES if told is None else told.reshape(seats, -1),
             previous_action.ravel(),
@@ -125,25 +116,3 @@ class FusedStep:
         )
         state = [leaf.reshape(*shape, -1) for leaf in (hidden, cell)[: len(state)]]
         return logits.reshape(*shape, -1), values.reshape(shape), state, state[0]
-
-    def _features(self, observations: Arrays, tiles: Arrays, groups: np.ndarray) -> np.ndarray:
-        if self._lookup is None:
-            features = self._encode(_tensors(observations), _tensors(tiles))
-            return features.flatten(0, 1).contiguous().numpy()
-        if len(own := tiles[self._key]) > self._known:
-            with torch.inference_mode():
-                self._table, self._known = (
-                    self._lookup.table(torch.from_numpy(own)).numpy(),
-                    len(own),
-                )
-        ids = observations[self._key]
-        return acting.look_up(self._table, ids.reshape(-1, *ids.shape[2:]), self._corners, groups)
-
-
-@functools.lru_cache(maxsize=64)
-def _equal_groups(agents: int, batch: int) -> np.ndarray:
-    return np.array([(row, row * batch, (row + 1) * batch) for row in range(agents)])
-
-
-def _tensors(arrays: Arrays) -> dict[str, torch.Tensor]:
-    return {key: torch.from_numpy(array) for key, array in arrays.items()}

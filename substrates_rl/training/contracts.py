@@ -16,7 +16,6 @@ from substrates_rl.algorithms.ppo import PPOBatch
 from substrates_rl.errors import InputError
 from substrates_rl.leagues.pool import PartnerPool
 from substrates_rl.networks.custom_core import initial_leaves
-from substrates_rl.networks.encoder_choice import is_built_in
 from substrates_rl.networks.network import Network, Outputs
 from substrates_rl.runtime.threads import one_thread
 from substrates_rl.training.resolve import ResolvedConfig
@@ -36,10 +35,9 @@ def check_contracts(resolved: ResolvedConfig) -> list[str]:
     """
     network, settings = resolved.network, resolved.config.network
     for encoder, view in zip(network.modules.encoders, network.views.values(), strict=True):
-        if not is_built_in(encoder):
+        if plugins.is_reference(name := str(settings.encoder)):
             frames = torch.randint(view.vocabulary or 256, (_BATCH, *view.shape[1:], view.channels))
-            name, inputs = str(settings.encoder), [view.as_input(frames)]
-            _check_module(name, encoder, lambda module, x: module(x), inputs)
+            _check_module(name, encoder, lambda module, x: module(x), [view.as_input(frames)])
     if plugins.is_reference(settings.core):
         _check_core(settings.core, network)
     _check_heads(network)

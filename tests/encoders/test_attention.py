@@ -1,12 +1,10 @@
-import functools
-
 import pytest
 import torch
 
 from encoders import Attention, EncoderError, View
 from encoders.attention import CHANNELS, DIRECTIONS, HEADS
-from encoders.fast_attention import bind_attention
-from encoders.stacked import TileFrames, encode_pixels
+from encoders.forms import Mode
+from encoders.stacked import TileFrames
 from tests.encoders.test_lookup import with_gradients
 
 
@@ -24,8 +22,8 @@ def setting(rows, columns, own_cell=None):
 @pytest.mark.parametrize("size", [(11, 11), (5, 5), (4, 7), (1, 1), (7, 7, (3, 1))])
 def test_the_kernels_give_the_outputs_and_gradients_of_forward(size):
     encoder, weights, frames = setting(*size)
-    plain = with_gradients(functools.partial(encode_pixels, encoder, encoder.view), weights, frames)
-    ours = with_gradients(lambda w, f: bind_attention(encoder, w, False)(f), weights, frames)
+    plain = with_gradients(encoder, Mode.PLAIN, weights, frames)
+    ours = with_gradients(encoder, Mode.LEARNING, weights, frames)
     for expected, found in zip(plain, ours, strict=True):
         torch.testing.assert_close(found, expected, rtol=0, atol=1e-4 * expected.abs().max().item())
 
@@ -33,10 +31,10 @@ def test_the_kernels_give_the_outputs_and_gradients_of_forward(size):
 @torch.no_grad()
 def test_the_frozen_table_follows_a_growing_dictionary():
     encoder, weights, frames = setting(5, 5)
-    frozen = bind_attention(encoder, weights, True)
+    frozen = encoder.bind(weights, Mode.ACTING)
     for known in (1, 1, 7, 30):
         some = TileFrames(frames.ids % known, frames.tiles[:known])
-        torch.testing.assert_close(frozen(some), bind_attention(encoder, weights, False)(some))
+        torch.testing.assert_close(frozen(some), encoder.bind(weights, Mode.LEARNING)(some))
 
 
 @pytest.mark.parametrize(

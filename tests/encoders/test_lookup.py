@@ -1,13 +1,13 @@
-import functools
-
+import numpy as np
 import pytest
 import torch
 from torch import nn
 
-from encoders import BUILT_IN, View
-from encoders.lookup import FrozenLookup, convolve_tiles, look_up
+from encoders import BUILT_IN, Cells, Conv8x8, View
+from encoders.binding import bindable
+from encoders.forms import Mode, Plain
 from encoders.split_lookup import SplitLookup, checked_split
-from encoders.stacked import TileFrames, encode_pixels
+from encoders.stacked import TileFrames
 
 AGENTS = 3
 CASES = [("conv8x8", 8), ("conv3x3", 1), ("patch", 1), ("patch", 2), ("patch", 4), ("layers", 1)]
@@ -27,19 +27,19 @@ def setting(name, size, cells, tiles=40):
     return encoder, weights, TileFrames(ids, dictionary if view.vocabulary else dictionary.byte())
 
 
-def with_gradients(function, weights, frames):
-    features = function(weights, frames)
+def with_gradients(encoder, mode, weights, frames):
+    features = encoder.bind(weights, mode)(frames)
     direction = torch.randn(features.shape, generator=torch.Generator().manual_seed(1))
     return features, *torch.autograd.grad(features, list(weights.values()), direction)
 
 
-@pytest.mark.parametrize("fast", [look_up, convolve_tiles])
+@pytest.mark.parametrize("mode", [Mode.LEARNING, Mode.TORCH])
 @pytest.mark.parametrize("cells", [11, 5])
 @pytest.mark.parametrize(("name", "size"), CASES)
-def test_outputs_and_gradients_equal_plain_conv2d(name, size, cells, fast):
+def test_outputs_and_gradients_equal_plain_conv2d(name, size, cells, mode):
     encoder, weights, frames = setting(name, size, cells)
-    plain = with_gradients(functools.partial(encode_pixels, encoder, encoder.view), weights, frames)
-    ours = with_gradients(functools.partial(fast, encoder), weights, frames)
+    plain = with_gradients(encoder, Mode.PLAIN, weights, frames)
+    ours = with_gradients(encoder, mode, weights, frames)
     assert plain[0].shape == (AGENTS, 6, (cells - 3) ** 2 * 32)
     for expected, found in zip(plain, ours, strict=True):
         torch.testing.assert_close(found, expected, rtol=0, atol=1e-5 * expected.abs().max().item())
@@ -50,18 +50,48 @@ def test_the_numbering_of_tiles_changes_no_bit(name, size):
     encoder, weights, frames = setting(name, size, 11)
     order = torch.randperm(len(frames.tiles))
     renumbered = TileFrames(order.argsort().int()[frames.ids], frames.tiles[order])
-    function = functools.partial(look_up, encoder)
-    pairs = zip(*(with_gradients(function, weights, f) for f in (frames, renumbered)), strict=True)
+    results = [with_gradients(encoder, Mode.LEARNING, weights, f) for f in (frames, renumbered)]
+    pairs = zip(*results, strict=True)
     assert all(torch.equal(*pair) for pair in pairs)
 
 
+@pytest.mark.parametrize(("name", "size"), [*CASES[:2], ("narrow", 8)])
 @torch.no_grad()
-def test_the_frozen_table_follows_a_growing_dictionary():
-    encoder, weights, frames = setting("conv8x8", 8, 11)
-    frozen = FrozenLookup(encoder, weights)
+def test_the_frozen_table_follows_a_growing_dictionary(name, size):
+    encoder, weights, frames = setting(name, size, 11)
+    frozen = encoder.bind(weights, Mode.ACTING)
     for known in (1, 2, 3, 17, 40):
         so_far = TileFrames(frames.ids % known, frames.tiles[:known])
-        assert torch.equal(frozen(so_far), look_up(encoder, weights, so_far))
+        assert torch.equal(frozen(so_far), encoder.bind(weights, Mode.LEARNING)(so_far))
+
+
+@torch.no_grad()
+def test_each_group_of_seats_acts_with_its_agents_weights():
+    encoder, weights, frames = setting("narrow", 8, 11)
+    seats = frames.ids[1:2]
+    by_agent = encoder.bind(weights, Mode.PLAIN)(frames._replace(ids=seats.repeat(AGENTS, 1, 1, 1)))
+    form, groups = encoder.bind(weights, Mode.ACTING), np.array([(2, 0, 1), (0, 1, 6)])
+    found = form.act(seats.numpy().astype(np.uint16), frames.tiles.numpy(), groups)
+    assert form.takes_groups
+    np.testing.assert_allclose(found, torch.cat([by_agent[2, :1], by_agent[0, 1:]]), atol=1e-4)
+
+
+def test_a_subclass_runs_its_forward_and_keeps_its_embeddings():
+    class Negated(Conv8x8):
+        def forward(self, frames):
+            return -super().forward(frames)
+
+    class Renamed(Cells):
+        pass
+
+    built_in, weights, frames = setting("conv8x8", 8, 5)
+    view, expected = built_in.view, -built_in.bind(weights, Mode.PLAIN)(frames)
+    for mode in Mode:
+        with torch.no_grad():
+            found = bindable(Negated(view).eval(), view).bind(weights, mode)(frames)
+        torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
+    view = View(5, 5, 1, 3, 9)
+    assert bindable(Renamed(view), view).embeddings == ("first.weight",)
 
 
 @pytest.mark.parametrize(
@@ -140,15 +170,17 @@ def test_a_users_encoder_gives_the_same_through_a_lookup(build, window):
     }
     parts = checked_split(encoder, view)
     assert (parts.window and parts.window[0]) == window
-    plain = with_gradients(functools.partial(encode_pixels, encoder, view), weights, frames)
-    ours = with_gradients(lambda w, f: SplitLookup(parts, view, w, False)(f), weights, frames)
+    traced = bindable(encoder, view)
+    plain = with_gradients(traced, Mode.PLAIN, weights, frames)
+    ours = with_gradients(traced, Mode.LEARNING, weights, frames)
     for expected, found in zip(plain, ours, strict=True):
         torch.testing.assert_close(found, expected, rtol=0, atol=1e-5 * expected.abs().max().item())
     with torch.no_grad():
-        frozen = SplitLookup(parts, view, weights, frozen=True)
+        frozen = traced.bind(weights, Mode.ACTING)
+        assert isinstance(frozen, SplitLookup)
         for known in (1, 3, 40):
             so_far = TileFrames(frames.ids % known, frames.tiles[:known])
-            expected = encode_pixels(encoder, view, weights, so_far)
+            expected = Plain(encoder, view, weights)(so_far)
             torch.testing.assert_close(frozen(so_far), expected, rtol=1e-4, atol=1e-4)
 
 

@@ -5,21 +5,20 @@ import torch
 from torch import nn
 
 from encoders import Attention, View
-from encoders.fast_attention import bind_attention
-from encoders.split_lookup import SplitLookup, checked_split
+from encoders.binding import bindable
+from encoders.forms import Mode
 from encoders.stacked import TileFrames
 
 
 def attention():
     encoder = Attention(View(5, 5, 1, 3, 40))
-    return encoder, (1, 1, 3), 40, lambda weights, frozen: bind_attention(encoder, weights, frozen)
+    return encoder, (1, 1, 3), 40, encoder.bind
 
 
 def split():
     layers = nn.Conv2d(3, 6, 4, 4), nn.Tanh(), nn.Conv2d(6, 10, 2, 2), nn.GELU(), nn.Flatten()
     encoder, view = nn.Sequential(*layers).eval(), View(5, 5, 8)
-    parts = checked_split(encoder, view)
-    return encoder, (8, 8, 3), 256, lambda w, frozen: SplitLookup(parts, view, w, frozen)
+    return encoder, (8, 8, 3), 256, bindable(encoder, view).bind
 
 
 @pytest.fixture(params=[attention, split])
@@ -37,7 +36,7 @@ def test_an_agent_learns_the_same_bits_beside_others_and_from_another_dictionary
 
     def gradients(agents, frames):
         stack = {name: w[:agents].clone().requires_grad_() for name, w in weights.items()}
-        bind(stack, False)(frames).square().sum().backward()
+        bind(stack, Mode.LEARNING)(frames).square().sum().backward()
         return torch.cat([w.grad[0].flatten() for w in stack.values()])
 
     order = torch.randperm(37)
@@ -48,7 +47,7 @@ def test_an_agent_learns_the_same_bits_beside_others_and_from_another_dictionary
 @torch.no_grad()
 def test_acting_gives_the_same_bits_however_the_dictionary_grew(setting):
     bind, weights, frames = setting
-    gradual = bind(weights, True)
+    gradual = bind(weights, Mode.ACTING)
     for known in (1, 2, 9, 100):
         gradual(TileFrames(frames.ids % known, frames.tiles[:known]))
-    assert torch.equal(gradual(frames), bind(weights, True)(frames))
+    assert torch.equal(gradual(frames), bind(weights, Mode.ACTING)(frames))

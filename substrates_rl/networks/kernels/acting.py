@@ -6,10 +6,8 @@ The plain versions are `Network.bind` and `sample_reference`.
 import numpy as np
 from numba import njit
 
-from encoders.convolutions import OUTPUT_CHANNELS, WINDOW
 from encoders.kernels.matmul import multiply
-from encoders.kernels.simd import aligned_empty, item, kernel, load, store, where_less
-from encoders.kernels.window_sum import ROW
+from encoders.kernels.simd import aligned_empty, kernel
 from substrates_rl.networks.functional import NORM_EPSILON
 from substrates_rl.networks.kernels.lstm import lstm_cell, reset_rows
 from substrates_rl.networks.kernels.mingru import mingru_cell
@@ -36,29 +34,6 @@ def _layer_norm(x: np.ndarray) -> None:
         scale = np.float32(1 / np.sqrt(variance / len(row) + NORM_EPSILON))
         for i in range(len(row)):
             row[i] = (row[i] - mean) * scale
-
-
-@kernel("f4[:, ::1](f4[:, :, ::1], u2[:, :, ::1], i8[:, ::1], i8[:, ::1])")
-def look_up(
-    table: np.ndarray, ids: np.ndarray, corners: np.ndarray, groups: np.ndarray
-) -> np.ndarray:
-    """As `window_sum`, for the windows at `corners`, from tile ids [seat, row, column]."""
-    seats, rows, columns = ids.shape
-    out = aligned_empty(1, seats, len(corners) * OUTPUT_CHANNELS)[0]
-    for group in groups:
-        base = group[0] * table.shape[1] * ROW
-        for frame in range(group[1], group[2]):
-            for position in range(len(corners)):
-                corner = (frame * rows + corners[position, 0]) * columns + corners[position, 1]
-                total = load(table, base + item(ids, corner) * ROW, OUTPUT_CHANNELS)
-                for offset in range(1, WINDOW * WINDOW):
-                    tile = item(ids, corner + offset // WINDOW * columns + offset % WINDOW)
-                    total = total + load(
-                        table, base + tile * ROW + offset * OUTPUT_CHANNELS, OUTPUT_CHANNELS
-                    )
-                at = (frame * len(corners) + position) * OUTPUT_CHANNELS
-                store(out, at, where_less(total, 0.0, 0.0, total))
-    return out
 
 
 _SEATS = "f4[:, ::1]"
