@@ -72,8 +72,8 @@ class Attention(BuiltIn):
         summary = torch.cat([2 * counts[:, geometry.own_cell], counts.sum(1).log1p() / 2], 1)
         context = self.context(summary).relu()
         shift, queries = self.queries(context).tensor_split([CHANNELS], 1)
-        kept, given = (counts @ self.labels).chunk(2, -1)
-        cells = (kept + adjacent @ given + shift[:, None]).relu()
+        inside, given = (counts @ self.labels).chunk(2, -1)
+        cells = (inside + adjacent @ given + shift[:, None]).relu()
         queries = QUERY_GAIN * queries.unflatten(1, (HEADS, CHANNELS))
         shares = (cells @ queries.mT - distances[:, None] * self.slopes).softmax(1)
         return torch.cat(

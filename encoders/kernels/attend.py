@@ -26,10 +26,10 @@ _Tensor = torch.Tensor
 _Array = np.ndarray
 
 
-def summarise(ids: _Tensor, labels: _Tensor, own: int, vocabulary: int) -> _Tensor:
+def summarise(ids: _Tensor, labels: _Tensor, own_cell: int, vocabulary: int) -> _Tensor:
     """Returns the context's input, from `ids` [agent, batch, cell] and `labels` [tile, layer]."""
     out = torch.zeros(*ids.shape[:2], 2 * vocabulary)
-    _summarise(ids.flatten(0, 1).numpy(), labels.numpy(), own, out.flatten(0, 1).numpy())
+    _summarise(ids.flatten(0, 1).numpy(), labels.numpy(), own_cell, out.flatten(0, 1).numpy())
     return out
 
 
@@ -59,18 +59,18 @@ class _Function(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: _Tensor) -> Any:
-        found = [torch.zeros(own.shape) for own in ctx.inputs[:3]]
+        found = [torch.zeros(leaf.shape) for leaf in ctx.inputs[:3]]
         _backward(*ctx.inputs, gradients[0].contiguous().numpy(), *map(array, found))
         return *found, None, None
 
 
 @kernel("void(i4[:, ::1], i4[:, ::1], i8, f4[:, ::1])")
-def _summarise(ids: _Array, labels: _Array, own: int, out: _Array) -> None:
+def _summarise(ids: _Array, labels: _Array, own_cell: int, out: _Array) -> None:
     size, layers = out.shape[1] // 2, labels.shape[1]
     for frame in range(len(ids)):
         row = out[frame]
         for layer in range(layers):
-            row[labels[ids[frame, own], layer]] += 2
+            row[labels[ids[frame, own_cell], layer]] += 2
         for tile in ids[frame]:
             for at in range(tile * layers, (tile + 1) * layers):
                 if item(labels, at) > 0:

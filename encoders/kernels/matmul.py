@@ -111,27 +111,29 @@ def _strip(x: Any, w: Any, start: Any, out: Any, depth: int, rows: int, columns:
             if left >= 4
             else min(left, 2)
         )
-        own_x = x[0] + row * x[1], x[1], x[2]
+        x_part = x[0] + row * x[1], x[1], x[2]
         column = 0
         while column < columns:
             address = w[0] + column // WIDE * w[2] + column % WIDE * 4
-            own_w = address, w[1], w[3] + column // 16 * depth * _LINE if row == 0 else address
-            own_start = start[0] + row * start[1] + 4 * column, start[1]
-            own_out = out[0] + row * out[1] + 4 * column, out[1]
+            w_part = address, w[1], w[3] + column // 16 * depth * _LINE if row == 0 else address
+            start_part = start[0] + row * start[1] + 4 * column, start[1]
+            out_part = out[0] + row * out[1] + 4 * column, out[1]
             if columns - column >= WIDE:
                 if _TALL and height == 8:
-                    _tile(own_x, own_w, own_start, own_out, depth, 8, WIDE)
+                    _tile(x_part, w_part, start_part, out_part, depth, 8, WIDE)
                 elif height == 6:
-                    _tile(own_x, own_w, own_start, own_out, depth, 6, WIDE)
+                    _tile(x_part, w_part, start_part, out_part, depth, 6, WIDE)
                 elif height == 4:
-                    _tile(own_x, own_w, own_start, own_out, depth, 4, WIDE)
+                    _tile(x_part, w_part, start_part, out_part, depth, 4, WIDE)
                 elif height == 2:
-                    _tile(own_x, own_w, own_start, own_out, depth, 2, WIDE)
+                    _tile(x_part, w_part, start_part, out_part, depth, 2, WIDE)
                 else:
-                    _tile(own_x, own_w, own_start, own_out, depth, 1, WIDE)
+                    _tile(x_part, w_part, start_part, out_part, depth, 1, WIDE)
                 column += WIDE
             else:
-                column += _edge(own_x, own_w, own_start, own_out, depth, height, columns - column)
+                column += _edge(
+                    x_part, w_part, start_part, out_part, depth, height, columns - column
+                )
         row += height
 
 
@@ -148,15 +150,15 @@ def _edge(x: Any, w: Any, start: Any, out: Any, depth: int, rows: int, columns: 
     for row in range(0, rows, 2):
         # A last single row is computed twice, through strides of 0.
         two = int(row + 1 < rows)
-        own_x = x[0] + row * x[1], x[1] * two, x[2]
-        own_start = start[0] + row * start[1], start[1] * two
-        own_out = out[0] + row * out[1], out[1] * two
+        x_part = x[0] + row * x[1], x[1] * two, x[2]
+        start_part = start[0] + row * start[1], start[1] * two
+        out_part = out[0] + row * out[1], out[1] * two
         if lanes == 8:
-            _tile(own_x, w, own_start, own_out, depth, 2, 8)
+            _tile(x_part, w, start_part, out_part, depth, 2, 8)
         elif lanes == 4:
-            _tile(own_x, w, own_start, own_out, depth, 2, 4)
+            _tile(x_part, w, start_part, out_part, depth, 2, 4)
         else:
-            _tile(own_x, w, own_start, own_out, depth, 2, 1)
+            _tile(x_part, w, start_part, out_part, depth, 2, 1)
     return lanes
 
 
@@ -201,30 +203,30 @@ def multiply(x: np.ndarray, w: np.ndarray, start: np.ndarray, out: np.ndarray) -
         block = 64 if columns <= 128 else 32
         for k in range(0, inputs, block):
             here = w_at + k * w.strides[0]
-            own_x = x_at + k * x.strides[1], x.strides[0], x.strides[1]
-            own_w = here, w.strides[0], 4 * WIDE, here + block * w.strides[0]
+            x_part = x_at + k * x.strides[1], x.strides[0], x.strides[1]
+            w_part = here, w.strides[0], 4 * WIDE, here + block * w.strides[0]
             _strip(
-                own_x, own_w, later if k else first, later, min(block, inputs - k), rows, columns
+                x_part, w_part, later if k else first, later, min(block, inputs - k), rows, columns
             )
         return
 
     panels = aligned_empty(_WIDTH // WIDE, min(inputs, _DEPTH), WIDE)
     slab = aligned_empty(1, min(inputs, _DEPTH), _HEIGHT)
     panels_at = np.intp(panels.ctypes.data)
-    own_w = panels_at, panels.strides[1], panels.strides[0], panels_at
+    w_part = panels_at, panels.strides[1], panels.strides[0], panels_at
     for k in range(0, inputs, _DEPTH):
         depth, base = min(_DEPTH, inputs - k), later if k else first
         for column in range(0, columns, _WIDTH):
             width = min(_WIDTH, columns - column)
             _pack(w[k : k + depth, column : column + width], panels)
             for row in range(0, rows, _HEIGHT):
-                own_x = x_at + row * x.strides[0] + k * x.strides[1], x.strides[0], x.strides[1]
+                x_part = x_at + row * x.strides[0] + k * x.strides[1], x.strides[0], x.strides[1]
                 if x.strides[1] > _LINE:  # A transposed x would thrash the cache.
                     _pack(x[row : row + _HEIGHT, k : k + depth].T, slab)
-                    own_x = np.intp(slab.ctypes.data), 4, slab.strides[1]
-                own_start = base[0] + row * base[1] + 4 * column, base[1]
-                own_out = out_at + row * later[1] + 4 * column, later[1]
-                _strip(own_x, own_w, own_start, own_out, depth, min(_HEIGHT, rows - row), width)
+                    x_part = np.intp(slab.ctypes.data), 4, slab.strides[1]
+                start_part = base[0] + row * base[1] + 4 * column, base[1]
+                out_part = out_at + row * later[1] + 4 * column, later[1]
+                _strip(x_part, w_part, start_part, out_part, depth, min(_HEIGHT, rows - row), width)
 
 
 @kernel("void(f4[:, :], f4[:, :], f4[:, :], f4[:, :])")

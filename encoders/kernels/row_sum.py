@@ -100,8 +100,8 @@ def _scatter(
         count = _find_rows(table, ids, cells, agent, frame, position, rows)
         at = ((agent * gradient.shape[1] + frame) * len(cells) + position) * width
         for lane in range(0, width, LANES):
-            incoming, own = load(gradient, at + lane, LANES), agent * width + lane
-            store(bias, own, load(bias, own, LANES) + incoming)
+            incoming, channel = load(gradient, at + lane, LANES), agent * width + lane
+            store(bias, channel, load(bias, channel, LANES) + incoming)
             for row in range(count):
-                own = item(rows, row) + lane
-                store(table, own, load(table, own, LANES) + incoming)
+                entry = item(rows, row) + lane
+                store(table, entry, load(table, entry, LANES) + incoming)

@@ -70,23 +70,24 @@ class _Function(torch.autograd.Function):
         agents, batch = ids.shape[:2]
         ctx.windows = np.empty((agents, len(corners), batch), np.int32)
         ctx.keys = [
-            _number_windows(*own, corners) for own in zip(ids.numpy(), ctx.windows, strict=True)
+            _number_windows(*arrays, corners)
+            for arrays in zip(ids.numpy(), ctx.windows, strict=True)
         ]
         ctx.save_for_backward(cells, matrix, bias, weight)
         out = offset[:, None].repeat(1, batch, 1)
         stacks = map(array, (cells, matrix, bias, weight))
-        for own in zip(*stacks, ctx.keys, ctx.windows, out.numpy(), strict=True):
-            _forward(*own)
+        for arrays in zip(*stacks, ctx.keys, ctx.windows, out.numpy(), strict=True):
+            _forward(*arrays)
         return out
 
     @staticmethod
     def backward(ctx: Any, *gradients: _Tensor) -> Any:
         *_, weight = saved = ctx.saved_tensors
-        results = [torch.empty(own.shape) for own in saved]
+        results = [torch.empty(tensor.shape) for tensor in saved]
         for_offset = torch.empty(len(weight), weight.shape[2])
         outputs = map(array, (gradients[0].contiguous(), *results, for_offset))
-        for own in zip(*map(array, saved), ctx.keys, ctx.windows, *outputs, strict=True):
-            _backward(*own)
+        for arrays in zip(*map(array, saved), ctx.keys, ctx.windows, *outputs, strict=True):
+            _backward(*arrays)
         return *results[:3], None, results[3], for_offset, None
 
 
@@ -167,8 +168,8 @@ def _distinct(
         row_of[window] = row if is_known else count
         count += not is_known
     for index in range(count):
-        own = load(features, np.intp(found[index]) * OUTPUT_CHANNELS, OUTPUT_CHANNELS)
-        store(x, index * OUTPUT_CHANNELS, own)
+        window_features = load(features, np.intp(found[index]) * OUTPUT_CHANNELS, OUTPUT_CHANNELS)
+        store(x, index * OUTPUT_CHANNELS, window_features)
     return count
 
 
@@ -198,12 +199,12 @@ def _forward(
     x, y = aligned_empty(1, batch, OUTPUT_CHANNELS)[0], aligned_empty(1, batch, width)[0]
     zeros = np.zeros((1, width), np.float32)
     for position in range(len(windows)):
-        own = windows[position]
-        count = _distinct(own, features, row_of, found, x)
+        by_frame = windows[position]
+        count = _distinct(by_frame, features, row_of, found, x)
         block = weight[position * OUTPUT_CHANNELS : (position + 1) * OUTPUT_CHANNELS]
         multiply_unpacked(x[:count], block, zeros, y[:count])
         for frame in range(batch):
-            _add_row(out, frame, y, item(row_of, own[frame]), width)
+            _add_row(out, frame, y, item(row_of, by_frame[frame]), width)
 
 
 @kernel(f"void({_INPUTS}, {_MATRIX}, {_MATRIX}, {_MATRIX}, f4[::1], {_MATRIX}, f4[::1])")
@@ -235,11 +236,11 @@ def _backward(
     zeros = np.zeros((1, max(width, ROW)), np.float32)
     for_features.fill(0)
     for position in range(len(windows)):
-        own, first = windows[position], position * OUTPUT_CHANNELS
-        count = _distinct(own, features, row_of, found, x)
+        by_frame, first = windows[position], position * OUTPUT_CHANNELS
+        count = _distinct(by_frame, features, row_of, found, x)
         for_y[:count].fill(0)
         for frame in range(batch):
-            _add_row(for_y, item(row_of, own[frame]), gradient, frame, width)
+            _add_row(for_y, item(row_of, by_frame[frame]), gradient, frame, width)
         multiply_unpacked(
             x[:count].T, for_y[:count], zeros, for_weight[first : first + OUTPUT_CHANNELS]
         )

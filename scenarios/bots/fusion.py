@@ -34,7 +34,7 @@ class FusedProgram:
     def __init__(self, program: Program, examples: Sequence[torch.Tensor]) -> None:
         """Takes inputs for one seat. Raises NotImplementedError if a step has no instruction."""
         recording = Recording()
-        inputs = [recording.new(own.shape, own.dtype) for own in examples[1:]]
+        inputs = [recording.new(tensor.shape, tensor.dtype) for tensor in examples[1:]]
         slots: list[Any] = program.constants.copy()
         for slot, value in zip(program.inputs, [examples[0], *inputs], strict=True):
             slots[slot] = value
@@ -61,8 +61,9 @@ class FusedProgram:
         self._on_key = Program(program.constants, on_key, program.inputs[:1], [*drawn, *new_keys])
         self._drawn = len(drawn)
         outputs = [recording.symbol(slots[s]) for s in program.outputs if s not in key_slots]
-        ends = [[(recording.start(own), own.shape[1:]) for own in s] for s in (inputs, outputs)]
-        self._types = [torch.empty(0, dtype=own.dtype).numpy().dtype for own in outputs]
+        sides = inputs, outputs
+        ends = [[(recording.start(symbol), symbol.shape[1:]) for symbol in side] for side in sides]
+        self._types = [torch.empty(0, dtype=symbol.dtype).numpy().dtype for symbol in outputs]
         self._layout = layout = _Layout(recording, [start for start, _ in ends[0] + ends[1]])
         self._ends = [[(layout.offset(start), shape) for start, shape in side] for side in ends]
         self._instructions = recording.instructions
@@ -96,16 +97,16 @@ class FusedProgram:
         calls: list[Callable[[], None]] = []
         for operation, group in itertools.groupby(self._instructions, _layer_of):
             if operation is None:
-                encoded = np.array([layout.encode(own) for own in group])
+                encoded = np.array([layout.encode(instruction) for instruction in group])
                 calls.append(
                     functools.partial(tape.run, encoded, memory, shared, layout.row, seats)
                 )
                 continue
-            [own], weight = group, operation.weight.numpy()
-            x = view(layout.offset(own.operands[0]), weight.shape[:1])
-            out = view(layout.offset(own.target), weight.shape[1:])
+            [layer], weight = group, operation.weight.numpy()
+            x = view(layout.offset(layer.operands[0]), weight.shape[:1])
+            out = view(layout.offset(layer.target), weight.shape[1:])
             calls.append(functools.partial(multiply, x, weight, np.zeros_like(out[:1]), out))
-        inputs, outputs = ([view(*own) for own in side] for side in self._ends)
+        inputs, outputs = ([view(*end) for end in side] for side in self._ends)
         return _Bound(inputs, calls, outputs)
 
 
@@ -139,7 +140,7 @@ class _Layout:
         for block in dict.fromkeys(place // BLOCK for place in kept):
             self._offsets[block], end = end, end + sizes[block]
 
-        uses = [[p // BLOCK for p in (own.target, *own.operands)] for own in recording.instructions]
+        uses = [[p // BLOCK for p in (op.target, *op.operands)] for op in recording.instructions]
         last = {b: n for n, blocks in enumerate(uses) for b in blocks if b not in self._offsets}
         free: dict[Any, list[int]] = collections.defaultdict(list)
         for number, blocks in enumerate(uses):

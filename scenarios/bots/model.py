@@ -89,7 +89,7 @@ class BotModel:
         if given and self._rest is None:
             assert self.vision
             try:
-                self._rest = FusedProgram(self.vision.rest, [own[:1] for own in arguments])
+                self._rest = FusedProgram(self.vision.rest, [x[:1] for x in arguments])
             except NotImplementedError:
                 self._rest = self.vision.rest
         actions, *state = (self._rest if given and self._rest else self._step)(*arguments)

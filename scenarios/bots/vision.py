@@ -49,7 +49,7 @@ def find_vision(program: Program, position: int, shape: tuple[int, ...]) -> Visi
     frame, chain = program.inputs[position], []
     slot = frame
     while len(users := [step for step in program.steps if slot in step[1]]) == 1:
-        if any(own != slot and program.constants[own] is None for own in users[0][1]):
+        if any(operand != slot and program.constants[operand] is None for operand in users[0][1]):
             break
         chain.append(users[0])
         slot = users[0][2]
@@ -61,7 +61,7 @@ def find_vision(program: Program, position: int, shape: tuple[int, ...]) -> Visi
         (convolution, _, _), (_, added, _) = chain[index : index + 2]
         assert isinstance(convolution, Convolution)
         outputs, _, *kernel = convolution.weight.shape
-        biases = [own for slot in added if (own := program.constants[slot]) is not None]
+        biases = [constant for slot in added if (constant := program.constants[slot]) is not None]
         if kernel != [size, size] or not biases or biases[0].shape[-1] != outputs:
             return None
         layers.append((convolution.weight, biases[0].reshape(-1, outputs)[:1]))
@@ -77,7 +77,7 @@ def find_vision(program: Program, position: int, shape: tuple[int, ...]) -> Visi
         dataclasses.replace(
             program,
             steps=[step for step in program.steps if step not in replaced],
-            inputs=[features if own == frame else own for own in program.inputs],
+            inputs=[features if source == frame else source for source in program.inputs],
         ),
     )
     reference = Program(program.constants, replaced, [frame], [features])

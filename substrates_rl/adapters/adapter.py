@@ -323,7 +323,7 @@ class Adapter:
                 return counts[key][seat, ...]
             return views[key][index] if key in views else self.read(level, key, seat)
 
-        return [{key: value(key, *own) for key in self.keys} for own in enumerate(seats)]
+        return [{key: value(key, *place) for key in self.keys} for place in enumerate(seats)]
 
     def check_roles(self, roles: Sequence[str]) -> None:
         """Checks that the substrate can seat `roles`, and that `specs` holds with them.

@@ -191,8 +191,8 @@ def _common_name(sprites: Sequence[str]) -> str:
     if len(sprites) == 1 or len(stems) == 1:
         return sprites[0] if len(sprites) == 1 else stems[0]
     words = zip(*(stem.split("_") for stem in stems), strict=False)
-    shared = [own[0] for own in itertools.takewhile(lambda own: len(set(own)) == 1, words)]
-    return "_".join(shared) or "/".join(stems)
+    shared = itertools.takewhile(lambda column: len(set(column)) == 1, words)
+    return "_".join(column[0] for column in shared) or "/".join(stems)
 
 
 def _main_colour(image: np.ndarray) -> str:

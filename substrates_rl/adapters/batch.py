@@ -53,9 +53,9 @@ class ObservationBatch:
         self.vector = np.zeros((*shape, adapter.vector_size), np.float32)
         self._parts, start = {}, 0  # A view of `vector` for each key, in that key's shape.
         for key in adapter.vector_keys:
-            own = adapter.specs[key].shape
-            stop = start + math.prod(own)
-            self._parts[key], start = self.vector[..., start:stop].reshape(*shape, *own), stop
+            sides = adapter.specs[key].shape
+            stop = start + math.prod(sides)
+            self._parts[key], start = self.vector[..., start:stop].reshape(*shape, *sides), stop
 
     def write(self, index: tuple[int, ...], read: Callable[[str], np.ndarray]) -> None:
         """Stores one seat's observation. `read(key)` returns its value for each key."""
@@ -89,7 +89,7 @@ class ObservationBatch:
     def keep_looks(self, levels: Sequence[Level]) -> None:
         """Drops what is cached for any but these levels. Call this when episodes have changed."""
         looks = {level.look for level in levels}
-        self._drawn = {key: own for key, own in self._drawn.items() if key[1] in looks}
+        self._drawn = {key: cells for key, cells in self._drawn.items() if key[1] in looks}
 
     def tiles(self) -> dict[str, np.ndarray]:
         return {key: dictionary.tiles for key, dictionary in self.dictionaries.items()}
@@ -115,17 +115,17 @@ class ObservationBatch:
         if any(level.look != look for level in levels):
             which = np.broadcast_to(which, seats.shape)
             for number, level in enumerate(levels):
-                own = which == number
-                frames[own] = self._cells(key, level).tile_ids([level], seats[own])
+                is_here = which == number
+                frames[is_here] = self._cells(key, level).tile_ids([level], seats[is_here])
         else:
             count = len(levels[0].rewards)
             places = (which * count + seats % count).ravel()  # Seat -1 is its own level's last.
             frames[...] = self._cells(key, levels[0]).tile_ids(levels, places).reshape(frames.shape)
 
     def _cells(self, key: str, level: Level) -> DrawnCells:
-        if (own := (key, level.look)) not in self._drawn:
-            self._drawn[own] = DrawnCells(self._adapter, key, self.dictionaries[key], level)
-        return self._drawn[own]
+        if (entry := (key, level.look)) not in self._drawn:
+            self._drawn[entry] = DrawnCells(self._adapter, key, self.dictionaries[key], level)
+        return self._drawn[entry]
 
     def _write_frame(self, key: str, index: tuple[int, ...], frame: np.ndarray) -> None:
         if self.dictionaries:

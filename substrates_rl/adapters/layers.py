@@ -62,8 +62,8 @@ class StableLayers:
         for name, sprite in level.sprite_images().items():
             first: dict[bytes, int] = {}
             for heading, image in zip(HEADINGS, sprite.images, strict=True):
-                if own := ids.get(without_object_ids(f"{name}.{heading}")):
-                    table[own] = first.setdefault(image.tobytes(), own)
+                if sprite_id := ids.get(without_object_ids(f"{name}.{heading}")):
+                    table[sprite_id] = first.setdefault(image.tobytes(), sprite_id)
         return table
 
     def _positions(self, names: list[str], known: list[str]) -> np.ndarray:

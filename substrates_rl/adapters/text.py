@@ -24,14 +24,15 @@ def action_names(action_set: Sequence[Mapping[str, int]]) -> list[str]:
         usual = plain if values[control] == {1} else f"{plain}_{value}"
         return _MOVES.get(control, {}).get(value, usual)
 
-    return ["+".join(word(*p) for p in sorted(own.items()) if p[1]) or "noop" for own in action_set]
+    words = ([word(*pair) for pair in sorted(action.items()) if pair[1]] for action in action_set)
+    return ["+".join(parts) or "noop" for parts in words]
 
 
-def describe_cells(cells: np.ndarray, names: Sequence[str], own: tuple[int, int]) -> list[str]:
-    """Lists what each channel shows, nearest first. The viewer faces up, from the cell `own`."""
-    offsets = np.argwhere(np.ones(cells.shape[:2])) - own
+def describe_cells(cells: np.ndarray, names: Sequence[str], own_cell: tuple[int, int]) -> list[str]:
+    """Lists what each channel shows, nearest first. The viewer faces up, from `own_cell`."""
+    offsets = np.argwhere(np.ones(cells.shape[:2])) - own_cell
     order = np.argsort(np.abs(offsets).sum(1), kind="stable")
-    ground, thing, player = (names[label] if label else "" for label in cells[own])
+    ground, thing, player = (names[label] if label else "" for label in cells[own_cell])
     parts = [
         f"You are {player.partition(' facing ')[0]}",
         ground and f"on {ground}",
@@ -44,10 +45,10 @@ def describe_cells(cells: np.ndarray, names: Sequence[str], own: tuple[int, int]
             if label := cells[..., channel].flat[index]:
                 places[names[label]].append(_place(*offsets[index]))
         lines += [f"{title}:"] * bool(places)
-        for name, own_places in places.items():
+        for name, found in places.items():
             count = _NEAREST if channel else 1
-            more = f"; and {len(own_places) - count} more" * (len(own_places) > count)
-            lines.append(f"- {_relative(name)}: {'; '.join(own_places[:count])}{more}")
+            more = f"; and {len(found) - count} more" * (len(found) > count)
+            lines.append(f"- {_relative(name)}: {'; '.join(found[:count])}{more}")
     return lines
 
 

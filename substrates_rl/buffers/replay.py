@@ -42,7 +42,8 @@ class ReplayShape(NamedTuple):
         steps = (self.agents, self.rows, self.envs)
         starts = (self.agents, self.rows // self.sequence_length, self.envs)
         specs = {
-            key: ArraySpec(steps + own.shape, own.dtype) for key, own in self.observations.items()
+            key: ArraySpec(steps + spec.shape, spec.dtype)
+            for key, spec in self.observations.items()
         }
         specs |= {name: ArraySpec(steps, dtype) for name, dtype in _SCALARS.items()}
         for index, leaf in enumerate(self.state):
@@ -70,7 +71,7 @@ class Windows(NamedTuple):
 
 def ending_specs(observations: Mapping[str, ArraySpec]) -> dict[str, ArraySpec]:
     """Returns the extra rollout fields that a replay needs: last observations and `terminal`."""
-    return {FINAL + key: own for key, own in observations.items()} | {
+    return {FINAL + key: spec for key, spec in observations.items()} | {
         "terminal": ArraySpec((), _FLAG)
     }
 

@@ -12,8 +12,9 @@ class Behaviour(NamedTuple):
     def log_probs(self, logits: torch.Tensor) -> torch.Tensor:
         if self == SAMPLING:
             return logits.log_softmax(-1)
-        own = greedy_policy(logits) if self.greedy else logits.softmax(-1)
-        return ((1 - self.epsilon) * own + self.epsilon / logits.shape[-1]).clamp(min=1e-30).log()
+        policy = greedy_policy(logits) if self.greedy else logits.softmax(-1)
+        mixed = (1 - self.epsilon) * policy + self.epsilon / logits.shape[-1]
+        return mixed.clamp(min=1e-30).log()
 
 
 SAMPLING, UNIFORM = Behaviour(), Behaviour(epsilon=1.0)

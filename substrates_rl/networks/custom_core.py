@@ -48,8 +48,8 @@ def unroll(
 ) -> tuple[torch.Tensor, State]:
     """Runs `core` over sequences, with the same shapes and resets as `StackedCore.unroll`."""
     results = [
-        call_with(core, own, _unroll_one, x[agent], first[agent], [leaf[agent] for leaf in state])
-        for agent, own in enumerate(split_agents(weights) or [{}] * len(x))
+        call_with(core, row, _unroll_one, x[agent], first[agent], [leaf[agent] for leaf in state])
+        for agent, row in enumerate(split_agents(weights) or [{}] * len(x))
     ]
     outputs, states = zip(*results, strict=True)
     return torch.stack(outputs), [torch.stack(leaves) for leaves in zip(*states, strict=True)]

@@ -75,7 +75,7 @@ class HeadStack(nn.ModuleDict):
         for short in self.defining(method):
             rows = split_agents(under(weights, f"heads.{short}")) or [{}] * len(fields["last"])
             results[short] = torch.stack(
-                [self._call_one(short, method, own, fields, a) for a, own in enumerate(rows)]
+                [self._call_one(short, method, row, fields, a) for a, row in enumerate(rows)]
             )
         return results
 

@@ -31,8 +31,8 @@ class RoutedStep:
             return
         # Other encoders and cores need equal batches, so rows with about as many seats are stacked.
         by_size: dict[int, list[int]] = {}
-        for row, own in seats.items():
-            by_size.setdefault(len(own).bit_length() // 2, []).append(row)
+        for row, members in seats.items():
+            by_size.setdefault(len(members).bit_length() // 2, []).append(row)
         self._stacks = {
             stack: self._stacks.get(stack) or bind_step(self._network, self._weights[list(stack)])
             for stack in map(tuple, by_size.values())
@@ -56,15 +56,15 @@ class RoutedStep:
         )
         new_state = list(map(np.zeros_like, state))
         for seats, step in self._calls:
-            own_logits, own_values, own_state, own_features = step(
+            stack_logits, stack_values, stack_state, stack_features = step(
                 {key: array[0].take(seats, 0) for key, array in observations.items()},
                 tiles,
                 previous_action[0].take(seats),
                 first[0].take(seats),
                 [leaf[0].take(seats, 0) for leaf in state],
             )
-            logits[0, seats], values[0, seats] = own_logits, own_values
-            features[0, seats] = own_features
-            for leaf, own in zip(new_state, own_state, strict=True):
-                leaf[0, seats] = own
+            logits[0, seats], values[0, seats] = stack_logits, stack_values
+            features[0, seats] = stack_features
+            for leaf, part in zip(new_state, stack_state, strict=True):
+                leaf[0, seats] = part
         return logits, values, new_state, features

@@ -17,7 +17,7 @@ _MOST_ROWS = 64
 
 def sharing_groups(sharing: str, roles: Sequence[str]) -> list[list[int]]:
     keys = {"none": range(len(roles)), "role": roles, "all": [0] * len(roles)}[sharing]
-    return [[a for a, own in enumerate(keys) if own == key] for key in dict.fromkeys(keys)]
+    return [[a for a, key in enumerate(keys) if key == group] for group in dict.fromkeys(keys)]
 
 
 def shard_count(agents: int, sequences: int, sequence_length: int) -> int:

@@ -51,14 +51,9 @@ def general_step(
         torch.from_numpy(previous_action[:, None]),
         torch.from_numpy(first[:, None]),
     )
-    outputs = forward(inputs, list(map(torch.from_numpy, state)))
-    state = [leaf.numpy() for leaf in outputs.state]
-    return (
-        outputs.logits.numpy()[:, 0],
-        outputs.value.numpy()[:, 0],
-        state,
-        outputs.features.numpy()[:, 0],
-    )
+    logits, value, leaves, features = forward(inputs, list(map(torch.from_numpy, state)))
+    state = [leaf.numpy() for leaf in leaves]
+    return logits.numpy()[:, 0], value.numpy()[:, 0], state, features.numpy()[:, 0]
 
 
 class FusedStep:
@@ -69,19 +64,13 @@ class FusedStep:
             shape = network.layout.shapes.get(weight, (0, 0))
             return [starts.get(weight, 0), starts.get(bias, 0), *shape]
 
-        dense = [
-            *(f"mlp.{i}" for i in range(len(network.settings.mlp))),
-            "core.input",
-            "policy",
-            "value",
-        ]
+        mlp = [f"mlp.{i}" for i in range(len(network.settings.mlp))]
+        dense = [*mlp, "core.input", "policy", "value"]
         layers = [layer(f"{name}.weight", f"{name}.bias") for name in dense]
         layers.insert(-3, layer("league.preferences", ""))
         layers.insert(-2, layer("core.recurrent", ""))
-        stride, length = (
-            weights.stride(0),
-            (len(weights) - 1) * weights.stride(0) + weights.shape[1],
-        )
+        stride = weights.stride(0)
+        length = (len(weights) - 1) * stride + weights.shape[1]
         self._weights = weights.as_strided([length], [1]).numpy(), stride, np.array(layers)
         self._has_norm = network.settings.layer_norm
         self._forms = list(forward.encoders.items())

@@ -41,9 +41,11 @@ def test_equal_pixels_give_equal_labels_in_any_cell_order_and_episode(name):
     known = {}
     for seed in range(2):
         _, seen = played(name, 25, seed=seed)
-        for own in seen:
+        for observation in seen:
             for tile, labels in zip(
-                tiles_of(own["RGB"]), own["CELLS"].reshape(-1, 3).tolist(), strict=True
+                tiles_of(observation["RGB"]),
+                observation["CELLS"].reshape(-1, 3).tolist(),
+                strict=True,
             ):
                 assert known.setdefault(tile.tobytes(), labels) == labels
     # Another adapter, which has met no level, reads the same from the tiles in another order.
@@ -63,9 +65,9 @@ def test_an_environment_with_cells_shows_the_engines_pixels_and_their_labels(nam
         for actions in random_actions(plain.adapter.substrate, 20):
             steps.append([env.step(actions) for env in (plain, both, alone)])
         for step in steps:
-            for drawn, own, only in zip(*(t.observation for t in step), strict=True):
+            for drawn, paired, only in zip(*(t.observation for t in step), strict=True):
                 cells = plain.adapter.cells(drawn["RGB"])
-                np.testing.assert_equal(own, {"CELLS": cells, "RGB": drawn["RGB"]})
+                np.testing.assert_equal(paired, {"CELLS": cells, "RGB": drawn["RGB"]})
                 np.testing.assert_equal(only, {"CELLS": cells})
 
 
@@ -74,7 +76,7 @@ def test_what_is_invisible_has_no_label():
         "commons_harvest__open", 0, observe=["CELLS", "TURNED_LAYER"], allow_privileged=True
     )
     names = np.array(env.adapter.cell_names)
-    shown = set(names[np.array([own["CELLS"] for own in seen])].ravel())
+    shown = set(names[np.array([observation["CELLS"] for observation in seen])].ravel())
     assert {"Apple", "Grass", "Self facing up"} <= shown
     assert not any("wait" in name.lower() or "spawn" in name.lower() for name in names)
 
@@ -103,7 +105,9 @@ def test_the_plain_matcher_of_exports_equals_the_kernel():
     _, seen = played("territory__open", 60)
     atlas = atlas_of(load_substrate("territory__open"))
     arrays = atlas.arrays()
-    tiles = np.unique(np.concatenate([tiles_of(own["RGB"]) for own in seen[::7]]), axis=0)
+    tiles = np.unique(
+        np.concatenate([tiles_of(observation["RGB"]) for observation in seen[::7]]), axis=0
+    )
     assert len(tiles) > 100
     for tile in tiles[:: len(tiles) // 100]:
         stack = standalone.match_tile(
@@ -135,8 +139,10 @@ def test_the_turned_layer_covers_the_cells_of_rgb_and_layer_is_unchanged():
     env, seen = played("commons_harvest__open", 20, observe=keys, allow_privileged=True)
     apple = env.adapter.cell_names.index("Apple")
     is_apple = np.array([name.startswith("Apple.") for name in env.adapter.layers.sprite_names])
-    turned, north = ([is_apple[own[key]].any(2) for own in seen] for key in keys[1:])
-    objects = np.array([own["CELLS"][..., 1] for own in seen])
+    turned, north = (
+        [is_apple[observation[key]].any(2) for observation in seen] for key in keys[1:]
+    )
+    objects = np.array([observation["CELLS"][..., 1] for observation in seen])
     is_hidden = objects == env.adapter.cell_names.index("BeamZap")
     np.testing.assert_array_equal(turned & ~is_hidden, objects == apple)
     assert np.any(turned)
@@ -148,7 +154,7 @@ def test_the_turned_layer_covers_the_cells_of_rgb_and_layer_is_unchanged():
 def test_in_the_turned_layer_only_things_that_look_turned_have_several_ids():
     env, seen = played(KITCHEN, 60, observe=["TURNED_LAYER"], allow_privileged=True)
     names = env.adapter.layers.sprite_names
-    shown = {names[n] for n in np.unique([own["TURNED_LAYER"] for own in seen])}
+    shown = {names[n] for n in np.unique([observation["TURNED_LAYER"] for observation in seen])}
     assert {name for name in shown if name.startswith("counter.")} == {"counter.N"}
     assert len({name for name in shown if name.startswith("Avatar2.")}) > 1
 
@@ -225,7 +231,7 @@ def test_named_moves_do_what_they_say():
 def test_the_example_agents_eat_far_more_than_random_ones(agent):
     options = {"episodes": 2, "workers": 1, "substrate_options": {"episode_length": 80}}
     ours, chance = (
-        srl.evaluate(own, "commons_harvest__open:focal_minority", **options).scenarios[0]
-        for own in (f"{EXAMPLES}/{agent}", "random")
+        srl.evaluate(population, "commons_harvest__open:focal_minority", **options).scenarios[0]
+        for population in (f"{EXAMPLES}/{agent}", "random")
     )
     assert ours["focal_per_capita_return"] > 5 + 3 * chance["focal_per_capita_return"]

@@ -66,10 +66,10 @@ def test_an_opt_in_that_goes_unused_marks_nothing():
 
 def test_ones_own_reward_is_permitted_and_is_the_timesteps():
     env, seen = srl.make("coins", observe=["RGB", "REWARD"], seed=0), []
-    assert [own["REWARD"] for own in env.reset().observation] == [0, 0]
+    assert [observation["REWARD"] for observation in env.reset().observation] == [0, 0]
     for actions in np.random.default_rng(0).integers(7, size=(290, 2)):
         timestep = env.step(actions)
-        seen.append([own["REWARD"] for own in timestep.observation])
+        seen.append([observation["REWARD"] for observation in timestep.observation])
         assert seen[-1] == list(timestep.reward)
     assert np.any(seen)
     assert "REWARD" not in srl.make("coins").adapter.keys

@@ -53,8 +53,8 @@ def test_dictionaries_that_met_tiles_in_other_orders_merge():
         encode(common, frame)
     ids = [encode(other, frame) for frame in frames[::-1]]
     renumber = common.merge(other.tiles)
-    for frame, own in zip(frames[::-1], ids, strict=True):
-        np.testing.assert_array_equal(decode(common, renumber[own]), frame)
+    for frame, frame_ids in zip(frames[::-1], ids, strict=True):
+        np.testing.assert_array_equal(decode(common, renumber[frame_ids]), frame)
     assert len(common.tiles) == len(other.tiles)
 
 

@@ -12,11 +12,11 @@ def setting(rows, columns, own_cell=None):
     torch.manual_seed(0)
     view = View(rows, columns, 1, 3, 20, own_cell)
     agents = [Attention(view).state_dict() for _ in range(2)]
-    weights = {name: torch.stack([own[name] for own in agents]) for name in agents[0]}
+    weights = {name: torch.stack([agent[name] for agent in agents]) for name in agents[0]}
     weights["slopes"] = torch.rand(2, HEADS)
     ids = torch.randint(30, (2, 5, rows, columns), dtype=torch.int32)
     frames = TileFrames(ids, torch.randint(20, (30, 1, 1, 3), dtype=torch.uint8))
-    return Attention(view), {name: own.requires_grad_() for name, own in weights.items()}, frames
+    return Attention(view), {name: w.requires_grad_() for name, w in weights.items()}, frames
 
 
 @pytest.mark.parametrize("size", [(11, 11), (5, 5), (4, 7), (1, 1), (7, 7, (3, 1))])
@@ -49,8 +49,8 @@ def test_the_frozen_table_follows_a_growing_dictionary():
 @torch.no_grad()
 def test_a_head_points_to_the_nearer_of_two_matches(own_cell, nearer, sides):
     encoder = Attention(View(11, 11, 1, 3, 4, own_cell))
-    for own in encoder.parameters():
-        own.zero_()
+    for weight in encoder.parameters():
+        weight.zero_()
     encoder.labels[2, 0], encoder.queries.bias[CHANNELS], encoder.slopes[0] = 1, 20, 3
     frames = torch.ones(1, 3, 11, 11, dtype=torch.long)
     frames[0, 1, 3, 9] = frames[0, 1, nearer[0], nearer[1]] = 2

@@ -68,5 +68,5 @@ def test_the_projection_of_distinct_windows_equals_its_reference(patterns, step,
     outputs = [function(*leaves[:3], ids, *leaves[3:], corners) for function in functions]
     torch.testing.assert_close(*outputs, rtol=1e-4, atol=1e-4)
     direction = torch.randn_like(outputs[0])
-    gradients = (torch.autograd.grad(own, leaves, direction) for own in outputs)
+    gradients = (torch.autograd.grad(output, leaves, direction) for output in outputs)
     torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-3)

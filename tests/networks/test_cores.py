@@ -24,12 +24,12 @@ def masked_loop(name, weights, x, first, state):
     """torch's own cells, one agent and one step at a time."""
     outputs = []
     for agent in range(AGENTS):
-        own = {key: value[agent] for key, value in weights.items()}
+        row = {key: value[agent] for key, value in weights.items()}
         parameters = {
-            "weight_ih": own["input.weight"].T,
-            "bias_ih": own["input.bias"],
-            "weight_hh": own["recurrent" if name == "lstm" else "recurrent.weight"].T,
-            "bias_hh": own.get("recurrent.bias", torch.zeros(4 * SIZE)),
+            "weight_ih": row["input.weight"].T,
+            "bias_ih": row["input.bias"],
+            "weight_hh": row["recurrent" if name == "lstm" else "recurrent.weight"].T,
+            "bias_hh": row.get("recurrent.bias", torch.zeros(4 * SIZE)),
         }
         cell = (nn.LSTMCell if name == "lstm" else nn.GRUCell)(INPUTS, SIZE)
         carried = [leaf[agent] for leaf in state]
@@ -124,7 +124,9 @@ def test_mingru_follows_its_equation_and_its_kernel_equals_the_reference():
     results = [run(gates, *others) for run in (mingru_sequence, mingru_sequence_reference)]
     torch.testing.assert_close(*results)
     direction = torch.randn_like(results[0])
-    torch.testing.assert_close(*(torch.autograd.grad(own, gates, direction) for own in results))
+    torch.testing.assert_close(
+        *(torch.autograd.grad(output, gates, direction) for output in results)
+    )
 
 
 @pytest.mark.parametrize("name", ["lstm", "mingru"])
@@ -140,9 +142,11 @@ def test_a_gpus_scan_equals_the_reference_in_outputs_and_gradients(name):
     leaves = [(0.3 * torch.randn(AGENTS, *shape)).requires_grad_() for shape in shapes]
     results = [function(*leaves, *others) for function in functions]
     torch.testing.assert_close(*results)
-    outputs = [own[0] for own in results] if name == "lstm" else results
+    outputs = [result[0] for result in results] if name == "lstm" else results
     direction = torch.randn_like(outputs[0])
-    torch.testing.assert_close(*(torch.autograd.grad(own, leaves, direction) for own in outputs))
+    torch.testing.assert_close(
+        *(torch.autograd.grad(output, leaves, direction) for output in outputs)
+    )
 
 
 @pytest.mark.parametrize(
@@ -174,10 +178,10 @@ def test_each_routed_seat_gets_what_its_own_row_would_give_it(settings):
     routed = tree.flatten(step(*arguments))
     for row in (0, 1, 3):
         forward = network.bind(network.layout.views(weights[[row]]), kernels=False)
-        for own, expected in zip(
+        for found, expected in zip(
             routed, tree.flatten(general_step(forward, *arguments)), strict=True
         ):
             np.testing.assert_allclose(
-                own[0, rows == row], expected[0, rows == row], atol=1e-3, rtol=1e-3
+                found[0, rows == row], expected[0, rows == row], atol=1e-3, rtol=1e-3
             )
-    assert not any(own[0, 2].any() for own in routed)
+    assert not any(found[0, 2].any() for found in routed)

@@ -78,11 +78,11 @@ def test_every_model_sees_the_same_through_tiles_as_through_pixels(bots):
         model = BotModel(folder)
         tiles = torch.randint(256, (130, 8, 8, 3), generator=generator, dtype=torch.uint8)
         ids = torch.randint(130, (3, *model.vision.grid), generator=generator)
-        inputs = {key: np.zeros_like(own) for key, own in model.empty_inputs(3).items()}
+        inputs = {key: np.zeros_like(array) for key, array in model.empty_inputs(3).items()}
         inputs["RGB"] = tiles[ids].transpose(2, 3).flatten(3, 4).flatten(1, 2).numpy()
         features = model.vision.features(model.vision.table(tiles), ids)
         start = model.initial_state(range(3))
-        results = [model.step(inputs, start, own) for own in (None, features)]
+        results = [model.step(inputs, start, given) for given in (None, features)]
         torch.testing.assert_close(*results, rtol=1e-3, atol=1e-3)
 
 
@@ -96,11 +96,11 @@ def test_every_fused_model_follows_its_torch_program_as_the_batch_changes(bots):
             inputs = [
                 torch.rand(seats, *shape, generator=generator)
                 if key == "RGB"
-                else torch.randint(2, (seats, *own), generator=generator).to(dtype)
-                for key, (own, dtype) in model.inputs.items()
+                else torch.randint(2, (seats, *sides), generator=generator).to(dtype)
+                for key, (sides, dtype) in model.inputs.items()
             ]
             arguments = [state[0][:seats], *inputs, *(leaf[:seats] for leaf in state[1:])]
-            fused = fused or FusedProgram(model.vision.rest, [own[:1] for own in arguments])
+            fused = fused or FusedProgram(model.vision.rest, [x[:1] for x in arguments])
             expected = model.vision.rest(*arguments)
             torch.testing.assert_close(fused(*arguments), expected, rtol=1e-4, atol=1e-4)
             state = expected[1:] if seats == 7 else state

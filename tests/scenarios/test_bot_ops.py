@@ -97,10 +97,10 @@ def test_arithmetic_on_keys_equals_torchs_and_wraps_at_32_bits(op):
 def fused_and_plain(op, *inputs):
     builder = Builder()
     builder.key_input()
-    values = [builder.input(own.shape[1:], own.dtype) for own in inputs]
+    values = [builder.input(tensor.shape[1:], tensor.dtype) for tensor in inputs]
     program = builder.finish([OPS[op](builder, node(op), *values)])
     arguments = [torch.zeros(len(inputs[0]), 2, dtype=torch.int64), *inputs]
-    return FusedProgram(program, [own[:1] for own in arguments])(*arguments), program(*arguments)
+    return FusedProgram(program, [x[:1] for x in arguments])(*arguments), program(*arguments)
 
 
 def test_each_fused_operation_equals_torchs():

@@ -101,11 +101,11 @@ def step(
             lstm_cell(gates, cell[start:stop], resets, out, new_cell[start:stop])
         else:
             mingru_cell(gates, hidden[start:stop], resets, out)
-        own_logits, own_values = _dense(out, row, policy), _dense(out, row, value)
+        group_logits, group_values = _dense(out, row, policy), _dense(out, row, value)
         for b in range(stop - start):
-            values[start + b] = own_values[b, 0]
+            values[start + b] = group_values[b, 0]
             for action in range(policy[3]):
-                logits[start + b, action] = own_logits[b, action]
+                logits[start + b, action] = group_logits[b, action]
     return logits, values, new_hidden, new_cell
 
 

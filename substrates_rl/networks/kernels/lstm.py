@@ -59,13 +59,13 @@ class _Sequence(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, *inputs: _Tensor) -> Any:
         x, weight, bias, recurrent, first, hidden, cell = inputs
-        x, first, hidden, cell = (own.contiguous() for own in (x, first, hidden, cell))
+        x, first, hidden, cell = (tensor.contiguous() for tensor in (x, first, hidden, cell))
         # torch's memory starts on a cache line, and numpy's need not.
         gates = torch.empty(*first.shape, weight.shape[2])
         outputs, cells = (torch.empty(*first.shape, hidden.shape[2]) for _ in range(2))
         arrays = x, weight, bias, recurrent, first, hidden, cell, gates, outputs, cells
-        for own in zip(*map(array, arrays), strict=True):
-            _forward(*own)
+        for of_agent in zip(*map(array, arrays), strict=True):
+            _forward(*of_agent)
         ctx.save_for_backward(*arrays)
         last = cells[:, -1].clone()
         ctx.mark_non_differentiable(last)
@@ -74,9 +74,11 @@ class _Sequence(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: _Tensor) -> Any:
         saved = ctx.saved_tensors
-        results = [torch.empty(own.shape) for own in saved[:4]]
-        for own in zip(*map(array, (*saved, gradients[0].contiguous(), *results)), strict=True):
-            _backward(*own)
+        results = [torch.empty(tensor.shape) for tensor in saved[:4]]
+        for of_agent in zip(
+            *map(array, (*saved, gradients[0].contiguous(), *results)), strict=True
+        ):
+            _backward(*of_agent)
         return *results, None, None, None
 
 

@@ -88,15 +88,15 @@ def _backward(
     for a in range(agents):
         carried = np.zeros((batch, size), np.float32)
         for t in range(steps - 1, -1, -1):
-            own, out, direct = gates[a, t], for_gates[a, t], incoming[a, t]
+            step_gates, out, direct = gates[a, t], for_gates[a, t], incoming[a, t]
             before = outputs[a, t - 1] if t else hidden[a]
             for b in range(batch):
                 keep = 0.0 if first[a, t, b] else 1.0
                 for j in range(b * size, (b + 1) * size, LANES):
                     k, old = j + b * size, load(before, j, LANES) * keep
                     update, candidate = (
-                        sigmoid(load(own, k, LANES)),
-                        tanh(load(own, k + size, LANES)),
+                        sigmoid(load(step_gates, k, LANES)),
+                        tanh(load(step_gates, k + size, LANES)),
                     )
                     dh = load(direct, j, LANES) + load(carried, j, LANES)
                     store(out, k, dh * (candidate - old) * update * (1.0 - update))
