@@ -5,8 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from encoders.kernels.affine import affine, affine_reference
+from encoders.kernels.matmul import multiply, multiply_panels, multiply_unpacked, panels_of
 from encoders.kernels.patterns import PADDING, distinct_patterns, pattern_inputs
-from encoders.kernels.window_sum import convolve_patterns, convolve_patterns_reference
+from encoders.kernels.row_sum import LANES, OUTSIDE, row_sum, row_sum_reference
+from encoders.kernels.window_sum import (
+    convolve_patterns,
+    convolve_patterns_reference,
+    row_bias,
+    window_sum,
+)
 from encoders.kernels.windows import convolve_and_project, convolve_and_project_reference
 
 
@@ -32,6 +39,42 @@ def test_a_rows_result_does_not_depend_on_the_rows_beside_it(rows):
     x, weight, bias = torch.randn(2, 70, 300), torch.randn(2, 300, 85), torch.randn(2, 85)
     some = affine(x[1:, -rows:], weight[1:], bias[1:])
     assert torch.equal(some, affine(x, weight, bias)[1:, -rows:])
+
+
+@given(st.integers(1, 30), st.integers(1, 70), st.integers(1, 100), st.booleans())
+def test_every_way_to_multiply_equals_numpy_and_the_others_to_the_bit(rows, inputs, outputs, bias):
+    random = np.random.default_rng(0)
+    shapes = (rows, inputs), (inputs, outputs), (1 if bias else rows, outputs)
+    x, w, start = (random.standard_normal(shape, np.float32) for shape in shapes)
+    plain, unpacked, packed = np.empty((3, rows, outputs), np.float32)
+    multiply(x, w, start, plain)
+    multiply_unpacked(x, w, start, unpacked)
+    multiply_panels(x, panels_of(w), start, packed)
+    np.testing.assert_allclose(plain, start + x @ w, atol=1e-4)
+    np.testing.assert_array_equal([unpacked, packed], [plain, plain])
+
+
+@given(st.integers(1, 3), st.integers(1, 9), st.integers(1, 3))
+def test_the_sum_of_rows_equals_its_reference(agents, offsets, vectors):
+    torch.manual_seed(0)
+    shapes = [(agents, 7, offsets, vectors * LANES), (agents, vectors * LANES)]
+    tensors = [(0.2 * torch.randn(shape)).requires_grad_() for shape in shapes]
+    ids = torch.randint(6, (agents, 4, 12), dtype=torch.int32)  # The last pattern is unused.
+    cells = torch.randint(OUTSIDE, 12, (10, offsets)).numpy()
+    cells[0] = OUTSIDE  # A position that reads only padding gets the bias.
+    assert_same_with_gradients(row_sum, row_sum_reference, tensors, ids, cells)
+
+
+def test_the_sum_of_windows_from_a_finished_table_equals_the_reference():
+    torch.manual_seed(0)
+    cells, matrix, bias = torch.randn(3, 9, 16), torch.randn(3, 16, 512), torch.randn(3, 32)
+    ids, agents = torch.randint(9, (5, 6, 7)), [2, 0, 0, 0, 0]
+    maps = convolve_patterns_reference(cells[agents], matrix[agents], bias[agents], ids[:, None])
+    table = affine_reference(cells, matrix, row_bias(bias)).numpy()
+    corners, groups = np.array([(0, 0), (2, 1), (1, 3)]), np.array([(2, 0, 1), (0, 1, 5)])
+    found = window_sum(table, ids.numpy().astype(np.uint16), corners, groups)
+    expected = maps.view(5, 3, 4, 32)[:, corners[:, 0], corners[:, 1]].flatten(1)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 @given(st.integers(4, 12), st.integers(4, 12))

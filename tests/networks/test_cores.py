@@ -8,7 +8,7 @@ from torch import nn
 
 from substrates_rl.networks import custom_core
 from substrates_rl.networks.cores import CORES
-from substrates_rl.networks.kernels.acting import sample, sample_reference
+from substrates_rl.networks.kernels.acting import log_softmax, sample, sample_reference
 from substrates_rl.networks.kernels.lstm import lstm_sequence_reference
 from substrates_rl.networks.kernels.mingru import mingru_sequence, mingru_sequence_reference
 from substrates_rl.networks.routing import RoutedStep
@@ -70,7 +70,8 @@ def test_each_gate_starts_orthogonal():
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"mlp": [24]}, {"mlp": []}, {"encoder": "narrow", "core": "mingru"}]
+    "settings",
+    [{}, {"mlp": [24]}, {"mlp": []}, {"layer_norm": True}, {"encoder": "narrow", "core": "mingru"}],
 )
 @torch.inference_mode()
 def test_the_fused_step_equals_the_general_one(settings):
@@ -91,6 +92,12 @@ def test_the_fused_step_equals_the_general_one(settings):
     torch.testing.assert_close(
         bind_step(network, weights)(*arguments), general, rtol=1e-4, atol=1e-4
     )
+
+
+@pytest.mark.parametrize("scale", [1, 300])  # The larger would overflow a plain exponential.
+def test_log_softmax_equals_torchs(scale):
+    logits = scale * torch.randn(20, 9, generator=torch.Generator().manual_seed(0))
+    np.testing.assert_allclose(log_softmax(logits.numpy()), logits.log_softmax(-1), 1e-6, 1e-6)
 
 
 def test_sampling_equals_its_reference_and_the_probabilities():
