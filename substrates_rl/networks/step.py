@@ -73,9 +73,9 @@ class FusedStep:
         length = (len(weights) - 1) * stride + weights.shape[1]
         self._weights = weights.as_strided([length], [1]).numpy(), stride, np.array(layers)
         self._has_norm = network.settings.layer_norm
-        self._forms = list(forward.encoders.items())
+        (self._key, self._form), *self._other_forms = forward.encoders.items()
         # Whether rows of the weights may have unequal numbers of seats.
-        self.takes_groups = all(form.takes_groups for _, form in self._forms)
+        self.takes_groups = all(form.takes_groups for form in forward.encoders.values())
 
     def __call__(
         self,
@@ -89,10 +89,12 @@ class FusedStep:
         """`groups` lists (row, first seat, end) for the flat seats. The default is by agent."""
         shape, seats = first.shape, first.size
         groups = equal_groups(*shape) if groups is None else groups
-        features = [form.act(observations[key], tiles[key], groups) for key, form in self._forms]
+        features = self._form.act(observations[self._key], tiles[self._key], groups)
+        for key, form in self._other_forms:
+            features = np.hstack([features, form.act(observations[key], tiles[key], groups)])
         told = observations.get(PREFERENCES)
         logits, values, hidden, cell = acting.step(
-            features[0] if len(features) == 1 else np.concatenate(features, 1),
+            features,
             observations[VECTOR].reshape(seats, observations[VECTOR].shape[2]),
             _NO_PREFERENCES if told is None else told.reshape(seats, -1),
             previous_action.ravel(),
