@@ -4,12 +4,14 @@
 """
 
 import dataclasses
+import functools
 
+import numpy as np
 import torch
 
 from encoders.convolutions import OUTPUT_CHANNELS, WINDOW
 from encoders.kernels.affine import product
-from encoders.kernels.window_sum import ROW, row_bias, window_sum
+from encoders.kernels.window_sum import ROW, equal_groups, row_bias, window_sum
 from scenarios.bots.program import Program
 from scenarios.bots.xla_ops import Convolution
 
@@ -32,8 +34,14 @@ class Vision:
 
     def features(self, table: torch.Tensor, ids: torch.Tensor) -> torch.Tensor:
         """Maps tile ids [seat, rows, columns] to the input of `rest`."""
-        rows, columns = (side - WINDOW + 1 for side in self.grid)
-        return window_sum(table[None], ids[None].int()).view(len(ids), 1, rows, columns, -1)
+        tiles, groups = np.ascontiguousarray(ids.numpy(), np.uint16), equal_groups(1, len(ids))
+        features = window_sum(table.numpy()[None], tiles, self._corners.reshape(-1, 2), groups)
+        return torch.from_numpy(features.reshape(len(ids), 1, *self._corners.shape[:2], -1))
+
+    @functools.cached_property
+    def _corners(self) -> np.ndarray:
+        """Each window's top left cell, [rows, columns, 2]."""
+        return np.indices([side - WINDOW + 1 for side in self.grid]).transpose(1, 2, 0).copy()
 
 
 def find_vision(program: Program, position: int, shape: tuple[int, ...]) -> Vision | None:
@@ -41,7 +49,7 @@ def find_vision(program: Program, position: int, shape: tuple[int, ...]) -> Visi
     frame, chain = program.inputs[position], []
     slot = frame
     while len(users := [step for step in program.steps if slot in step[1]]) == 1:
-        if any(own != slot and program.constants[own] is None for own in users[0][1]):
+        if any(operand != slot and program.constants[operand] is None for operand in users[0][1]):
             break
         chain.append(users[0])
         slot = users[0][2]
@@ -53,7 +61,7 @@ def find_vision(program: Program, position: int, shape: tuple[int, ...]) -> Visi
         (convolution, _, _), (_, added, _) = chain[index : index + 2]
         assert isinstance(convolution, Convolution)
         outputs, _, *kernel = convolution.weight.shape
-        biases = [own for slot in added if (own := program.constants[slot]) is not None]
+        biases = [constant for slot in added if (constant := program.constants[slot]) is not None]
         if kernel != [size, size] or not biases or biases[0].shape[-1] != outputs:
             return None
         layers.append((convolution.weight, biases[0].reshape(-1, outputs)[:1]))
@@ -69,7 +77,7 @@ def find_vision(program: Program, position: int, shape: tuple[int, ...]) -> Visi
         dataclasses.replace(
             program,
             steps=[step for step in program.steps if step not in replaced],
-            inputs=[features if own == frame else own for own in program.inputs],
+            inputs=[features if source == frame else source for source in program.inputs],
         ),
     )
     reference = Program(program.constants, replaced, [frame], [features])

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import torch
 
-from encoders.lookup import FrozenLookup
+from encoders.kernels.window_sum import equal_groups
 from substrates_rl.networks.cores import LSTM, MinGRU
 from substrates_rl.networks.kernels import acting
 from substrates_rl.networks.network import (
@@ -47,18 +47,13 @@ def general_step(
 ) -> StepResult:
     inputs = Inputs(
         {key: torch.from_numpy(array[:, None]) for key, array in observations.items()},
-        _tensors(tiles),
+        {key: torch.from_numpy(array) for key, array in tiles.items()},
         torch.from_numpy(previous_action[:, None]),
         torch.from_numpy(first[:, None]),
     )
-    outputs = forward(inputs, list(map(torch.from_numpy, state)))
-    state = [leaf.numpy() for leaf in outputs.state]
-    return (
-        outputs.logits.numpy()[:, 0],
-        outputs.value.numpy()[:, 0],
-        state,
-        outputs.features.numpy()[:, 0],
-    )
+    logits, value, leaves, features = forward(inputs, list(map(torch.from_numpy, state)))
+    state = [leaf.numpy() for leaf in leaves]
+    return logits.numpy()[:, 0], value.numpy()[:, 0], state, features.numpy()[:, 0]
 
 
 class FusedStep:
@@ -69,34 +64,18 @@ class FusedStep:
             shape = network.layout.shapes.get(weight, (0, 0))
             return [starts.get(weight, 0), starts.get(bias, 0), *shape]
 
-        dense = [
-            *(f"mlp.{i}" for i in range(len(network.settings.mlp))),
-            "core.input",
-            "policy",
-            "value",
-        ]
+        mlp = [f"mlp.{i}" for i in range(len(network.settings.mlp))]
+        dense = [*mlp, "core.input", "policy", "value"]
         layers = [layer(f"{name}.weight", f"{name}.bias") for name in dense]
         layers.insert(-3, layer("league.preferences", ""))
         layers.insert(-2, layer("core.recurrent", ""))
-        stride, length = (
-            weights.stride(0),
-            (len(weights) - 1) * weights.stride(0) + weights.shape[1],
-        )
+        stride = weights.stride(0)
+        length = (len(weights) - 1) * stride + weights.shape[1]
         self._weights = weights.as_strided([length], [1]).numpy(), stride, np.array(layers)
         self._has_norm = network.settings.layer_norm
-        self._encode = torch.inference_mode()(forward.encode)
-        self._lookup, self._known, self._table = None, -1, np.empty(0)
-        [(self._key, lookup), *others], encoder = (
-            forward.encoders.items(),
-            network.modules.encoders[0],
-        )
-        if isinstance(lookup, FrozenLookup) and not encoder.radius and not others:
-            self._lookup, self._corners = lookup, np.array(encoder.corners)
-
-    @property
-    def takes_groups(self) -> bool:
-        """Whether rows of the weights may have unequal numbers of seats."""
-        return self._lookup is not None
+        (self._key, self._form), *self._other_forms = forward.encoders.items()
+        # Whether rows of the weights may have unequal numbers of seats.
+        self.takes_groups = all(form.takes_groups for form in forward.encoders.values())
 
     def __call__(
         self,
@@ -109,10 +88,13 @@ class FusedStep:
     ) -> StepResult:
         """`groups` lists (row, first seat, end) for the flat seats. The default is by agent."""
         shape, seats = first.shape, first.size
-        groups = _equal_groups(*shape) if groups is None else groups
+        groups = equal_groups(*shape) if groups is None else groups
+        features = self._form.act(observations[self._key], tiles[self._key], groups)
+        for key, form in self._other_forms:
+            features = np.hstack([features, form.act(observations[key], tiles[key], groups)])
         told = observations.get(PREFERENCES)
         logits, values, hidden, cell = acting.step(
-            self._features(observations, tiles, groups),
+            features,
             observations[VECTOR].reshape(seats, observations[VECTOR].shape[2]),
             _NO_PREFERENCES if told is None else told.reshape(seats, -1),
             previous_action.ravel(),
@@ -125,25 +107,3 @@ class FusedStep:
         )
         state = [leaf.reshape(*shape, -1) for leaf in (hidden, cell)[: len(state)]]
         return logits.reshape(*shape, -1), values.reshape(shape), state, state[0]
-
-    def _features(self, observations: Arrays, tiles: Arrays, groups: np.ndarray) -> np.ndarray:
-        if self._lookup is None:
-            features = self._encode(_tensors(observations), _tensors(tiles))
-            return features.flatten(0, 1).contiguous().numpy()
-        if len(own := tiles[self._key]) > self._known:
-            with torch.inference_mode():
-                self._table, self._known = (
-                    self._lookup.table(torch.from_numpy(own)).numpy(),
-                    len(own),
-                )
-        ids = observations[self._key]
-        return acting.look_up(self._table, ids.reshape(-1, *ids.shape[2:]), self._corners, groups)
-
-
-@functools.lru_cache(maxsize=64)
-def _equal_groups(agents: int, batch: int) -> np.ndarray:
-    return np.array([(row, row * batch, (row + 1) * batch) for row in range(agents)])
-
-
-def _tensors(arrays: Arrays) -> dict[str, torch.Tensor]:
-    return {key: torch.from_numpy(array) for key, array in arrays.items()}
