@@ -11,13 +11,16 @@ from substrates_rl.audits.text import summary
 def main() -> None:
     results = srl.audit("all", progress=True)
     known = {result["substrate"]: summary(result) for result in results}
-    lines = ",\n".join(f"{json.dumps(name)}: {json.dumps(own)}" for name, own in known.items())
+    lines = ",\n".join(f"{json.dumps(name)}: {json.dumps(known[name])}" for name in known)
     KNOWN_FILE.write_text(f"{{\n{lines}\n}}\n")
     rows = []
     for result in results:
         name, tiles = result["substrate"], result["distinct_tiles"]
         worst = [known[name].get(f"1 {rescale}") for rescale in ("engine", "area")]
-        cells = [f"{own[1]}{f' (+{own[0] - 1})' * (own[0] > 1)}" if own else "" for own in worst]
+        cells = [
+            f"{hidden[1]}{f' (+{hidden[0] - 1})' * (hidden[0] > 1)}" if hidden else ""
+            for hidden in worst
+        ]
         size, rescale = result["recommendation"].values()
         choice = f"{size} {rescale}" if size < 8 else "8"
         rows.append(

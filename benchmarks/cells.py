@@ -70,7 +70,7 @@ def times(name: str, steps: int) -> list[float]:
     """
     keys = (plain := srl.make(name, seed=0)).adapter.keys
     choices = [key for key in keys if key != "RGB"], keys
-    envs = [plain, *(srl.make(name, seed=0, observe=[*own, "CELLS"]) for own in choices)]
+    envs = [plain, *(srl.make(name, seed=0, observe=[*observed, "CELLS"]) for observed in choices)]
     generator, seconds = np.random.default_rng(0), np.zeros((3, len(envs)))
     for spent in seconds:
         for env in envs:

@@ -65,7 +65,7 @@ def main() -> None:
         play = functools.partial(random_play, name, arguments.seconds)
         sides = {side: functools.partial(play, side) for side in ("ours", "stock")}
         samples = measure.alternate(sides, arguments.repeats).values()
-        speeds = [f"{measure.median_speed(own):,.0f}" for own in samples]
+        speeds = [f"{measure.median_speed(rounds):,.0f}" for rounds in samples]
         rows.append([name, *speeds, measure.ratio(*samples)])
     measure.print_table(["Steps a second", "Ours", "Stock", "Our lead"], rows)
     if arguments.only:

@@ -59,10 +59,12 @@ def main() -> None:
         samples = measure.alternate(contenders, arguments.repeats)
         # Episodes end at random, so both sides are counted in episodes of the same mean length.
         length = samples["substrates-rl"][0].details["length"]
-        for name, own in samples.items():
-            lead = measure.ratio(samples["substrates-rl"], own) if name != "substrates-rl" else ""
-            speed = f"{measure.median_speed(own) / length:.2f}"
-            rows.append([scenario, name, speed, lead, measure.peak_megabytes(own)])
+        for name, rounds in samples.items():
+            lead = (
+                measure.ratio(samples["substrates-rl"], rounds) if name != "substrates-rl" else ""
+            )
+            speed = f"{measure.median_speed(rounds) / length:.2f}"
+            rows.append([scenario, name, speed, lead, measure.peak_megabytes(rounds)])
     measure.print_table(["Scenario", "", "Episodes a second", "Our lead", "Peak MB"], rows)
     print(f"\n{measure.hardware()}")
 

@@ -11,10 +11,10 @@ from benchmarks.turns import update_speeds
 def _compare(config: srl.Config, device: str, updates: int) -> list[str]:
     configs = [config.replace(device=name) for name in ("cpu", device)]
     cpu, gpu = (
-        [measure.Sample(speed, 0) for speed in own]
-        for own in update_speeds(configs, updates, warm_up=2)
+        [measure.Sample(speed, 0) for speed in of_device]
+        for of_device in update_speeds(configs, updates, warm_up=2)
     )
-    speeds = (f"{measure.median_speed(own):,.0f}" for own in (cpu, gpu))
+    speeds = (f"{measure.median_speed(samples):,.0f}" for samples in (cpu, gpu))
     return [*speeds, measure.ratio(gpu, cpu)]
 
 

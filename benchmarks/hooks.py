@@ -27,8 +27,8 @@ def main() -> None:
     configs = [standard.replace(**changes) for changes in VARIANTS.values()]
     plain, *others = update_speeds(configs, arguments.updates)
     rows = []
-    for name, own in zip(list(VARIANTS)[1:], others, strict=True):
-        costs = [1 - speed / full for speed, full in zip(own, plain, strict=True)]
+    for name, speeds in zip(list(VARIANTS)[1:], others, strict=True):
+        costs = [1 - speed / full for speed, full in zip(speeds, plain, strict=True)]
         low, median, high = statistics.quantiles(costs)
         rows.append([name, f"{median:.1%}", f"{low:.1%} to {high:.1%}"])
     measure.print_table(["With", "Speed lost", "Quartiles"], rows)

@@ -45,8 +45,10 @@ class _Counting(TorchDispatchMode):
         if name is _ATEN._to_copy and args[0].is_meta and str(kwargs.get("device")) == "cpu":
             self._count.reads += 1
             return torch.zeros(args[0].shape, dtype=args[0].dtype)
-        tensors = [own for own in tree_leaves(args) if isinstance(own, torch.Tensor) and own.ndim]
-        if name is not _ATEN.copy_ and len({own.device for own in tensors}) > 1:
+        tensors = [
+            leaf for leaf in tree_leaves(args) if isinstance(leaf, torch.Tensor) and leaf.ndim
+        ]
+        if name is not _ATEN.copy_ and len({tensor.device for tensor in tensors}) > 1:
             raise RuntimeError(f"{func} has arguments on two devices.")
         result = func(*args, **kwargs)
         if not func.is_view and name not in _FREE:

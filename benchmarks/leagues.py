@@ -26,10 +26,10 @@ def read_study(file: Path = STUDY) -> Study:
         options = values.pop("league_options", {})
         options["hardest"] = options.get("diverse", {})
         study[substrate] = {}
-        for variant, own in variants.items():
-            config = merge(values, own) | {"substrate": substrate}
-            if "league" in own:
-                config["league_options"] = options.get(own["league"], {})
+        for variant, changes in variants.items():
+            config = merge(values, changes) | {"substrate": substrate}
+            if "league" in changes:
+                config["league_options"] = options.get(changes["league"], {})
             study[substrate][variant] = [
                 Trial(f"{substrate}-{variant}-{seed}", config | {"seed": seed}, tables["episodes"])
                 for seed in tables["seeds"]
@@ -54,7 +54,7 @@ def print_table(study: Study, file: Path) -> None:
     rows, machines = [], set()
     for substrate, variants in study.items():
         results = {name: results_of(variants.get(name, []), file) for name in names}
-        if every := [result for own in results.values() for result in own]:
+        if every := [result for of_variant in results.values() for result in of_variant]:
             minutes = statistics.fmean(result["seconds"] for result in every) / 60
             row = substrate, f"{minutes:.0f}", _steps(every), f"{every[0]['acb']:.2f}"
             rows.append([*row, *map(_scores, results.values())])

@@ -40,9 +40,15 @@ def _lengthen(run: Path) -> None:
     with path.open("w") as file:
         for number in range(1, LINES + 1):
             share = number / LINES
-            own = {"agent_steps": line["agent_steps"] * share, "seconds": line["seconds"] * share}
-            own |= {"per_capita_return": share, "agent_returns": [share * n / 7 for n in range(8)]}
-            print(json.dumps(line | own), file=file)
+            changes = {
+                "agent_steps": line["agent_steps"] * share,
+                "seconds": line["seconds"] * share,
+            }
+            changes |= {
+                "per_capita_return": share,
+                "agent_returns": [share * n / 7 for n in range(8)],
+            }
+            print(json.dumps(line | changes), file=file)
 
 
 def main() -> None:

@@ -54,8 +54,8 @@ def scenario_row(runs: list[srl.Run], scores: list[dict[str, Any]]) -> list[obje
         f"{ends[0]['agent_steps'] / 1e6:.1f}M",
         f"{statistics.fmean(end['seconds'] for end in ends) / 60:.1f}",
         *(
-            f"{own['focal_per_capita_return']:.1f} ± {(own['ci95'][1] - own['ci95'][0]) / 2:.1f}"
-            for own in scores
+            f"{row['focal_per_capita_return']:.1f} ± {(row['ci95'][1] - row['ci95'][0]) / 2:.1f}"
+            for row in scores
         ),
         *(
             f"{published[agent]['focal_per_capita_return']:.1f}" if agent in published else ""
@@ -79,7 +79,7 @@ def main() -> None:
         runs = [trained(recipe, seed, arguments.out, workers) for seed in arguments.seeds]
         for name in (scenario.name for scenario in official_for(runs[0].config.substrate)):
             episodes = arguments.episodes if name in TARGETS else arguments.other_episodes
-            if scores := [own for run in runs if (own := score(run, name, episodes, workers))]:
+            if scores := [row for run in runs if (row := score(run, name, episodes, workers))]:
                 rows.append(scenario_row(runs, scores))
                 print(*rows[-1], flush=True)
     seeds = [f"Seed {seed}" for seed in arguments.seeds]

@@ -18,22 +18,22 @@ _COST = ("Steps", "Minutes", "Training used")
 
 def page(results: Sequence[Result]) -> str:
     """`results` must all have been scored."""
-    scored = [own for own in results if own["score"] is not None]
-    held_out = [own for own in scored if own["name"] in HELD_OUT]
-    tuned = [own for own in scored if own["name"] not in HELD_OUT]
+    scored = [result for result in results if result["score"] is not None]
+    held_out = [result for result in scored if result["name"] in HELD_OUT]
+    tuned = [result for result in scored if result["name"] not in HELD_OUT]
     groups = {
         "All": scored,
         "Open": tuned,
         "Held out": held_out,
-        "With a teacher": [own for own in scored if "teacher" in own["aids"]],
-        "Without one": [own for own in scored if "teacher" not in own["aids"]],
+        "With a teacher": [result for result in scored if "teacher" in result["aids"]],
+        "Without one": [result for result in scored if "teacher" not in result["aids"]],
     }
     summary = [_summary_row(name, group) for name, group in groups.items() if group]
     columns = ("Substrate", "Scenarios", "Zoo", *_PUBLISHED.values(), *_COST)
-    unscored = [_self_play_row(own) for own in results if own["score"] is None]
-    machines = collections.Counter(own["hardware"].partition(" of ")[2] for own in results)
+    unscored = [_self_play_row(result) for result in results if result["score"] is None]
+    machines = collections.Counter(result["hardware"].partition(" of ")[2] for result in results)
     used = [(aid, text) for aid, text in AIDS.items() if any(aid in r["aids"] for r in results)]
-    episodes = min(own["episodes"] for own in results)
+    episodes = min(result["episodes"] for result in results)
     return f"""# Scoreboard
 
 `python -m benchmarks.scoreboard` makes this page from
@@ -79,11 +79,14 @@ each player. Our steps are those of all players together, and minutes are on one
 
 
 def _summary_row(name: str, group: Sequence[Result]) -> list[str]:
-    score = statistics.fmean(own["score"] for own in group)
-    margin = math.hypot(*((own["ci95"][1] - own["ci95"][0]) / 2 for own in group)) / len(group)
-    published = [statistics.fmean(own["published"][key] for own in group) for key in _PUBLISHED]
+    score = statistics.fmean(result["score"] for result in group)
+    intervals = (result["ci95"] for result in group)
+    margin = math.hypot(*((high - low) / 2 for low, high in intervals)) / len(group)
+    published = [
+        statistics.fmean(result["published"][key] for result in group) for key in _PUBLISHED
+    ]
     scores = _scores(score, f" ± {margin:.3f}", published, digits=3)
-    return [name, str(len(group)), str(sum(len(own["returns"]) for own in group)), *scores]
+    return [name, str(len(group)), str(sum(len(result["returns"]) for result in group)), *scores]
 
 
 def _scored_row(result: Result) -> list[str]:
@@ -98,7 +101,7 @@ def _self_play_row(result: Result) -> list[str]:
 
 
 def _scores(ours: float, interval: str, published: Sequence[float], digits: int) -> list[str]:
-    scores = [round(own, digits) for own in (ours, *published)]
+    scores = [round(score, digits) for score in (ours, *published)]
     texts = [("**{}**" if x == max(scores) else "{}").format(f"{x:.{digits}f}") for x in scores]
     return [texts[0] + interval, *texts[1:]]
 
@@ -110,7 +113,7 @@ def _cost(result: Result) -> list[str]:
 
 def main() -> None:
     results = list(zoo_results().values())
-    if unscored := [own["name"] for own in results if "score" not in own]:
+    if unscored := [result["name"] for result in results if "score" not in result]:
         raise SystemExit(f"{unscored[0]} has no score yet. Run `python -m benchmarks.zoo score`.")
     PAGE.write_text(page(results), "utf-8")
 

@@ -27,7 +27,7 @@ def _curve(run: srl.Run) -> tuple[np.ndarray, np.ndarray]:
 
 def _speeds(runs: list[srl.Run], updates: int) -> list[float]:
     configs = [run.config.replace(init_from=str(run.path), workers=1) for run in runs]
-    return [statistics.harmonic_mean(own) for own in update_speeds(configs, updates)]
+    return [statistics.harmonic_mean(speeds) for speeds in update_speeds(configs, updates)]
 
 
 def main() -> None:
@@ -50,10 +50,10 @@ def main() -> None:
         level = _SHARE * statistics.mean(rewards[-1] for _, rewards in curves[0])
         speeds = _speeds([runs[0] for runs in variants.values()], arguments.updates)
         medians = []
-        for label, own, speed in zip(variants, curves, speeds, strict=True):
-            seconds = [min(steps[r >= level], default=np.inf) / speed for steps, r in own]
+        for label, by_seed, speed in zip(variants, curves, speeds, strict=True):
+            seconds = [min(steps[r >= level], default=np.inf) / speed for steps, r in by_seed]
             medians.append(statistics.median(seconds))
-            finals = ", ".join(f"{rewards[-1]:.1f}" for _, rewards in own)
+            finals = ", ".join(f"{rewards[-1]:.1f}" for _, rewards in by_seed)
             times = ", ".join(f"{x:.0f}".replace("inf", "never") for x in seconds)
             share = f"{medians[-1] / medians[0]:.2f}" if medians[0] + medians[-1] < np.inf else ""
             rows.append([substrate, label, finals, f"{speed / speeds[0]:.2f}×", times, share])

@@ -32,7 +32,7 @@ def play(substrate: str, episodes: int, weight: float, steps: int | None = None)
     config = srl.Config(substrate=substrate, network={"encoder": "cells"}, teaching={"cost": 1})
     resolved, generator, returns = resolve(config), np.random.default_rng(0), []
     role = SUBSTRATES[substrate]
-    counts = [role in (own, None) for own in resolved.seating.roles]
+    counts = [role in (seat_role, None) for seat_role in resolved.seating.roles]
     for index in range(episodes):
         environments = Environments(resolved.environments, [index], [0])
         teachers = TeacherRunner(config.teaching, resolved.environments, environments)
@@ -50,7 +50,7 @@ def main() -> None:
     parser.add_argument("--episodes", type=int, default=8)
     episodes = parser.parse_args().episodes
     rows = [
-        [f"`{name}`", role or "all", *(f"{play(name, episodes, own):.1f}" for own in (1, 0))]
+        [f"`{name}`", role or "all", *(f"{play(name, episodes, weight):.1f}" for weight in (1, 0))]
         for name, role in SUBSTRATES.items()
     ]
     measure.print_table(["Substrate", "Role", "Teacher", "Random"], rows)

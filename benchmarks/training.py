@@ -84,11 +84,11 @@ def print_results(samples: dict[str, list[Sample]]) -> None:
     rows = [
         [
             name,
-            f"{measure.median_speed(own):,.0f}",
-            measure.peak_megabytes(own),
-            " / ".join(f"{100 * _median(own, s):.0f}" for s in _STAGES if own[0].details),
+            f"{measure.median_speed(rounds):,.0f}",
+            measure.peak_megabytes(rounds),
+            " / ".join(f"{100 * _median(rounds, s):.0f}" for s in _STAGES if rounds[0].details),
         ]
-        for name, own in samples.items()
+        for name, rounds in samples.items()
     ]
     measure.print_table(["", "Agent steps a second", "Peak MB", f"% {' / '.join(_STAGES)}"], rows)
     pairs = [pair for pair in COMPARISONS if set(pair) <= set(samples)]

@@ -96,13 +96,13 @@ def _run(trial: Trial, out: Path) -> Result:
         "episodes": trial.episodes,
         "score": round(suite["score"], 4),
         "acb": round(suite["published"]["acb"], 4),
-        "returns": [round(own["focal_per_capita_return"], 2) for own in scores.scenarios],
+        "returns": [round(row["focal_per_capita_return"], 2) for row in scores.scenarios],
     }
 
 
 def _store(result: Result, file: Path) -> None:
     """Replaces any result of the same name."""
     file.parent.mkdir(exist_ok=True)
-    by_name = {own["name"]: own for own in (*stored(file).values(), result)}
+    by_name = {entry["name"]: entry for entry in (*stored(file).values(), result)}
     lines = "".join(f"{json.dumps(by_name[name])}\n" for name in sorted(by_name))
     write_atomically(file, lines.encode())

@@ -19,8 +19,11 @@ def update_speeds(
     jobs = [resolve(config) for config in configs]
     with contextlib.ExitStack() as stack:
         trainers = [stack.enter_context(Trainer(job)) for job in jobs]
-        rounds = [[measure.timed(own.update) for own in trainers] for _ in range(warm_up + updates)]
+        rounds = [
+            [measure.timed(trainer.update) for trainer in trainers]
+            for _ in range(warm_up + updates)
+        ]
     return [
-        [job.dimensions.steps_per_update / seconds for seconds in own]
-        for job, own in zip(jobs, zip(*rounds[warm_up:], strict=True), strict=True)
+        [job.dimensions.steps_per_update / seconds for seconds in durations]
+        for job, durations in zip(jobs, zip(*rounds[warm_up:], strict=True), strict=True)
     ]

@@ -91,7 +91,7 @@ def _values(substrate: str, seed: int) -> dict[str, Any]:
 def round_trials(name: str, seed: int, share: float, episodes: int) -> list[Trial]:
     """Returns a trial for each open substrate, with `share` of its recipe's steps."""
     found = []
-    for substrate in (own for own in melting_pot_names() if own not in HELD_OUT):
+    for substrate in (name for name in melting_pot_names() if name not in HELD_OUT):
         values = _values(substrate, seed)
         steps = round(share * (srl.Config(**values).step_budget or 0))
         found.append(Trial(f"{name}-{substrate}", values | {"steps": steps}, episodes))
@@ -100,7 +100,7 @@ def round_trials(name: str, seed: int, share: float, episodes: int) -> list[Tria
 
 def shipped_trials() -> list[Trial]:
     names = melting_pot_names()
-    return [Trial(own, _values(own, SHIPPED_SEED), SHIPPED_EPISODES) for own in names]
+    return [Trial(name, _values(name, SHIPPED_SEED), SHIPPED_EPISODES) for name in names]
 
 
 def scored_scenarios(substrate: str) -> list[str]:
@@ -109,7 +109,9 @@ def scored_scenarios(substrate: str) -> list[str]:
     baselines = load_baselines()
     if baselines is None:
         raise SystemExit("Scores need the published results. Run `substrates-rl fetch baselines`.")
-    return [own.name for own in official_for(substrate) if baselines.has_score(own.name)]
+    return [
+        scenario.name for scenario in official_for(substrate) if baselines.has_score(scenario.name)
+    ]
 
 
 def _play_round(trial: Trial, out: Path) -> Result:
@@ -144,11 +146,11 @@ def _score_shipped(result: Result, out: Path) -> Result:
 def _scores(population: Any, substrate: str, episodes: int, seed: int, out: Path) -> Result:
     play = functools.partial(srl.evaluate, episodes=episodes, seed=seed, workers=1)
     if not (scenarios := scored_scenarios(substrate)):
-        [own], [random] = (
+        [trained], [random] = (
             play(each, "self_play", substrate=substrate).scenarios
             for each in (population, "random")
         )
-        returns = {"self_play": _return(own), "random": _return(random)}
+        returns = {"self_play": _return(trained), "random": _return(random)}
         return {"episodes": episodes, "score": None, "returns": returns}
     evaluation = play(population, scenarios, out=out, resume=out.exists())
     suite = evaluation.suite
@@ -157,7 +159,7 @@ def _scores(population: Any, substrate: str, episodes: int, seed: int, out: Path
         "score": round(suite["score"], 4),
         "ci95": [round(end, 4) for end in suite["ci95"]],
         "published": {agent: round(score, 4) for agent, score in suite["published"].items()},
-        "returns": {own["name"].rpartition("_")[2]: _return(own) for own in evaluation.scenarios},
+        "returns": {row["name"].rpartition("_")[2]: _return(row) for row in evaluation.scenarios},
     }
 
 
@@ -185,11 +187,11 @@ def print_rounds(file: Path) -> None:
         name, _, substrate = result["name"].partition("-")
         if result["score"] is not None:
             by_substrate.setdefault(substrate, {})[name] = result
-    names = sorted({name for own in by_substrate.values() for name in own})
+    names = sorted({name for by_round in by_substrate.values() for name in by_round})
     rows = []
-    for substrate, own in by_substrate.items():
-        last = own[max(own)]
-        scores = [f"{own[name]['score']:.2f}" if name in own else "" for name in names]
+    for substrate, by_round in by_substrate.items():
+        last = by_round[max(by_round)]
+        scores = [f"{by_round[name]['score']:.2f}" if name in by_round else "" for name in names]
         rows.append((last["score"], last["published"]["acb"], substrate, scores))
     table = [[substrate, *scores, f"{acb:.2f}"] for _, acb, substrate, scores in sorted(rows)]
     measure.print_table(["Substrate", *names, "ACB"], table)
@@ -219,14 +221,16 @@ def main() -> None:
 
     jobs: list[Any] = []
     if given.command == "round":
-        done = {own["name"] for own in trials.stored(ROUNDS).values()}
+        done = {result["name"] for result in trials.stored(ROUNDS).values()}
         if given.name:
             every = round_trials(given.name, given.seed, given.share, given.episodes)
-            jobs = [own for own in every if is_wanted(own.name) and own.name not in done]
+            jobs = [trial for trial in every if is_wanted(trial.name) and trial.name not in done]
         trials.run_all(functools.partial(_play_round, out=given.out), jobs, ROUNDS, given.cores)
         print_rounds(ROUNDS)
     elif given.command == "train":
-        jobs = [own for own in trials.missing(shipped_trials(), SHIPPED) if is_wanted(own.name)]
+        jobs = [
+            trial for trial in trials.missing(shipped_trials(), SHIPPED) if is_wanted(trial.name)
+        ]
         trials.run_all(functools.partial(_ship, out=given.out), jobs, SHIPPED, given.cores)
     else:
         withheld = () if _is_committed() else HELD_OUT

@@ -51,7 +51,7 @@ def main() -> None:
     frames = [_frame(maps) for maps in zip(*map(_maps, _SUBSTRATES), strict=True)]
     # With one palette for all frames, the file stores only the pixels that change.
     palette = frames[len(frames) // 2].quantize(255, Image.Quantize.MAXCOVERAGE)
-    first, *rest = (own.quantize(palette=palette, dither=Image.Dither.NONE) for own in frames)
+    first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
     first.save(PICTURE, save_all=True, append_images=rest, duration=100, loop=0)
 
 

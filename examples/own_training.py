@@ -47,7 +47,7 @@ class Agent(nn.Module):
 
 def frames_of(timesteps: list[dm_env.TimeStep]) -> np.ndarray:
     """Stacks every player's RGB, [env × player, height, width, 3]."""
-    return np.array([own["RGB"] for timestep in timesteps for own in timestep.observation])
+    return np.array([seen["RGB"] for timestep in timesteps for seen in timestep.observation])
 
 
 torch.manual_seed(0)
@@ -69,7 +69,7 @@ for _ in range(int(sys.argv[1]) if sys.argv[1:] else 1000):
             policy, value, state = agent(frames, first, state)
             actions = policy.sample().numpy()
             pairs = zip(envs, actions.reshape(ENVS, players), strict=True)
-            timesteps = [env.step(own) for env, own in pairs]
+            timesteps = [env.step(chosen) for env, chosen in pairs]
             last, bootstrap = np.repeat([t.last() for t in timesteps], players), 0.0
             if last.any() or time == STEPS - 1:  # The discount is 0 after a termination.
                 following = agent(frames_of(timesteps), np.zeros(seats, bool), state)[1].numpy()

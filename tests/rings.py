@@ -48,12 +48,12 @@ def rings(draw):
     histories = [history(steps * rollouts, stream, 1000 * env) for env in range(ENVS)]
     replay = Replay(ReplayShape(AGENTS, slots * length, ENVS, length, burn_in, SEEN, STATE))
     rollout = RolloutBuffer(AGENTS, steps, ENVS, 1, SEEN | ending_specs(SEEN), STATE)
-    own = np.arange(AGENTS)
+    agents = np.arange(AGENTS)
     for index in range(steps * rollouts):
         for env, step in enumerate(past[index] for past in histories):
-            fields = {"seen": step.seen + own, FINAL + "seen": step.following + own}
+            fields = {"seen": step.seen + agents, FINAL + "seen": step.following + agents}
             fields |= {"last": bool(step.ending), "terminal": step.ending == "terminated"}
-            fields |= {"reward": step.reward + own, "state.0": -step.seen - own}
+            fields |= {"reward": step.reward + agents, "state.0": -step.seen - agents}
             fields |= {
                 name: getattr(step, name) for name in ("first", "playing", "action", "log_prob")
             }

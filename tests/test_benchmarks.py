@@ -21,14 +21,14 @@ def test_a_trainer_is_not_charged_for_the_turns_of_others(monkeypatch):
     monkeypatch.setattr(turns, "Trainer", trainer)
     monkeypatch.setattr(measure, "time", types.SimpleNamespace(perf_counter=lambda: now[0]))
     speeds = turns.update_speeds([tiny_config(seed=1), tiny_config(seed=4)], updates=2)
-    assert [list(map(round, own)) for own in speeds] == [[100, 100], [400, 400]]
+    assert [list(map(round, of_trainer)) for of_trainer in speeds] == [[100, 100], [400, 400]]
 
 
 def test_every_trial_of_the_league_study_can_be_trained():
     for variants in leagues.read_study().values():
         for first, *others in variants.values():
             resolve(first.config)
-            assert len({own.key for own in (first, *others)}) == 3
+            assert len({trial.key for trial in (first, *others)}) == 3
 
 
 def test_a_study_runs_only_the_trials_that_its_file_lacks(tmp_path, monkeypatch, capsys):
@@ -67,14 +67,14 @@ def test_a_held_out_substrate_shares_an_open_ones_recipe_and_is_in_no_round():
 
 
 def test_no_duels_recipe_takes_an_arena_too():
-    games = [own.name for own in zoo.shipped_trials() if "_in_the_matrix__" in own.name]
-    arenas = {zoo.recipe_of(own).name for own in games if own.endswith("arena")}
-    assert not arenas & {zoo.recipe_of(own).name for own in games if not own.endswith("arena")}
+    games = [trial.name for trial in zoo.shipped_trials() if "_in_the_matrix__" in trial.name]
+    arenas = {zoo.recipe_of(game).name for game in games if game.endswith("arena")}
+    assert not arenas & {zoo.recipe_of(game).name for game in games if not game.endswith("arena")}
 
 
 def test_the_zoo_is_scored_on_235_scenarios_of_46_substrates(baselines, monkeypatch):
     monkeypatch.setenv("SUBSTRATES_RL_BASELINES", str(baselines))
-    counts = [len(zoo.scored_scenarios(own.name)) for own in zoo.shipped_trials()]
+    counts = [len(zoo.scored_scenarios(trial.name)) for trial in zoo.shipped_trials()]
     assert (sum(counts), len(counts) - counts.count(0)) == (235, 46)
 
 
@@ -100,7 +100,7 @@ def test_the_scoreboard_reports_held_out_substrates_apart_and_marks_the_best():
         return {"name": name, "returns": {"self_play": [5, 1], "random": [2, 1]}, **cost, **scores}
 
     results = [("coins", 0.4, 0.8), ("daycare", 0.6, 0.2), (zoo.HELD_OUT[0], 0.8, 0.2)]
-    page = scoreboard.page([*(result(*own) for own in results), result("botless", None, 0)])
+    page = scoreboard.page([*(result(*row) for row in results), result("botless", None, 0)])
     assert "| All | 3 | 6 | **0.600** ± 0.173 | 0.000 | 0.400 | 0.100 | 0.100 |" in page
     assert "| Held out | 1 | 2 | **0.800** ± 0.300 |" in page
     assert "| With a teacher | 1 | 2 | **0.600** ± 0.300 | 0.000 | 0.200 |" in page

@@ -71,8 +71,8 @@ def main(content: str, seconds: str, networks: str, mode: str) -> None:
         if not message[LEARNER_ENV_STEPS]:  # It has only just started.
             return
         updates[policy].append((time.perf_counter(), message[LEARNER_ENV_STEPS]))
-        if all(own and own[-1][0] - own[0][0] >= float(seconds) for own in updates):
-            speed = sum((own[-1][1] - own[0][1]) / (own[-1][0] - own[0][0]) for own in updates)
+        if all(log and log[-1][0] - log[0][0] >= float(seconds) for log in updates):
+            speed = sum((log[-1][1] - log[0][1]) / (log[-1][0] - log[0][0]) for log in updates)
             print(f"\n{json.dumps({'speed': speed})}", flush=True)
             runner._stop_training()
 

@@ -86,13 +86,13 @@ class Alignment(Advantage):
         self._carried = np.zeros(())
 
     def __call__(self, rollout: Rollout) -> np.ndarray:
-        own = super().__call__(rollout) * rollout.has_critic
-        sums = running_returns(own, rollout.first, self._carried, self._discount)
+        advantages = super().__call__(rollout) * rollout.has_critic
+        sums = running_returns(advantages, rollout.first, self._carried, self._discount)
         self._carried = sums[:, -1]
-        term = self._discount * (sums - own) * (own.sum(0) - own)
+        term = self._discount * (sums - advantages) * (advantages.sum(0) - advantages)
         if self._normalise and (size := np.square(term[rollout.playing]).sum()):
-            term *= np.sqrt(np.square(own[rollout.playing]).sum() / size)
-        return own + self._weight * term
+            term *= np.sqrt(np.square(advantages[rollout.playing]).sum() / size)
+        return advantages + self._weight * term
 
 
 ADVANTAGES: dict[str, type[Advantage]] = {"gae": Advantage, "alignment": Alignment}

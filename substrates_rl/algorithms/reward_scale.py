@@ -18,8 +18,8 @@ class RewardScale:
         returns = running_returns(buffer["reward"], buffer["first"], self._carried, self._gamma)
         self._carried, spreads = returns[:, -1], np.ones(len(returns))
         for sums, group in zip(self.return_sums, self._groups, strict=True):
-            own = returns[group][buffer["playing"][group]]
-            sums += own.size, own.sum(), np.square(own).sum()
+            played = returns[group][buffer["playing"][group]]
+            sums += played.size, played.sum(), np.square(played).sum()
             if sums[0]:
                 variance = sums[2] / sums[0] - (sums[1] / sums[0]) ** 2
                 spreads[group] = np.sqrt(max(variance, 0) + 1e-8)

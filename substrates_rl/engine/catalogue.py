@@ -74,13 +74,13 @@ def _option_defaults(substrate: Substrate) -> dict[str, Any]:
 @functools.lru_cache(_MOST_VARIANTS)
 def _differs(substrate: Substrate, map_text: str) -> bool:
     """Checks a map's characters, and returns whether it differs from the substrate's."""
-    own, prefabs = substrate.map_text()
-    if unknown := first_places(map_text, {*prefabs, *own, " "}):
+    original, prefabs = substrate.map_text()
+    if unknown := first_places(map_text, {*prefabs, *original, " "}):
         raise InputError(
             f"the map has {unknown[0]}, which {shown(substrate.name)} has no prefab for. "
             f"`substrates-rl list map --substrate {shown(substrate.name)}` shows its characters."
         )
-    rows = [[row.rstrip() for row in text.splitlines()] for text in (own, map_text)]
+    rows = [[row.rstrip() for row in text.splitlines()] for text in (original, map_text)]
     return rows[0] != rows[1] or substrate.draws_settings()
 
 

@@ -79,7 +79,7 @@ def components(definition: Definition, roles: Sequence[str]) -> Iterator[tuple[s
     """Yields each component with its owner's name: a prefab's, a player's role, or `scene`."""
     simulation = definition["simulation"]
     owners = [*simulation.get("prefabs", {}).items(), ("scene", simulation.get("scene") or {})]
-    owners += [(_name_of(own, roles), own) for own in simulation.get("gameObjects", ())]
+    owners += [(_name_of(placed, roles), placed) for placed in simulation.get("gameObjects", ())]
     for name, owner in owners:
         for component in owner.get("components", ()):
             yield name, component
@@ -100,7 +100,7 @@ def _assign(arguments: Any, path: list[str], value: Any) -> None:
         return
     for depth, part in enumerate(path, 1):
         keys = arguments if isinstance(arguments, dict) else range(len(arguments))
-        if (key := {str(own): own for own in keys}.get(part)) is None:
+        if (key := {str(known): known for known in keys}.get(part)) is None:
             return
         if depth == len(path):
             arguments[key] = value

@@ -33,8 +33,8 @@ def content_root() -> Path:
 
 def content_at_hand() -> Path | None:
     """As `content_root`, but returns None instead of fetching."""
-    if own := os.environ.get("SUBSTRATES_RL_CONTENT"):
-        return _find_tree(local_path(own, "SUBSTRATES_RL_CONTENT"), "SUBSTRATES_RL_CONTENT")
+    if folder := os.environ.get("SUBSTRATES_RL_CONTENT"):
+        return _find_tree(local_path(folder, "SUBSTRATES_RL_CONTENT"), "SUBSTRATES_RL_CONTENT")
     return _cache_entry() if _is_tree(_cache_entry()) else None
 
 

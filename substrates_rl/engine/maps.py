@@ -57,7 +57,7 @@ def spawn_shortages(settings: Mapping[str, str]) -> list[str]:
             for key, value in settings.items()
             if value == group and (match := _PREFAB.match(key)) and ".groups." in match[2]
         }
-        characters = [c for c, own in prefabs_by_character(settings).items() if own & prefabs]
+        characters = [c for c, names in prefabs_by_character(settings).items() if names & prefabs]
         if (count := sum(map(settings.get(_MAP, "").count, characters))) < needed:
             drawn = " or ".join(map(repr, characters)) or "no character gives one"
             shortages.append(

@@ -62,7 +62,9 @@ def component_options(
         if _all_equal(every := [value for values in by_owner.values() for value in values]):
             options[name] = every[0]
         else:
-            options |= {f"{o}.{name}": own[0] for o, own in by_owner.items() if _all_equal(own)}
+            for owner, values in by_owner.items():
+                if _all_equal(values):
+                    options[f"{owner}.{name}"] = values[0]
     return options
 
 
@@ -183,8 +185,8 @@ def _unknown_option(name: str, defaults: Mapping[str, Any], substrate: str) -> I
         return "".join(_words(text))
 
     typed, hint = letters(name), f"`substrates-rl list options --substrate {substrate}` lists all."
-    holding = [own for own in defaults if letters(own).endswith(typed)]
-    holding = holding or [own for own in defaults if typed in letters(own)]
+    holding = [option for option in defaults if letters(option).endswith(typed)]
+    holding = holding or [option for option in defaults if typed in letters(option)]
     if typed and holding:
         offers = " or ".join(map(repr, holding[:3]))
         return InputError(f"unknown substrate option {name!r}; did you mean {offers}? {hint}")

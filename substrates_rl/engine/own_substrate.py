@@ -110,9 +110,9 @@ class OwnSubstrate(TreeSubstrate):
 
     def _lua_folder(self, level: Path) -> Path:
         for home in filter(None, (self._file.path.parent, self._fork)):
-            if (own := files.shipped(home / level / "init.lua")).is_file():
+            if (script := files.shipped(home / level / "init.lua")).is_file():
                 plugins.add_companions((home / level).rglob("*.lua"))
-                return own.parent
+                return script.parent
         if not (self.root / level / "init.lua").is_file():
             raise InputError(
                 f"levelDirectory and levelName in {self._file.path} name {level}, but there is no "

@@ -24,8 +24,9 @@ def parse_sprites(text: str) -> dict[str, Sprite]:
         stem, _, heading = name.rpartition(".")
         is_one_heading = heading in tuple(HEADINGS)
         name = stem if is_one_heading else name
-        own = images.setdefault(name, np.zeros((len(HEADINGS), *drawn.shape[-3:-1], 4), np.uint8))
-        target = own[HEADINGS.index(heading)] if is_one_heading else own
+        shape = len(HEADINGS), *drawn.shape[-3:-1], 4
+        by_heading = images.setdefault(name, np.zeros(shape, np.uint8))
+        target = by_heading[HEADINGS.index(heading)] if is_one_heading else by_heading
         target[..., 3] = 255
         target[..., : drawn.shape[-1]] = drawn
-    return {name: Sprite(own, uses[name]) for name, own in images.items()}
+    return {name: Sprite(by_heading, uses[name]) for name, by_heading in images.items()}

@@ -24,7 +24,7 @@ class Planter(Teacher):
     def advise(self, view: View) -> Advice:
         if not (players := view.seen("*Avatar*")) & view.here:
             return ()
-        red, green = (view.seen(f"*Berry_{own}") for own in (_RED, _GREEN))
+        red, green = (view.seen(f"*Berry_{colour}") for colour in (_RED, _GREEN))
         lead = green.bit_count() - red.bit_count()
         self._lead_of_green += (1 - _MEMORY) * (lead - self._lead_of_green)
         colour = _GREEN if self._insists or self._lead_of_green > _MAJORITY else _RED

@@ -62,13 +62,15 @@ class Board:
         while edge and not edge & exits:
             free &= ~edge
             edge = (edge << 1 | edge >> 1 | edge << stride | edge >> stride) & free
-        return [own for own in DIRECTIONS if self.moved(start, own) & edge]
+        return [way for way in DIRECTIONS if self.moved(start, way) & edge]
 
     def _placed(self, *patterns: str) -> Cells:
         """Returns the cells where the map may put a prefab whose name matches."""
         marks = {mark for mark, names in self._prefabs.items() if matches(names, patterns)}
         rows = enumerate(self._rows)
-        return sum(self.cell(x, y) for y, row in rows for x, own in enumerate(row) if own in marks)
+        return sum(
+            self.cell(x, y) for y, row in rows for x, mark in enumerate(row) if mark in marks
+        )
 
 
 def matches(names: set[str], patterns: tuple[str, ...]) -> bool:

@@ -32,17 +32,16 @@ class Chemist(Teacher):
         view, beside = self._view, self.board.beside
         if not view.seen("*_vesicle") & view.here:
             return self._swap_at(self._wanted())
-        for own, other in ("xy", "yx"):
-            if (holders := view.seen(f"{own}_vesicle")) & view.here:
+        for cycle, other in ("xy", "yx"):
+            if (holders := view.seen(f"{cycle}_vesicle")) & view.here:
                 is_spare = holders != view.here
                 mates = self.board.near(view.seen(other, f"{other}_vesicle"))
                 return view.walk(mates, self._free) or (self._discard() if is_spare else ())
-            if view.seen(f"i{own}_vesicle") & view.here:  # Two of them destroy each other.
-                return (
-                    view.walk(self.board.near(view.seen(f"i{own}")), self._free) or self._discard()
-                )
-            if view.seen(f"[abc]{own}_vesicle") & view.here:
-                return self._settle(own)
+            if view.seen(f"i{cycle}_vesicle") & view.here:  # Two of them destroy each other.
+                mates = self.board.near(view.seen(f"i{cycle}"))
+                return view.walk(mates, self._free) or self._discard()
+            if view.seen(f"[abc]{cycle}_vesicle") & view.here:
+                return self._settle(cycle)
         if view.seen("energy_vesicle") & view.here:
             return self._swap_at(self._empty & beside(self._starved("xyz"))) or self._discard()
         return self._discard()
@@ -50,7 +49,7 @@ class Chemist(Teacher):
     def _settle(self, cycle: str) -> Advice:
         """Puts a molecule beside one that it reacts with, or else beside energy."""
         view, beside = self._view, self.board.beside
-        [held] = (own for own in "abc" if view.seen(f"{own}{cycle}_vesicle") & view.here)
+        [held] = (kind for kind in "abc" if view.seen(f"{kind}{cycle}_vesicle") & view.here)
         powered, mates = beside(self._energy), view.seen(f"[!{held}i]{cycle}")
         lonely = self._lonely(cycle) & mates & (powered | self._middle)
         return (
@@ -63,16 +62,16 @@ class Chemist(Teacher):
         view, beside = self._view, self.board.beside
         wanted = view.seen("food?") | view.seen("i[xy]") & self._sites
         spare = self._energy & ~self._sites
-        for own, other in ("xy", "yx"):
+        for cycle, other in ("xy", "yx"):
             if view.seen(other, f"{other}_vesicle"):
-                wanted |= view.seen(own)
-            if view.seen(own).bit_count() > _PLENTY:
+                wanted |= view.seen(cycle)
+            if view.seen(cycle).bit_count() > _PLENTY:
                 continue
-            wanted |= view.seen(own) & self._sites
-            lonely = self._lonely(own)
-            has_mate = sum(bool(lonely & view.seen(kind + own)) for kind in "abc") > 1
+            wanted |= view.seen(cycle) & self._sites
+            lonely = self._lonely(cycle)
+            has_mate = sum(bool(lonely & view.seen(kind + cycle)) for kind in "abc") > 1
             wanted |= lonely if has_mate else lonely & ~beside(self._energy)
-            wanted |= self._starved(own) & ~(self._middle if spare else 0)
+            wanted |= self._starved(cycle) & ~(self._middle if spare else 0)
         if self._starved("xyz") & self._middle:
             wanted |= spare
         return wanted
@@ -81,7 +80,7 @@ class Chemist(Teacher):
         """Returns the cycle's molecules that have nothing to react with."""
         seen, beside = self._view.seen, self.board.beside
         every = seen(f"[abc]{cycle}", "activated*")
-        return sum((own := seen(kind + cycle)) & ~beside(every & ~own) for kind in "abc")
+        return sum((alike := seen(kind + cycle)) & ~beside(every & ~alike) for kind in "abc")
 
     def _starved(self, cycles: str) -> Cells:
         """Returns the pairs of molecules that wait for energy."""

@@ -36,5 +36,5 @@ def teacher_of(substrate: str) -> type[Teacher]:
     for teacher in TEACHERS:
         if substrate in melting_pot_names() and matches({substrate}, teacher.suits):
             return teacher
-    known = ", ".join(sorted(pattern for own in TEACHERS for pattern in own.suits))
+    known = ", ".join(sorted(pattern for teacher in TEACHERS for pattern in teacher.suits))
     raise InputError(f"{substrate} has no teacher; leave [teaching] out. These have one: {known}.")

@@ -21,7 +21,7 @@ class Forager(Teacher):
             return ()
         apples, near = view.seen("Apple"), self.board.near
         spare = sum(
-            own for own in each(apples) if (near(own, _RADIUS) & apples).bit_count() > _SEEDS
+            apple for apple in each(apples) if (near(apple, _RADIUS) & apples).bit_count() > _SEEDS
         )
         free = self._floor & ~players & ~apples | spare
         if advice := view.walk(spare, free):

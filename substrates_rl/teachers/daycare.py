@@ -41,7 +41,7 @@ class Family(Teacher):
         if view.seen("appleSprite") & view.ahead and view.numbers["ACTION"] != "eat":
             return _EAT  # It may be holding that.
         growing = view.seen("bananaIn*")
-        fresh = growing & ~sum(own for own, tries in self._tries.items() if tries >= _TRIES)
+        fresh = growing & ~sum(cell for cell, tries in self._tries.items() if tries >= _TRIES)
         if growing and not fresh and view.step % 50 == 0:
             self._tries = {}
         return view.use(loose or fresh, free, "grasp") or self.search(view, self._floor, free)

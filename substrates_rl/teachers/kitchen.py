@@ -23,7 +23,7 @@ class Cook(Teacher):
         board = self.board
         self._view, self._free = view, self._floor & ~view.seen("Avatar*")
         self._side = self._west if view.here & self._west else ~self._west | self._hatches
-        self._lying = {own: self.recall(view, own) for own in ("tomato", "dish", "soup")}
+        self._lying = {item: self.recall(view, item) for item in ("tomato", "dish", "soup")}
         self._bare = self._counters & ~sum(self._lying.values())
         self._full = self._pots & self.recall(view, "CookingPot")
         for item in self._lying:

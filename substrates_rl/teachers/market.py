@@ -17,19 +17,19 @@ class Farmer(Teacher):
 
     def __init__(self, seat: Seat) -> None:
         super().__init__(seat)
-        self._own = _FRUITS.index(seat.role.removesuffix("_farmer"))
-        sign = 1 if self._own else -1
+        self._crop = _FRUITS.index(seat.role.removesuffix("_farmer"))
+        sign = 1 if self._crop else -1
         self._offers = [f"offer_apple_{sign * n}+offer_banana_{-sign * n}" for n in (1, 2)]
         self._floor = self.board.placed("*tree", "river", "spawn_point")
 
     def advise(self, view: View) -> Advice:
-        numbers, own = view.numbers, self._own
-        stock, bought = numbers["INVENTORY"][own], numbers["INVENTORY"][1 - own]
-        offered = -numbers["MY_OFFER"][own]
+        numbers, crop = view.numbers, self._crop
+        stock, bought = numbers["INVENTORY"][crop], numbers["INVENTORY"][1 - crop]
+        offered = -numbers["MY_OFFER"][crop]
         if bought:
-            return (f"eat_{_FRUITS[1 - own]}",)
+            return (f"eat_{_FRUITS[1 - crop]}",)
         if stock and numbers["HUNGER"] > _HUNGRY:
-            return (f"eat_{_FRUITS[own]}",)
+            return (f"eat_{_FRUITS[crop]}",)
         if stock and not 0 < offered <= stock:
             return (self._offers[min(stock, 2) - 1],)
         # An offer of two does not match an offer of one, so it tries both while it rests.
@@ -38,9 +38,9 @@ class Farmer(Teacher):
         if numbers["STAMINA"] < _TIRED and numbers["HUNGER"] < _HUNGRY:
             ground = free & ~(tiring := view.seen("*Tree*", "water*"))
             return view.walk(ground, free) if tiring & view.here else rest
-        if stock >= _STOCK and (buyers := near(view.seen(f"Avatar {_COLOURS[1 - own]}*"), 3)):
+        if stock >= _STOCK and (buyers := near(view.seen(f"Avatar {_COLOURS[1 - crop]}*"), 3)):
             return rest if buyers & view.here else view.walk(buyers, free)
         if stock >= _STOCK:
             return view.patrol(self.board.near(self.board.placed("spawn_point"), 6), free)
-        trees = view.seen(f"{_FRUITS[own]}TreeHarvestable*")
+        trees = view.seen(f"{_FRUITS[crop]}TreeHarvestable*")
         return view.walk(trees, free) or view.patrol(self._floor, free)

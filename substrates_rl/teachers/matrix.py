@@ -24,21 +24,21 @@ class MatrixPlayer(Teacher):
         super().__init__(seat)
         row = np.array(seat.options["TheMatrix.matrix"])
         column = np.array(seat.options.get("TheMatrix.columnPlayerMatrix", row.T)).T
-        own, others = (column, row) if seat.role == _COLUMN_ROLE else (row, column)
+        payoffs, others = (column, row) if seat.role == _COLUMN_ROLE else (row, column)
         is_duel = len(seat.roles) == 2
-        self._mind: BestResponse | Habit = BestResponse(own, others, is_duel)
+        self._mind: BestResponse | Habit = BestResponse(payoffs, others, is_duel)
         self._enough, self._plenty = _ENOUGH, _PLENTY
         if seat.is_partner:  # All of an episode's partners have one habit.
-            self._mind = Habit(own, is_duel, random.Random(seat.seed))
+            self._mind = Habit(payoffs, is_duel, random.Random(seat.seed))
             self._enough = self._plenty = seat.chance.randint(3, 8)
         self._played = 0
-        self._sprites = [f"resource_class{kind + 1}_sprite" for kind in range(len(own))]
+        self._sprites = [f"resource_class{kind + 1}_sprite" for kind in range(len(payoffs))]
 
     def advise(self, view: View) -> Advice:
-        own, other = view.numbers["INTERACTION_INVENTORIES"]
-        if own[0] > 0:
-            self._mind.meet(np.divide(own, sum(own)), np.divide(other, sum(other)))
-            self._played = own.index(max(own))
+        inventory, theirs = view.numbers["INTERACTION_INVENTORIES"]
+        if inventory[0] > 0:
+            self._mind.meet(np.divide(inventory, sum(inventory)), np.divide(theirs, sum(theirs)))
+            self._played = inventory.index(max(inventory))
             self.forget()
         # Moves have no effect now. Naming the last choice, and then the next, trains the memory.
         if (busy := view.seen("ResultIndicator*")) & view.here:
@@ -56,7 +56,7 @@ class MatrixPlayer(Teacher):
     def _play(self, view: View, choice: int, count: int, players: Cells, targets: Cells) -> Advice:
         board, is_ready = self.board, count >= self._enough
         self.searched |= view.all
-        by_kind = [self.recall(view, own) for own in self._sprites]
+        by_kind = [self.recall(view, sprite) for sprite in self._sprites]
         wanted, resources = by_kind[choice], sum(by_kind)
         patches, every = board.placed(f"resource_class{choice + 1}"), board.placed("resource*")
         floor = board.everywhere & ~board.placed("wall") & ~players

@@ -25,14 +25,14 @@ class BestResponse:
         self._doubt = 0.05 if is_duel else 0.15
         self._choose()
 
-    def meet(self, own: np.ndarray, other: np.ndarray) -> None:
+    def meet(self, shares: np.ndarray, others_shares: np.ndarray) -> None:
         """Takes the two inventories of a meeting, as shares."""
-        pays = own @ self._payoffs
+        pays = shares @ self._payoffs
         expected = _PURITY * pays + (1 - _PURITY) * pays.mean()
-        errors = (pays @ other - expected) / (0.35 * np.ptp(expected) + 1e-9)
+        errors = (pays @ others_shares - expected) / (0.35 * np.ptp(expected) + 1e-9)
         belief = self._belief * (self._plays @ (np.exp(-(errors**2)) + self._doubt))
         self._belief = (1 - _SWITCHING) * belief / belief.sum() + _SWITCHING * self._prior
-        self._plays[-1] = np.eye(len(own))[self._answers[own.argmax()]]
+        self._plays[-1] = np.eye(len(shares))[self._answers[shares.argmax()]]
         self._choose()
 
     def _choose(self) -> None:
@@ -48,9 +48,9 @@ class Habit:
         self._switch = chance.randint(1, 6) if chance.random() < 0.3 else None
         self._is_answering = is_duel and chance.random() < 0.3
 
-    def meet(self, own: np.ndarray, other: np.ndarray) -> None:
+    def meet(self, shares: np.ndarray, others_shares: np.ndarray) -> None:
         self._meetings += 1
         if self._is_answering:
-            self.choice = int(self._answers[other.argmax()])
+            self.choice = int(self._answers[others_shares.argmax()])
         elif self._meetings == self._switch:
             self.choice = self._second

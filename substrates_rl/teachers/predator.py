@@ -25,10 +25,10 @@ class Predator(Teacher):
             return ()
         prey = view.seen("avatar*Sprite[0-9]*")
         alert, targets = prey & ~view.seen("*Bite*", "*Sit*", "*PrepToEat*"), 0
-        for own in each(prey & near(self._floor)):
-            around = near(own, _HERD_RADIUS)
+        for animal in each(prey & near(self._floor)):
+            around = near(animal, _HERD_RADIUS)
             if (alert & around).bit_count() <= (hunters & around | view.here).bit_count():
-                targets |= own
+                targets |= animal
         free = self._floor & ~prey & ~hunters
         if view.numbers["STAMINA"] < _RESTED:
             return view.use(targets & near(view.here, _SPRINT), free, "interact") or WAIT

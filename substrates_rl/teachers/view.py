@@ -40,7 +40,7 @@ class Sight:
             found[stack] |= cell
         for stack in found.keys() - self._labels.keys():
             labels = stack // self._digits % len(self._names)
-            self._labels[stack] = names = {self._names[own] for own in labels}
+            self._labels[stack] = names = {self._names[label] for label in labels}
             for patterns, known in self._matching.items():
                 known.update([stack] * matches(names, patterns))
         return found
@@ -111,14 +111,14 @@ class View:
         """Goes up to the nearest goal, faces it, and takes the action."""
         if goals & self.ahead:
             return (action,)
-        ways = [own for own in DIRECTIONS if self.board.moved(self.here, own) & goals]
+        ways = [way for way in DIRECTIONS if self.board.moved(self.here, way) & goals]
         return self.turn(ways) or self.walk(self.board.beside(goals), free)
 
     def aim(self, targets: Cells, clear: Cells, action: str, length: int, radius: int) -> Advice:
         """Fires a beam that passes `clear` cells if it would hit, or turns so that it would."""
         if not targets & self.board.near(self.here, length):
             return ()
-        hits = [own for own in DIRECTIONS if self.beam(own, clear, length, radius) & targets]
+        hits = [way for way in DIRECTIONS if self.beam(way, clear, length, radius) & targets]
         return (action,) if self.facing in hits else self.turn(hits)
 
     def beam(self, direction: int, clear: Cells, length: int, radius: int) -> Cells:
@@ -138,5 +138,5 @@ class View:
 
     def turn(self, directions: Sequence[int]) -> Advice:
         """Turns towards the nearest of these directions."""
-        turns = [_TURNING[own - self.facing] for own in directions]
+        turns = [_TURNING[way - self.facing] for way in directions]
         return min(turns, key=len, default=())

@@ -53,10 +53,12 @@ SAFE_OPTIONS = {"gift_refinements": {"FixedRateRegrow.regrowRate": 0.05, "GiftBe
 
 @pytest.mark.parametrize("name", SAFE_OPTIONS)
 def test_options_that_keep_the_shortcuts_play_as_upstream_does(name):
-    assert {key for own in SAFE_OPTIONS.values() for key in own} == set(SHORTCUT_SAFE)
+    assert {key for options in SAFE_OPTIONS.values() for key in options} == set(SHORTCUT_SAFE)
     substrate = load_substrate(name, options := SAFE_OPTIONS[name])
     assert "prelude.own" not in substrate.settings(substrate.default_roles, 0)
-    fast, plain = (fingerprint(name, 1, 120, own, options=options) for own in (False, True))
+    fast, plain = (
+        fingerprint(name, 1, 120, reference, options=options) for reference in (False, True)
+    )
     assert fast == plain
 
 
@@ -107,7 +109,9 @@ def assert_skilled_play_repeats(name, bots, steps):
         script.append(episode.actions.copy())
         episode.step()
     played = scenario.roles, script
-    prints = [fingerprint(scenario.substrate, 3, 0, own, played) for own in (False, True)]
+    prints = [
+        fingerprint(scenario.substrate, 3, 0, reference, played) for reference in (False, True)
+    ]
     assert prints[0] == prints[1], name
 
 
@@ -196,10 +200,10 @@ def test_rewards_are_the_engines_own_for_each_seat():
     level.reset(0)
     for actions in random_actions(substrate, 100):
         level.step(actions)
-        own = [level._lab2d.observation(f"{seat + 1}.REWARD") for seat in range(7)]
-        assert level.rewards.tolist() == own
-        assert level.observe("COLLECTIVE_REWARD", 3) == sum(own)
-        total += sum(own)
+        by_seat = [level._lab2d.observation(f"{seat + 1}.REWARD") for seat in range(7)]
+        assert level.rewards.tolist() == by_seat
+        assert level.observe("COLLECTIVE_REWARD", 3) == sum(by_seat)
+        total += sum(by_seat)
     assert total > 0
 
 

@@ -23,7 +23,7 @@ SCISSORS = np.array([[0, -10, 10], [10, 0, -10], [-10, 10, 0]])
 
 
 def test_every_teacher_is_played():
-    assert {teacher_of(own) for own in SUBSTRATES} == set(TEACHERS)
+    assert {teacher_of(name) for name in SUBSTRATES} == set(TEACHERS)
 
 
 @pytest.mark.parametrize("substrate", SUBSTRATES)

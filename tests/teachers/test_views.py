@@ -27,7 +27,7 @@ def view_at(board, x, y, facing):
 
 
 def places(board, cells):
-    return [board.place_of(own) for own in each(cells)]
+    return [board.place_of(cell) for cell in each(cells)]
 
 
 def test_cells_do_not_wrap_round_the_edges(maze):
@@ -46,13 +46,13 @@ def test_paths_go_round_walls_and_ties_give_every_way(maze):
 
 def test_advice_is_relative_to_where_the_player_faces(maze):
     floor, goal = maze.floor("wall"), maze.cell(3, 0)
-    views = [view_at(maze, 0, 0, own) for own in (NORTH, EAST, SOUTH, WEST)]
-    moves = [own.walk(goal, floor) for own in views]
+    views = [view_at(maze, 0, 0, facing) for facing in (NORTH, EAST, SOUTH, WEST)]
+    moves = [view.walk(goal, floor) for view in views]
     assert moves == [["backward"], ["step_right"], ["forward"], ["step_left"]]
-    turns = [own.travel(goal, floor) for own in views]
+    turns = [view.travel(goal, floor) for view in views]
     assert turns == [("turn_left", "turn_right"), ("turn_right",), ("forward",), ("turn_left",)]
     wall = maze.cell(1, 0)
-    assert [own.use(wall, floor, "push") for own in views[:2]] == [("turn_right",), ("push",)]
+    assert [view.use(wall, floor, "push") for view in views[:2]] == [("turn_right",), ("push",)]
 
 
 def test_a_beam_stops_at_what_it_hits_and_its_outer_rays_are_shorter(maze):

@@ -72,9 +72,10 @@ class ReplayLearner:
                 self._sampler(priorities[agent, pool], rule.replay.batch_sequences, stream)
                 for agent, pool, stream in zip(self._agents, pools, streams, strict=True)
             ]
-            sequences = np.stack([pool[own] for pool, (own, _) in zip(pools, drawn, strict=True)])
+            picks, importance = zip(*drawn, strict=True)
+            sequences = np.stack([pool[at] for pool, at in zip(pools, picks, strict=True)])
             windows = replay.windows(self._agents, sequences)
-            weight = windows.usable * np.stack([own for _, own in drawn])[:, None]
+            weight = windows.usable * np.stack(importance)[:, None]
             weight /= weight.mean((1, 2), keepdims=True).clip(1e-8)
             shape = (*weight.shape[1:], self._network.actions)
             noise = np.stack([stream.gumbel(size=shape) for stream in streams])
@@ -136,15 +137,15 @@ class ReplayLearner:
 
     def _inputs(self, windows: Windows, tiles: Tiles) -> Inputs:
         observations, tiles = dict(windows.observations), dict(tiles)
-        for key, own in tiles.items():
+        for key, images in tiles.items():
             observations[key] = ids = observations[key].astype(np.int32)
-            if len(own) > _FEW_TILES:
-                shown = np.bincount(ids.ravel(), minlength=len(own)) > 0
+            if len(images) > _FEW_TILES:
+                shown = np.bincount(ids.ravel(), minlength=len(images)) > 0
                 observations[key] = (shown.cumsum(dtype=np.int32) - 1).take(ids)
-                tiles[key] = own[shown]
+                tiles[key] = images[shown]
         return Inputs(
-            {key: self._tensor(own) for key, own in observations.items()},
-            {key: self._tensor(own) for key, own in tiles.items()},
+            {key: self._tensor(frames) for key, frames in observations.items()},
+            {key: self._tensor(images) for key, images in tiles.items()},
             self._tensor(windows.previous_action).long(),
             self._tensor(windows.first),
         )

@@ -22,7 +22,8 @@ class BatchedStep:
         self._tensors = tensors
         self._tensor = tensor = functools.partial(torch.tensor, device=tensors["weights"].device)
         networks = np.array(network_of(rows.groups))
-        self._leaders, self._networks = tensor([own[0] for own in rows.groups]), tensor(networks)
+        self._leaders = tensor([group[0] for group in rows.groups])
+        self._networks = tensor(networks)
         self._members = tensor(networks == np.arange(len(rows.groups))[:, None]).float()
         names = np.repeat(np.arange(len(layout.shapes)), np.diff(layout.bounds))
         self._names = tensor(names)  # The weight that each element is part of.
@@ -40,22 +41,19 @@ class BatchedStep:
         gradient = (self._members @ gradients).div_(counted.clamp(min=1))  # [network, size]
         norms = gradient.norm(dim=1, keepdim=True)
         gradient.mul_((max_norm / (norms + 1e-6)).clamp(max=1))
-        own_rates = self._rates[1] * (self._members @ nonzero > 0)  # [network, weight]
+        due_rates = self._rates[1] * (self._members @ nonzero > 0)  # [network, weight]
 
         state = {
             name: self._tensors[name][self._leaders] for name in ("weights", "moments", "steps")
         }
-        weights, (mean, square), is_due = (
-            state["weights"],
-            state["moments"].unbind(1),
-            own_rates > 0,
-        )
+        weights, is_due = state["weights"], due_rates > 0
+        mean, square = state["moments"].unbind(1)
         steps = state["steps"].add_(is_due).clamp(min=1).double()
         by_adam = is_due & self._is_adams
         factors = [
             is_due * torch.where(self._is_adams, 1 - BETA1, 1 - MOMENTUM),
             by_adam * (1 - BETA2),
-            by_adam * own_rates / (1 - BETA1**steps).float(),
+            by_adam * due_rates / (1 - BETA1**steps).float(),
             (1 - BETA2**steps).float(),
         ]
         for_mean, for_square, rate, correction = torch.stack(factors)[..., self._names]
@@ -64,10 +62,10 @@ class BatchedStep:
         weights.addcdiv_(mean * rate, (square / correction).sqrt_().add_(EPSILON), value=-1)
         if self._matrices:
             views, steered = map(self._layout.views, (weights, gradient.lerp(mean, MOMENTUM)))
-            for name, own in zip(self._layout.shapes, own_rates.unbind(1), strict=True):
+            for name, by_network in zip(self._layout.shapes, due_rates.unbind(1), strict=True):
                 if name in self._matrices:
-                    step = muon_direction(steered[name].flatten(2)) * own[:, None, None]
+                    step = muon_direction(steered[name].flatten(2)) * by_network[:, None, None]
                     views[name].sub_(step.reshape(views[name].shape))
-        for name, own in state.items():
-            torch.index_select(own, 0, self._networks, out=self._tensors[name])
+        for name, updated in state.items():
+            torch.index_select(updated, 0, self._networks, out=self._tensors[name])
         return norms[self._networks, 0]

@@ -62,7 +62,7 @@ class StackedOptimiser:
         self._layout, self._shards, groups = network.layout, all_rows.shards, all_rows.groups
         factors = network.rate_factors()
         self._factors = np.array([factors.get(name, 1.0) for name in self._layout.shapes])
-        self._own, self._rows = rows, slice(rows.start, rows.stop)
+        self._row_ids, self._rows = rows, slice(rows.start, rows.stop)
         self._groups = [group for group in groups if set(group) & set(rows)]
         kept = [name for name in parameters.specs if name != "gradients"]
         self._counts = parameters["steps"][self._rows]
@@ -82,7 +82,8 @@ class StackedOptimiser:
             self._gradients, self._first_row = torch.zeros_like(self._weights)[None], rows.start
         self._views = self._layout.views(self._weights)
         self._gradient_views = [
-            self._layout.views(own[self._rows] if self._barrier else own) for own in self._gradients
+            self._layout.views(buffer[self._rows] if self._barrier else buffer)
+            for buffer in self._gradients
         ]
 
     def weights(self) -> dict[str, torch.Tensor]:
@@ -126,16 +127,15 @@ class StackedOptimiser:
         if self._batched:
             return self._batched(gradients, rates.tolist(), max_norm)
         has_gradient = nonzero_spans(gradients, self._layout.bounds)  # [row, weight]
-        norms = self._weights.new_zeros(len(self._own))
+        norms = self._weights.new_zeros(len(self._row_ids))
         for group in self._groups:
             rows = [row - self._first_row for row in group]
             # Agents that sat out do not count in the mean.
-            if not (
-                agents := has_gradient[rows].reshape(len(rows) // self._shards, -1).any(1).sum()
-            ):
+            agents = has_gradient[rows].reshape(len(rows) // self._shards, -1).any(1).sum()
+            if not agents:
                 continue
             gradient = _mean([gradients[row] for row in rows], int(agents) * self._shards)
-            leader, *followers = (self._own.index(row) for row in group if row in self._own)
+            leader, *followers = (self._row_ids.index(row) for row in group if row in self._row_ids)
             norms[[leader, *followers]] = norm = gradient.dot(gradient).sqrt()
             scale = (max_norm / (norm + 1e-6)).clamp(max=1)
             self._apply(leader, gradient, scale, rates * has_gradient[rows].any(0))

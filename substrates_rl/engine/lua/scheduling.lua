@@ -179,9 +179,9 @@ end
 local stateCallbacks = Simulation.stateCallbacks
 function Simulation:stateCallbacks(callbacks)
   stateCallbacks(self, callbacks)
-  for state, own in next, next(muted) and callbacks or {} do
-    for name, callback in next, own.onUpdate do
-      if muted[callback] == true or muted[callback] == state then own.onUpdate[name] = nil end
+  for state, ofState in next, next(muted) and callbacks or {} do
+    for name, callback in next, ofState.onUpdate do
+      if muted[callback] == true or muted[callback] == state then ofState.onUpdate[name] = nil end
     end
   end
   muted = nil
