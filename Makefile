@@ -36,7 +36,7 @@ test-tensorflow: .venv/installed-dev
 	TEST_TENSORFLOW=1 $(BIN)/pytest -q -s tests/players/test_against_tensorflow.py
 
 benchmark: .venv/installed-dev
-	$(BIN)/python -m benchmarks.training
+	$(BIN)/python -m benchmarks.speed.training
 
 # For a machine with a GPU. GPU_PYTHON may name an environment that has a CUDA build of torch.
 GPU_PYTHON ?= $(BIN)/python
@@ -44,7 +44,7 @@ gpu: $(if $(filter $(BIN)/python,$(GPU_PYTHON)),.venv/installed-dev)
 	$(GPU_PYTHON) -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'torch sees no CUDA GPU.')"
 	$(GPU_PYTHON) -c "import substrates_rl.training.trainer"
 	$(GPU_PYTHON) -m pytest -q -n 4 tests/training/test_devices.py -k on_the_gpu
-	$(GPU_PYTHON) -m benchmarks.gpu
+	$(GPU_PYTHON) -m benchmarks.speed.gpu
 
 # The main job in brief, with every dependency at the oldest version that pyproject.toml allows.
 # torch comes from constraints.txt, unless TORCH=floor, which downloads several GB on Linux.
@@ -62,7 +62,7 @@ floors: $(FLOORS)/installed
 
 $(FLOORS)/installed: pyproject.toml constraints.txt tools/floors.py
 	$(PYTHON) -m venv --clear $(FLOORS)
-	$(PYTHON) tools/floors.py $(if $(filter floor,$(TORCH)),,constraints.txt) > $(FLOORS)/pins.txt
+	$(PYTHON) -m tools.floors $(if $(filter floor,$(TORCH)),,constraints.txt) > $(FLOORS)/pins.txt
 	$(FLOORS)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile \
 		-c $(FLOORS)/pins.txt -e ".[dask,dev]"
 	touch $@

@@ -1,1 +1,5 @@
-"""Run each from the repository root as `python -m benchmarks.NAME`, on an idle machine."""
+"""Benchmarks, and the harness that they share.
+
+Run each from the repository root on an idle machine, as `python -m benchmarks.speed.NAME` or
+`python -m benchmarks.studies.NAME`.
+"""

@@ -19,6 +19,7 @@ from substrates_rl.runtime.memory import tree_bytes
 from substrates_rl.runtime.resources import usable_cores
 
 REPOSITORY = Path(__file__).parent.parent
+RESULTS_FOLDER = REPOSITORY / "benchmarks/results"
 _SECONDS_BETWEEN_SAMPLES = 1.0  # Reading PSS walks page tables, so it is done sparingly.
 
 

@@ -1,12 +1,57 @@
 import contextlib
+import importlib
+import pkgutil
+import subprocess
 import types
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from benchmarks import leagues, measure, scoreboard, trials, turns, zoo
+from benchmarks import measure, trials, turns
+from benchmarks.speed import release
+from benchmarks.studies import leagues
 from substrates_rl.training.resolve import resolve
-from tests.helpers import tiny_config
+from tests.helpers import REPOSITORY, tiny_config
+from tools import scoreboard, zoo
+
+
+@pytest.mark.parametrize("package", ["benchmarks.speed", "benchmarks.studies", "tools"])
+def test_every_script_can_be_imported(package):
+    for script in pkgutil.iter_modules(importlib.import_module(package).__path__):
+        importlib.import_module(f"{package}.{script.name}")
+
+
+@pytest.mark.parametrize(
+    ("words", "revision", "groups"),
+    [
+        ([], "ccf426c", ["standard", "avx2", "encoder"]),
+        (["slow"], "ccf426c", ["slow"]),
+        (["main~2"], "main~2", ["standard", "avx2", "encoder"]),
+        (["main~2", "evaluation", "--repeats", "1"], "main~2", ["evaluation"]),
+    ],
+)
+def test_a_comparison_takes_a_revision_before_its_groups(words, revision, groups):
+    arguments = release.parse_arguments(words)
+    assert (arguments.revision, arguments.groups) == (revision, groups)
+
+
+def test_a_comparison_follows_a_branch_and_runs_each_trees_standard_job(tmp_path, monkeypatch):
+    def git(*words):
+        identity = "-c", "user.name=A", "-c", "user.email=a@example.org"
+        subprocess.run(["git", *identity, *words], cwd=tmp_path, check=True, capture_output=True)
+
+    monkeypatch.setattr(release, "REPOSITORY", tmp_path)
+    git("init")
+    for folder in ("benchmarks", "benchmarks/speed"):  # Where it was, and where it is.
+        (tmp_path / folder).mkdir(exist_ok=True)
+        (tmp_path / folder / "standard_job.toml").write_text(folder)
+        git("add", "benchmarks")
+        git("commit", "-m", folder)
+        assert release.standard_job(release.unpacked("HEAD")).read_text() == folder
+        (tmp_path / folder / "standard_job.toml").unlink()
+    assert release.standard_job(REPOSITORY).is_file()
+    with pytest.raises(SystemExit, match="'standrad' is neither a git revision nor a group"):
+        release.unpacked("standrad")
 
 
 def test_a_trainer_is_not_charged_for_the_turns_of_others(monkeypatch):

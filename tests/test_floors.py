@@ -1,11 +1,9 @@
-import runpy
-
 import pytest
 
 from substrates_rl.cli.platforms import OLDEST_TORCH
 from tests.helpers import REPOSITORY
+from tools.floors import floor_pins
 
-floor_pins = runpy.run_path(str(REPOSITORY / "tools/floors.py"))["floor_pins"]
 PROJECT = """
 [project]
 dependencies = ["a>=1.2,<2", "b[extra] >= 3; os_name == 'posix'", "torch>=2.6"]

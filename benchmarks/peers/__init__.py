@@ -1,1 +1,1 @@
-"""Scripts that run inside the peers' own virtual environments."""
+"""Scripts that run other libraries, and the virtual environments that they run in."""

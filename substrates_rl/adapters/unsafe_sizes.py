@@ -1,6 +1,6 @@
 """Warns about unsafe sprite sizes, from the stored audit of every substrate.
 
-`python -m benchmarks.audit_table` regenerates the JSON file.
+`python -m tools.audit_table` regenerates the JSON file.
 """
 
 import functools

@@ -14,7 +14,7 @@ from substrates_rl.training.resolve import ResolvedConfig
 
 MB = 10**6
 _TRIAL_LEVELS, _TRIAL_STEPS, _TRIAL_BATCH = 3, 32, 4
-# These are fitted to whole runs; `python -m benchmarks.plan` shows how well.
+# These are fitted to whole runs; `python -m benchmarks.speed.plan` shows how well.
 _LEVEL_GROWTH = 1.0  # Of a level in play, over one that has just been built.
 _GRADIENT_FACTOR = 2.0  # Of a backward pass, over the tensors that the forward pass saves.
 _FORKED_WORKER, _SPAWNED_WORKER, _KERNELS = 40 * MB, 280 * MB, 60 * MB

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import substrates_rl as srl
-from benchmarks.cells import agreement
+from benchmarks.studies.cells import agreement
 from substrates_rl.adapters.atlas import atlas_of
 from substrates_rl.adapters.batch import ObservationBatch
 from substrates_rl.adapters.text import action_names, describe_cells, describe_count

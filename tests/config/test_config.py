@@ -117,7 +117,7 @@ def test_an_encoder_without_weights_trains():
 
 def test_the_docs_and_the_standard_job_name_every_field():
     docs = "".join(path.read_text() for path in (REPOSITORY / "docs").glob("*.md"))
-    stored = tomllib.loads((REPOSITORY / "benchmarks/standard_job.toml").read_text())
+    stored = tomllib.loads((REPOSITORY / "benchmarks/speed/standard_job.toml").read_text())
     unknown_to_the_release = {  # It runs the job too.
         **{"measures": [], "strangers": [], "advantage": "gae", "early_share": 0.7},
         **{f"{key}_options": {} for key in ("substrate", "algorithm", "advantage", "league")},

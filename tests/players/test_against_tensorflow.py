@@ -8,7 +8,7 @@ import pytest
 
 import substrates_rl as srl
 from benchmarks import measure
-from benchmarks.venvs import peer_command
+from benchmarks.peers.venvs import peer_command
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.content import content_root
 from substrates_rl.engine.upstream import import_upstream

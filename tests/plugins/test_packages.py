@@ -44,7 +44,8 @@ def value(path, again=False):
         {"lab/a.py": "from tools.b import X", "lab/tools/b.py": "X = [1]"},
     ],
 )
-def test_its_packages_modules_are_its_neighbours_and_a_copy_uses_its_own(files):
+def test_its_packages_modules_are_its_neighbours_and_a_copy_uses_its_own(files, monkeypatch):
+    monkeypatch.delitem(sys.modules, "tools", raising=False)  # Other tests import the repository's.
     path = write(files)
     around = neighbourhood(path)
     assert {path, *around.files} == {Path(name).resolve() for name in files}

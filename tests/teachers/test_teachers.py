@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.teachers import SUBSTRATES, play
+from benchmarks.studies.teachers import SUBSTRATES, play
 from substrates_rl.teachers.choice import TEACHERS, teacher_of
 from substrates_rl.teachers.matrix_choice import BestResponse
 

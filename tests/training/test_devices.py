@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import substrates_rl as srl
-from benchmarks.launches import count_operations
+from benchmarks.speed.launches import count_operations
 from substrates_rl.algorithms.ppo_update import minibatch_inputs
 from substrates_rl.training.resolve import resolve
 from substrates_rl.training.trainer import Trainer

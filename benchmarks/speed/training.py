@@ -10,9 +10,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from benchmarks import measure
-from benchmarks.limit import measure_limit
 from benchmarks.measure import Sample
-from benchmarks.venvs import peer_command
+from benchmarks.peers.venvs import peer_command
+from benchmarks.speed.limit import measure_limit
 from substrates_rl.config.schema import Config
 from substrates_rl.runs.metrics_log import read_metrics
 from substrates_rl.training.metrics import STAGES
@@ -58,7 +58,7 @@ CONTENDERS = {
     "sample-factory": peer("sample_factory", 8, "async"),
     "sample-factory-serial": peer("sample_factory", 8, "serial"),
     "conv3x3": standard("--encoder", "conv3x3", "--sprite-size", "1"),
-    "own-encoder": standard("--encoder", "benchmarks/own_encoder.py:PaperConvolutions"),
+    "user-encoder": standard("--encoder", "benchmarks/speed/user_encoder.py:PaperConvolutions"),
     "plain": standard("--no-fast-path"),
     "plain-conv3x3": standard("--no-fast-path", "--encoder", "conv3x3", "--sprite-size", "1"),
     "one-core": standard(cores=1),
@@ -71,8 +71,8 @@ COMPARISONS = (
     ("standard", "sample-factory-serial"),
     ("shared", "sample-factory-shared"),
     ("shared", "sb3-shared"),
-    ("own-encoder", "sample-factory"),
-    ("own-encoder", "sample-factory-serial"),
+    ("user-encoder", "sample-factory"),
+    ("user-encoder", "sample-factory-serial"),
     ("standard", "plain"),
     ("standard", "one-core"),
     ("conv3x3", "standard"),

@@ -1,6 +1,6 @@
 """Tunes, trains and scores the zoo. Every command resumes, and gives each substrate one core.
 
-round NAME   trains and scores the open substrates, into results/zoo_rounds.jsonl
+round NAME   trains and scores the open substrates, into benchmarks/results/zoo_rounds.jsonl
 train        trains the agents that the package lacks, or whose recipe has changed
 score        scores the package's files, into its results.jsonl
 """
@@ -25,7 +25,7 @@ from substrates_rl.runs import zoo
 from substrates_rl.runs.checkpoint import load_checkpoint, write_agents
 from substrates_rl.runtime.resources import usable_cores
 
-ROUNDS = Path(__file__).parent / "results" / "zoo_rounds.jsonl"
+ROUNDS = measure.RESULTS_FOLDER / "zoo_rounds.jsonl"
 SHIPPED = zoo.ZOO_FOLDER / zoo.RESULTS_FILE
 SHIPPED_SEED, SHIPPED_EPISODES = 1000, 20
 # No recipe is tuned on these, and their scenarios are played only by the committed agents.

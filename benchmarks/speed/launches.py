@@ -9,7 +9,7 @@ from torch.utils._pytree import tree_leaves
 
 import substrates_rl as srl
 from benchmarks import measure
-from benchmarks.training import STANDARD_JOB
+from benchmarks.speed.training import STANDARD_JOB
 from substrates_rl._util.nesting import merge
 from substrates_rl.algorithms.optim.stacked import StackedOptimiser
 from substrates_rl.training.resolve import resolve

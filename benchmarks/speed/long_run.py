@@ -1,6 +1,6 @@
 """Resuming and reporting on a run with 250,000 lines of metrics, and refusing absurd sizes.
 
-python -m benchmarks.long_run
+python -m benchmarks.speed.long_run
 """
 
 import json

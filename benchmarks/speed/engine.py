@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks import measure
 from benchmarks.measure import Sample
-from benchmarks.venvs import peer_command
+from benchmarks.peers.venvs import peer_command
 from substrates_rl.engine.catalogue import load_substrate, melting_pot_names
 from substrates_rl.engine.level import EngineLevel
 from substrates_rl.engine.substrate import EngineSubstrate

@@ -4,7 +4,7 @@ import argparse
 
 import substrates_rl as srl
 from benchmarks import measure
-from benchmarks.launches import VARIANTS, standard_job
+from benchmarks.speed.launches import VARIANTS, standard_job
 from benchmarks.turns import update_speeds
 
 

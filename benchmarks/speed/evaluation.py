@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks import measure
 from benchmarks.measure import Sample
-from benchmarks.venvs import peer_command
+from benchmarks.peers.venvs import peer_command
 from substrates_rl.players.bot_files import bots_folder
 from substrates_rl.runtime.resources import usable_cores
 

@@ -5,7 +5,7 @@ import math
 
 import substrates_rl as srl
 from benchmarks import measure
-from benchmarks.venvs import peer_command
+from benchmarks.peers.venvs import peer_command
 from scenarios.scoring import Estimate, estimate
 from scenarios.spec import ScenarioError
 from substrates_rl.engine.catalogue import load_substrate

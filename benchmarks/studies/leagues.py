@@ -1,6 +1,6 @@
 """What each league scores against self-play, at equal seconds on one core.
 
-It runs the trials of leagues.toml that results/leagues.jsonl lacks, and prints the table.
+It runs the trials of leagues.toml that ../results/leagues.jsonl lacks, and prints the table.
 """
 
 import argparse
@@ -14,7 +14,7 @@ from substrates_rl._util.nesting import merge
 from substrates_rl.runtime.resources import usable_cores
 
 STUDY = Path(__file__).with_suffix(".toml")
-RESULTS = STUDY.parent / "results" / "leagues.jsonl"
+RESULTS = measure.RESULTS_FOLDER / "leagues.jsonl"
 Study = dict[str, dict[str, list[Trial]]]  # By substrate and then variant, one for each seed.
 
 

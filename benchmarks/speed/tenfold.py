@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import measure
-from benchmarks.training import STANDARD_JOB
+from benchmarks.speed.training import STANDARD_JOB
 from substrates_rl.evaluation.evaluate import DEFAULT_EPISODES
 from substrates_rl.runs.metrics_log import read_metrics
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import substrates_rl as srl
 from benchmarks import measure
-from benchmarks.training import STANDARD_JOB
+from benchmarks.speed.training import STANDARD_JOB
 from benchmarks.turns import update_speeds
 
 VARIANTS: dict[str, dict[str, Any]] = {

@@ -1,7 +1,4 @@
-"""The working tree against release 0.1.0, in turns.
-
-python -m benchmarks.release [standard avx2 encoder slow substrates evaluation]
-"""
+"""The working tree against a git revision, in turns."""
 
 import argparse
 import functools
@@ -20,8 +17,9 @@ from benchmarks.measure import REPOSITORY, Sample
 from substrates_rl._util import archives
 from substrates_rl.engine.catalogue import load_substrate, melting_pot_names
 
-RELEASE = "4b47ec4"
-_STANDARD = ["--config", str(Path(__file__).with_name("standard_job.toml"))]
+RELEASE = "ccf426c"
+GROUPS = "standard", "avx2", "encoder", "slow", "substrates", "evaluation"
+_USUAL_GROUPS = GROUPS[:3]
 _SLOW = ("chemistry", "daycare", "factory", "gift_refinements", "territory__inside_out")
 _SCENARIOS = (
     *("allelopathic_harvest__open_0", "boat_race__eight_races_0", "clean_up_0", "coins_0"),
@@ -42,14 +40,30 @@ _AVX2 = {
 Job = Callable[[Path], Sample]  # Takes the source tree to run.
 
 
-@functools.cache
-def _release() -> Path:
-    """Unpacks the release beside the peers. It runs on this environment's dependencies."""
-    folder = REPOSITORY / ".venvs" / f"release-{RELEASE}"
+def unpacked(revision: str) -> Path:
+    """Unpacks a revision beside the peers. It runs on this environment's dependencies."""
+    command = ["git", "rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}"]
+    found = subprocess.run(command, cwd=REPOSITORY, stdout=subprocess.PIPE, text=True)
+    if found.returncode:
+        raise SystemExit(
+            f"{revision!r} is neither a git revision nor a group. The groups are "
+            f"{', '.join(GROUPS)}."
+        )
+    commit = found.stdout.strip()  # The folder is named for the commit, since a branch moves.
+    folder = REPOSITORY / ".venvs" / f"release-{commit[:12]}"
     if not folder.is_dir():
-        command = ["git", "archive", RELEASE, "substrates_rl", "encoders", "scenarios"]
-        archives.unpack(subprocess.check_output(command, cwd=REPOSITORY), folder)
+        partial = folder.with_suffix(".partial")
+        archive = subprocess.check_output(["git", "archive", commit], cwd=REPOSITORY)
+        archives.unpack(archive, partial)
+        partial.rename(folder)
     return folder
+
+
+def standard_job(tree: Path) -> Path:
+    """Each tree runs its copy of the job, since a config's keys may differ between revisions."""
+    if not (found := next(tree.glob("benchmarks/**/standard_job.toml"), None)):
+        raise SystemExit(f"{tree} has no standard_job.toml. Name a later revision.")
+    return found
 
 
 def _run(tree: Path, arguments: Sequence[object], variables: Mapping[str, str]) -> measure.Finished:
@@ -64,6 +78,10 @@ def _train(flags: Sequence[object], variables: Mapping[str, str], tree: Path) ->
         first, *_, last = map(json.loads, Path(out, "metrics.jsonl").read_text().splitlines())
     steps, seconds = (last[key] - first[key] for key in ("agent_steps", "seconds"))
     return Sample(steps / seconds, finished.peak_bytes)
+
+
+def _standard(flags: Sequence[object], variables: Mapping[str, str], tree: Path) -> Sample:
+    return _train(["--config", standard_job(tree), "--steps", 13 * 8192, *flags], variables, tree)
 
 
 def _substrate(name: str) -> Job:
@@ -81,26 +99,37 @@ def _evaluate(scenario: str, episodes: int, tree: Path) -> Sample:
 
 
 def _groups(episodes: int) -> dict[str, dict[str, Job]]:
-    standard = [*_STANDARD, "--steps", 13 * 8192]
-    encoder = ["--encoder", f"{REPOSITORY}/benchmarks/own_encoder.py:PaperConvolutions"]
+    encoder = ["--encoder", f"{Path(__file__).with_name('user_encoder.py')}:PaperConvolutions"]
     names = melting_pot_names()
     return {
-        "standard": {"The standard job": functools.partial(_train, standard, {})},
-        "avx2": {"The standard job, held to AVX2": functools.partial(_train, standard, _AVX2)},
-        "encoder": {"A user's encoder": functools.partial(_train, [*standard, *encoder], {})},
+        "standard": {"The standard job": functools.partial(_standard, [], {})},
+        "avx2": {"The standard job, held to AVX2": functools.partial(_standard, [], _AVX2)},
+        "encoder": {"A user's encoder": functools.partial(_standard, encoder, {})},
         "slow": {name: _substrate(name) for name in names if name.startswith(_SLOW)},
         "substrates": {name: _substrate(name) for name in names},
         "evaluation": {name: functools.partial(_evaluate, name, episodes) for name in _SCENARIOS},
     }
 
 
-def main() -> None:
+def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("groups", nargs="*", default=["standard", "avx2", "encoder"])
+    parser.add_argument("revision", nargs="?", default=RELEASE, help=f"by default {RELEASE}")
+    parser.add_argument("groups", nargs="*", help=f"of {', '.join(GROUPS)}; by default the first 3")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--episodes", type=int, default=20, help="of each scenario")
-    arguments = parser.parse_args()
-    groups, trees = _groups(arguments.episodes), {"ours": REPOSITORY, "release": _release()}
+    arguments = parser.parse_intermixed_args(words)
+    if arguments.revision in GROUPS:  # The revision was left out.
+        arguments.revision, arguments.groups = RELEASE, [arguments.revision, *arguments.groups]
+    if unknown := [name for name in arguments.groups if name not in GROUPS]:
+        parser.error(f"{unknown[0]!r} is not one of the groups {', '.join(GROUPS)}")
+    arguments.groups = arguments.groups or list(_USUAL_GROUPS)
+    return arguments
+
+
+def main() -> None:
+    arguments = parse_arguments(sys.argv[1:])
+    trees = {"working tree": REPOSITORY, arguments.revision: unpacked(arguments.revision)}
+    groups = _groups(arguments.episodes)
     for name in arguments.groups:
         rows, medians = [], []
         for tree in trees.values():  # Compiles the kernels.
@@ -116,7 +145,7 @@ def main() -> None:
             rows.append(
                 [label, f"{measure.median_speed(ours):,.5g}", measure.ratio(ours, theirs), *peaks]
             )
-        measure.print_table(["Work", "Speed", "Ratio (range)", "Peak MB", "The release's"], rows)
+        measure.print_table(["Work", "Speed", "Ratio (range)", "Peak MB", "The revision's"], rows)
         print(f"\nGeometric mean: {statistics.geometric_mean(medians):.2f}×\n", flush=True)
     print(measure.hardware())
 

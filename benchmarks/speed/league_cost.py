@@ -5,11 +5,12 @@ import statistics
 
 import substrates_rl as srl
 from benchmarks import measure
+from benchmarks.speed.training import STANDARD_JOB
 from benchmarks.turns import update_speeds
 from substrates_rl.config.schema import as_config
 
 JOBS = {
-    "standard job": srl.Config.load(measure.REPOSITORY / "benchmarks/standard_job.toml"),
+    "standard job": srl.Config.load(STANDARD_JOB),
     "arena, shared": as_config(
         {"substrate": "stag_hunt_in_the_matrix__arena", "recipe": "general"}
     ),

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from benchmarks.measure import table
 from benchmarks.trials import Result
-from benchmarks.zoo import AIDS, HELD_OUT
 from substrates_rl.runs.zoo import zoo_results
+from tools.zoo import AIDS, HELD_OUT
 
 PAGE = Path(__file__).parent.parent / "docs" / "scoreboard.md"
 _PUBLISHED = {"random": "Random", "acb": "ACB", "vmpo": "V-MPO", "opre": "OPRE"}
@@ -36,7 +36,7 @@ def page(results: Sequence[Result]) -> str:
     episodes = min(result["episodes"] for result in results)
     return f"""# Scoreboard
 
-`python -m benchmarks.scoreboard` makes this page from
+`python -m tools.scoreboard` makes this page from
 [results.jsonl](../substrates_rl/zoo/results.jsonl), which has each scenario's return too.
 [The zoo](zoo.md) has the method and its [limits](zoo.md#limits).
 
@@ -114,7 +114,7 @@ def _cost(result: Result) -> list[str]:
 def main() -> None:
     results = list(zoo_results().values())
     if unscored := [result["name"] for result in results if "score" not in result]:
-        raise SystemExit(f"{unscored[0]} has no score yet. Run `python -m benchmarks.zoo score`.")
+        raise SystemExit(f"{unscored[0]} has no score yet. Run `python -m tools.zoo score`.")
     PAGE.write_text(page(results), "utf-8")
 
 

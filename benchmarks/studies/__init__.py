@@ -1,0 +1,1 @@
+"""Studies of what agents learn and see."""
