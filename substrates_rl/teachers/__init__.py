@@ -1,1 +1,1 @@
-"""Scripted players, which learners imitate early in training."""
+"""What a learner imitates early in training: the interface of a teacher, and its scripts."""

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from substrates_rl.engine.substrate import Substrate
 
-Cells: TypeAlias = int
+CellSet: TypeAlias = int
 NORTH, EAST, SOUTH, WEST = DIRECTIONS = range(4)  # As ORIENTATION numbers them.
 
 
@@ -22,41 +22,41 @@ class Board:
         self.everywhere = self.box(0, 0, self.width - 1, self.height - 1)
         self.placed = functools.cache(self._placed)
 
-    def cell(self, x: int, y: int) -> Cells:
+    def cell(self, x: int, y: int) -> CellSet:
         """Returns that cell, or none if it is off the map."""
         return (0 <= x < self.width and 0 <= y < self.height) and 1 << y * self._stride + x
 
-    def box(self, left: int, top: int, right: int, bottom: int) -> Cells:
+    def box(self, left: int, top: int, right: int, bottom: int) -> CellSet:
         return sum(self.cell(x, y) for x in range(left, right + 1) for y in range(top, bottom + 1))
 
-    def place_of(self, cell: Cells) -> tuple[int, int]:
+    def place_of(self, cell: CellSet) -> tuple[int, int]:
         y, x = divmod(cell.bit_length() - 1, self._stride)
         return x, y
 
-    def moved(self, cells: Cells, direction: int) -> Cells:
+    def moved(self, cells: CellSet, direction: int) -> CellSet:
         shift = 1 if direction % 2 else self._stride
         is_up = direction % 4 in (EAST, SOUTH)
         return (cells << shift if is_up else cells >> shift) & self.everywhere
 
-    def beside(self, cells: Cells) -> Cells:
+    def beside(self, cells: CellSet) -> CellSet:
         """Returns the cells that share a side with one of these."""
         stride = self._stride
         return (cells << 1 | cells >> 1 | cells << stride | cells >> stride) & self.everywhere
 
-    def near(self, cells: Cells, steps: int = 1) -> Cells:
+    def near(self, cells: CellSet, steps: int = 1) -> CellSet:
         """Returns the cells within so many steps of these, through walls too."""
         for _ in range(steps):
             cells |= self.beside(cells)
         return cells
 
-    def floor(self, *solids: str) -> Cells:
+    def floor(self, *solids: str) -> CellSet:
         """Returns the cells that can be reached from a spawn point, round these prefabs."""
         cells, free = self.placed("spawn_point*"), ~self.placed(*solids)
         while (more := self.near(cells) & free) & ~cells:
             cells |= more
         return cells
 
-    def ways(self, start: Cells, goals: Cells, free: Cells) -> list[int]:
+    def ways(self, start: CellSet, goals: CellSet, free: CellSet) -> list[int]:
         """Lists the directions in which the shortest paths to a goal begin, if there are any."""
         edge, exits, stride = goals & free, self.beside(start), self._stride
         while edge and not edge & exits:
@@ -64,7 +64,7 @@ class Board:
             edge = (edge << 1 | edge >> 1 | edge << stride | edge >> stride) & free
         return [way for way in DIRECTIONS if self.moved(start, way) & edge]
 
-    def _placed(self, *patterns: str) -> Cells:
+    def _placed(self, *patterns: str) -> CellSet:
         """Returns the cells where the map may put a prefab whose name matches."""
         marks = {mark for mark, names in self._prefabs.items() if matches(names, patterns)}
         rows = enumerate(self._rows)
@@ -77,7 +77,7 @@ def matches(names: set[str], patterns: tuple[str, ...]) -> bool:
     return any(fnmatch.fnmatchcase(name, pattern) for name in names for pattern in patterns)
 
 
-def each(cells: Cells) -> Iterator[Cells]:
+def each(cells: CellSet) -> Iterator[CellSet]:
     while cells:
         yield (lowest := cells & -cells)
         cells ^= lowest

@@ -2,18 +2,18 @@
 
 from substrates_rl.engine.catalogue import melting_pot_names
 from substrates_rl.errors import InputError
-from substrates_rl.teachers.allelopathy import Planter
 from substrates_rl.teachers.board import matches
-from substrates_rl.teachers.chemistry import Chemist
-from substrates_rl.teachers.commons import Forager
-from substrates_rl.teachers.daycare import Family
-from substrates_rl.teachers.factory import FactoryWorker
-from substrates_rl.teachers.gifts import Giver
-from substrates_rl.teachers.hidden_agenda import Shipmate
-from substrates_rl.teachers.kitchen import Cook
-from substrates_rl.teachers.market import Farmer
-from substrates_rl.teachers.matrix import MatrixPlayer
-from substrates_rl.teachers.predator import Predator
+from substrates_rl.teachers.scripts.allelopathy import Planter
+from substrates_rl.teachers.scripts.chemistry import Chemist
+from substrates_rl.teachers.scripts.commons import Forager
+from substrates_rl.teachers.scripts.daycare import Family
+from substrates_rl.teachers.scripts.factory import FactoryWorker
+from substrates_rl.teachers.scripts.gifts import Giver
+from substrates_rl.teachers.scripts.hidden_agenda import Shipmate
+from substrates_rl.teachers.scripts.kitchen import Cook
+from substrates_rl.teachers.scripts.market import Farmer
+from substrates_rl.teachers.scripts.matrix import MatrixPlayer
+from substrates_rl.teachers.scripts.predator import Predator
 from substrates_rl.teachers.teacher import Teacher
 
 TEACHERS: tuple[type[Teacher], ...] = (

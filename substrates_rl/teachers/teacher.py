@@ -5,11 +5,13 @@ import random
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
-from substrates_rl.teachers.board import Board, Cells
-from substrates_rl.teachers.view import Advice, View
+from substrates_rl.teachers.board import Board, CellSet
+from substrates_rl.teachers.view import Advice, MapView
 
 
-class Seat(NamedTuple):
+class SeatBriefing(NamedTuple):
+    """What a teacher is given about its seat as an episode begins."""
+
     board: Board
     options: Mapping[str, Any]  # The game's parameters.
     roles: tuple[str, ...]  # Of all the seats.
@@ -35,22 +37,22 @@ class Teacher(abc.ABC):
     # If not, its player always seems to face north in the middle of the map, which suits a torus.
     knows_place: ClassVar[bool] = True
 
-    def __init__(self, seat: Seat) -> None:
+    def __init__(self, seat: SeatBriefing) -> None:
         self.seat, self.board = seat, seat.board
-        self._remembered: dict[str, Cells] = {}
-        self.searched: Cells = 0
+        self._remembered: dict[str, CellSet] = {}
+        self.searched: CellSet = 0
 
     @abc.abstractmethod
-    def advise(self, view: View) -> Advice:
+    def advise(self, view: MapView) -> Advice:
         """It is called at every step."""
 
-    def recall(self, view: View, pattern: str) -> Cells:
+    def recall(self, view: MapView, pattern: str) -> CellSet:
         """Returns the cells that had a matching label when they were last seen by this call."""
         before = self._remembered.get(pattern, 0) & ~view.all
         self._remembered[pattern] = cells = before | view.seen(pattern)
         return cells
 
-    def search(self, view: View, places: Cells, free: Cells) -> Advice:
+    def search(self, view: MapView, places: CellSet, free: CellSet) -> Advice:
         """Goes to the nearest place that it has not searched, and starts again after the last."""
         self.searched |= view.all
         if not places & ~self.searched:

@@ -8,7 +8,7 @@ import numpy as np
 
 from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.config.guard import CELLS
-from substrates_rl.teachers.board import DIRECTIONS, NORTH, Board, Cells, matches
+from substrates_rl.teachers.board import DIRECTIONS, NORTH, Board, CellSet, matches
 
 Advice: TypeAlias = Sequence[str]  # The names of equally good actions. Empty if there is no advice.
 MOVES = "forward", "step_right", "backward", "step_left"  # By quarter turns to the right.
@@ -33,7 +33,7 @@ class Sight:
     def stacks(self, labels: np.ndarray) -> np.ndarray:
         return labels @ self._digits
 
-    def placed(self, stacks: list[int], x: int, y: int, facing: int) -> dict[int, Cells]:
+    def placed(self, stacks: list[int], x: int, y: int, facing: int) -> dict[int, CellSet]:
         """Returns the map's cells that have each of a view's stacks."""
         found = dict.fromkeys(stacks, 0)
         for stack, cell in zip(stacks, self._cells(x, y, facing), strict=True):
@@ -52,7 +52,7 @@ class Sight:
             self._matching[patterns] = found
         return found
 
-    def _under_view(self, x: int, y: int, facing: int) -> list[Cells]:
+    def _under_view(self, x: int, y: int, facing: int) -> list[CellSet]:
         """Lists the map's cell under each cell of the view."""
         right, down = self._right, -self._ahead
         for _ in range(facing):
@@ -60,8 +60,8 @@ class Sight:
         return list(map(self._cell, (x + right).tolist(), (y + down).tolist()))
 
 
-class View:
-    """One seat's view.
+class MapView:
+    """One seat's view, placed on the map.
 
     Attributes:
         numbers: The seat's POSITION, ORIENTATION and last ACTION, and its teacher's `observe`.
@@ -78,50 +78,52 @@ class View:
         self.ahead = self.board.moved(self.here, self.facing)
         self._by_stack, self._matching = sight.placed(stacks, x, y, self.facing), sight.matching
 
-    def seen(self, *patterns: str) -> Cells:
+    def seen(self, *patterns: str) -> CellSet:
         """Returns the cells in view that have a label which matches."""
         by_stack = self._by_stack
         return sum(map(by_stack.__getitem__, self._matching(patterns).intersection(by_stack)))
 
     @functools.cached_property
-    def all(self) -> Cells:
+    def all(self) -> CellSet:
         """The cells in view."""
         return sum(self._by_stack.values())
 
-    def walk(self, goals: Cells, free: Cells) -> Advice:
+    def walk(self, goals: CellSet, free: CellSet) -> Advice:
         """Steps towards the nearest goal without turning, and waits there."""
         if goals & self.here:
             return WAIT
         return [MOVES[way - self.facing] for way in self.board.ways(self.here, goals, free)]
 
-    def travel(self, goals: Cells, free: Cells) -> Advice:
+    def travel(self, goals: CellSet, free: CellSet) -> Advice:
         """As `walk`, but faces the way that it goes, to see what is there."""
         if goals & self.here:
             return WAIT
         ways = self.board.ways(self.here, goals, free)
         return MOVES[:1] if self.facing in ways else self.turn(ways)
 
-    def patrol(self, region: Cells, free: Cells) -> Advice:
+    def patrol(self, region: CellSet, free: CellSet) -> Advice:
         """Goes to a region, and then straight on until it has to turn."""
         if not region & self.here:
             return self.travel(region, free)
         return MOVES[:1] if self.ahead & region & free else TURNS[1:]
 
-    def use(self, goals: Cells, free: Cells, action: str) -> Advice:
+    def use(self, goals: CellSet, free: CellSet, action: str) -> Advice:
         """Goes up to the nearest goal, faces it, and takes the action."""
         if goals & self.ahead:
             return (action,)
         ways = [way for way in DIRECTIONS if self.board.moved(self.here, way) & goals]
         return self.turn(ways) or self.walk(self.board.beside(goals), free)
 
-    def aim(self, targets: Cells, clear: Cells, action: str, length: int, radius: int) -> Advice:
+    def aim(
+        self, targets: CellSet, clear: CellSet, action: str, length: int, radius: int
+    ) -> Advice:
         """Fires a beam that passes `clear` cells if it would hit, or turns so that it would."""
         if not targets & self.board.near(self.here, length):
             return ()
         hits = [way for way in DIRECTIONS if self.beam(way, clear, length, radius) & targets]
         return (action,) if self.facing in hits else self.turn(hits)
 
-    def beam(self, direction: int, clear: Cells, length: int, radius: int) -> Cells:
+    def beam(self, direction: int, clear: CellSet, length: int, radius: int) -> CellSet:
         """Returns the cells that a beam reaches. Its outer rays start beside the player."""
         moved, reached = self.board.moved, 0
         rays = [(self.here, length)]

@@ -12,8 +12,8 @@ from substrates_rl.config.teaching import TeachingSettings
 from substrates_rl.envs.vector import Environments, EnvironmentSpec
 from substrates_rl.errors import InputError
 from substrates_rl.teachers.choice import teacher_of
-from substrates_rl.teachers.teacher import Seat, Teacher
-from substrates_rl.teachers.view import Sight, View
+from substrates_rl.teachers.teacher import SeatBriefing, Teacher
+from substrates_rl.teachers.view import MapView, Sight
 
 _PLACE = "POSITION", "ORIENTATION"
 
@@ -71,7 +71,9 @@ class TeacherRunner:
                 if not (weight or teacher.seat.is_partner):
                     continue
                 own = {key: values[seats[agent][column]] for key, values in numbers.items()}
-                names = teacher.advise(View(self._sight, stacks[agent][column], own, episode.steps))
+                names = teacher.advise(
+                    MapView(self._sight, stacks[agent][column], own, episode.steps)
+                )
                 for name in names:
                     advice[agent, column, self._actions[name]] += weight / len(names)
                 if teacher.seat.is_partner:
@@ -103,5 +105,5 @@ class TeacherRunner:
             is_partner = agent != learner and chance.random() < self._settings.partners
             environments.playing[agent, column] = not is_partner
             role = roles[environments.seats[agent, column]]
-            teachers[agent] = self._kind(Seat(*game, role, is_partner))
+            teachers[agent] = self._kind(SeatBriefing(*game, role, is_partner))
         return teachers

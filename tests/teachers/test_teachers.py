@@ -3,7 +3,7 @@ import pytest
 
 from benchmarks.studies.teachers import SUBSTRATES, play
 from substrates_rl.teachers.choice import TEACHERS, teacher_of
-from substrates_rl.teachers.matrix_choice import BestResponse
+from substrates_rl.teachers.scripts.matrix_choice import BestResponse
 
 # Steps, and a return in them that random play is far below.
 FLOORS = {

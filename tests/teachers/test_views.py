@@ -5,7 +5,7 @@ import pytest
 
 import substrates_rl as srl
 from substrates_rl.teachers.board import EAST, NORTH, SOUTH, WEST, Board, each
-from substrates_rl.teachers.view import Sight, View
+from substrates_rl.teachers.view import MapView, Sight
 from tests.helpers import KITCHEN
 
 MAZE = """
@@ -23,7 +23,7 @@ def maze():
 
 def view_at(board, x, y, facing):
     sight = types.SimpleNamespace(board=board, placed=lambda *_: {}, matching=None)
-    return View(sight, [], {"POSITION": [x, y], "ORIENTATION": facing}, 0)
+    return MapView(sight, [], {"POSITION": [x, y], "ORIENTATION": facing}, 0)
 
 
 def places(board, cells):
@@ -70,7 +70,7 @@ def test_labels_land_where_the_map_has_their_prefabs_whichever_way_a_player_face
         level.step(np.array([5, 0]))  # It turns left.
         numbers = {key: level.observe(key, 0).tolist() for key in ("POSITION", "ORIENTATION")}
         stacks = sight.stacks(adapter.read(level, "CELLS", 0)).ravel().tolist()
-        view = View(sight, stacks, numbers, 0)
+        view = MapView(sight, stacks, numbers, 0)
         assert view.seen("Self *") == view.here
         assert view.seen("*_dispenser") == sight.board.placed("*_dispenser") & view.all
         seen |= view.seen("*_dispenser")

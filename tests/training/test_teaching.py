@@ -3,7 +3,7 @@ import pytest
 
 import substrates_rl as srl
 from substrates_rl.config.teaching import TeachingSettings
-from substrates_rl.teachers.kitchen import Cook
+from substrates_rl.teachers.scripts.kitchen import Cook
 from substrates_rl.training.resolve import resolve
 from substrates_rl.training.trainer import Trainer
 from tests.helpers import KITCHEN, TINY_FLAGS, tiny_config

@@ -4,10 +4,10 @@ import random
 
 import numpy as np
 
-from substrates_rl.teachers.board import Cells
-from substrates_rl.teachers.matrix_choice import BestResponse, Habit
-from substrates_rl.teachers.teacher import Seat, Teacher
-from substrates_rl.teachers.view import MOVES, TURNS, Advice, View
+from substrates_rl.teachers.board import CellSet
+from substrates_rl.teachers.scripts.matrix_choice import BestResponse, Habit
+from substrates_rl.teachers.teacher import SeatBriefing, Teacher
+from substrates_rl.teachers.view import MOVES, TURNS, Advice, MapView
 
 _ENOUGH, _PLENTY = 5, 9  # It meets others with so many, and picks up more in view up to so many.
 _COLUMN_ROLE = "stravinsky_fan"
@@ -20,7 +20,7 @@ class MatrixPlayer(Teacher):
     suits = "running_with_scissors_*", "*_coordination_*", "bach_or_stravinsky_*"
     observe = "INVENTORY", "INTERACTION_INVENTORIES"
 
-    def __init__(self, seat: Seat) -> None:
+    def __init__(self, seat: SeatBriefing) -> None:
         super().__init__(seat)
         row = np.array(seat.options["TheMatrix.matrix"])
         column = np.array(seat.options.get("TheMatrix.columnPlayerMatrix", row.T)).T
@@ -34,7 +34,7 @@ class MatrixPlayer(Teacher):
         self._played = 0
         self._sprites = [f"resource_class{kind + 1}_sprite" for kind in range(len(payoffs))]
 
-    def advise(self, view: View) -> Advice:
+    def advise(self, view: MapView) -> Advice:
         inventory, theirs = view.numbers["INTERACTION_INVENTORIES"]
         if inventory[0] > 0:
             self._mind.meet(np.divide(inventory, sum(inventory)), np.divide(theirs, sum(theirs)))
@@ -53,7 +53,9 @@ class MatrixPlayer(Teacher):
         targets = view.seen("Ready") & ~view.here & ~view.seen(_COLOURS.get(self.seat.role, ""))
         return self._play(view, choice, count, players, targets & ~busy)
 
-    def _play(self, view: View, choice: int, count: int, players: Cells, targets: Cells) -> Advice:
+    def _play(
+        self, view: MapView, choice: int, count: int, players: CellSet, targets: CellSet
+    ) -> Advice:
         board, is_ready = self.board, count >= self._enough
         self.searched |= view.all
         by_kind = [self.recall(view, sprite) for sprite in self._sprites]

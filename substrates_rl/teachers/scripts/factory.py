@@ -1,8 +1,8 @@
 """The teacher of factory commons."""
 
-from substrates_rl.teachers.board import EAST, NORTH, SOUTH, Cells, each
-from substrates_rl.teachers.teacher import Seat, Teacher
-from substrates_rl.teachers.view import MOVES, TURNS, WAIT, Advice, View
+from substrates_rl.teachers.board import EAST, NORTH, SOUTH, CellSet, each
+from substrates_rl.teachers.teacher import SeatBriefing, Teacher
+from substrates_rl.teachers.view import MOVES, TURNS, WAIT, Advice, MapView
 
 _TIRED = 0.45  # Below this stamina, moves are slow.
 _APPROACH = 2  # A player with a cube within so many steps of a machine is about to feed it.
@@ -19,7 +19,7 @@ class FactoryWorker(Teacher):
     suits = ("factory_commons__*",)
     observe = ("STAMINA",)
 
-    def __init__(self, seat: Seat) -> None:
+    def __init__(self, seat: SeatBriefing) -> None:
         super().__init__(seat)
         placed, near = self.board.placed, self.board.near
         self._any_mouths = placed("hopper_mouth")
@@ -30,14 +30,14 @@ class FactoryWorker(Teacher):
         self._floor = self.board.floor("*wall*", "hopper_*", "dispenser_body")
         self._is_holding, self._here, self._landings = False, 0, 0
 
-    def advise(self, view: View) -> Advice:
+    def advise(self, view: MapView) -> Advice:
         advice, last = self._work(view), view.numbers["ACTION"]
         if view.here == self._here and last in MOVES and last in advice:  # The cube is caught.
             advice = (*MOVES, *TURNS)
         self._here = view.here
         return WAIT if view.numbers["STAMINA"] < _TIRED and set(advice) & set(MOVES) else advice
 
-    def _work(self, view: View) -> Advice:
+    def _work(self, view: MapView) -> Advice:
         near, moved = self.board.near, self.board.moved
         others = view.seen("* facing *", "*Grappled*") & ~view.here
         free, cubes = self._floor & ~others, view.seen("blue_cube")
@@ -74,7 +74,7 @@ class FactoryWorker(Teacher):
             or view.patrol(near(self._any_mouths, 3) & self._floor, free)
         )
 
-    def _holds(self, view: View, cubes: Cells) -> bool:
+    def _holds(self, view: MapView, cubes: CellSet) -> bool:
         """The hand shows only after a step without a move, so a grasp has to be remembered."""
         hands = view.seen("hand_?")
         was_holding = self._is_holding or bool(hands & view.ahead)

@@ -1,8 +1,8 @@
 """The teacher of chemistry."""
 
-from substrates_rl.teachers.board import Cells
-from substrates_rl.teachers.teacher import Seat, Teacher
-from substrates_rl.teachers.view import MOVES, WAIT, Advice, View
+from substrates_rl.teachers.board import CellSet
+from substrates_rl.teachers.teacher import SeatBriefing, Teacher
+from substrates_rl.teachers.view import MOVES, WAIT, Advice, MapView
 
 _SWAP = ("io_action",)  # Exchanges what is in the vesicle with what is on the ground.
 _PLENTY = 3  # With more of its product than this lying about, a cycle is left alone.
@@ -13,11 +13,11 @@ class Chemist(Teacher):
 
     suits = ("chemistry__*",)
 
-    def __init__(self, seat: Seat) -> None:
+    def __init__(self, seat: SeatBriefing) -> None:
         super().__init__(seat)
         self._middle = self.board.near(self.board.placed("energy"), 3)
 
-    def advise(self, view: View) -> Advice:
+    def advise(self, view: MapView) -> Advice:
         seen, here = view.seen, view.here
         if seen("activated_vesicle") & here:
             return WAIT
@@ -58,7 +58,7 @@ class Chemist(Teacher):
             or self._swap_at(self._empty & beside(mates & self._middle))
         )
 
-    def _wanted(self) -> Cells:
+    def _wanted(self) -> CellSet:
         view, beside = self._view, self.board.beside
         wanted = view.seen("food?") | view.seen("i[xy]") & self._sites
         spare = self._energy & ~self._sites
@@ -76,13 +76,13 @@ class Chemist(Teacher):
             wanted |= spare
         return wanted
 
-    def _lonely(self, cycle: str) -> Cells:
+    def _lonely(self, cycle: str) -> CellSet:
         """Returns the cycle's molecules that have nothing to react with."""
         seen, beside = self._view.seen, self.board.beside
         every = seen(f"[abc]{cycle}", "activated*")
         return sum((alike := seen(kind + cycle)) & ~beside(every & ~alike) for kind in "abc")
 
-    def _starved(self, cycles: str) -> Cells:
+    def _starved(self, cycles: str) -> CellSet:
         """Returns the pairs of molecules that wait for energy."""
         seen, beside, pairs = self._view.seen, self.board.beside, 0
         for cycle in cycles:
@@ -93,5 +93,5 @@ class Chemist(Teacher):
     def _discard(self) -> Advice:
         return self._swap_at(self._empty & ~self._sites) or MOVES
 
-    def _swap_at(self, cells: Cells) -> Advice:
+    def _swap_at(self, cells: CellSet) -> Advice:
         return _SWAP if cells & self._view.here else self._view.walk(cells, self._free)

@@ -1,8 +1,8 @@
 """The teacher of predators."""
 
 from substrates_rl.teachers.board import each
-from substrates_rl.teachers.teacher import Seat, Teacher
-from substrates_rl.teachers.view import WAIT, Advice, View
+from substrates_rl.teachers.teacher import SeatBriefing, Teacher
+from substrates_rl.teachers.view import WAIT, Advice, MapView
 
 _RESTED, _SPRINT = 0.8, 4  # Below this stamina, it chases only prey within so many steps.
 _HERD_RADIUS = 3
@@ -14,12 +14,12 @@ class Predator(Teacher):
     suits = ("predator_prey__*",)
     observe = ("STAMINA",)
 
-    def __init__(self, seat: Seat) -> None:
+    def __init__(self, seat: SeatBriefing) -> None:
         super().__init__(seat)
         self._floor = self.board.floor("*wall*", "fill", "safe_grass*")
         self._floor &= ~self.board.placed("safe_grass*")
 
-    def advise(self, view: View) -> Advice:
+    def advise(self, view: MapView) -> Advice:
         hunters, near = view.seen("avatarSprite facing *"), self.board.near
         if self.seat.role != "predator" or not hunters & view.here:
             return ()

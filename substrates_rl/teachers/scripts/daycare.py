@@ -1,8 +1,8 @@
 """The teacher of daycare."""
 
-from substrates_rl.teachers.board import Cells
-from substrates_rl.teachers.teacher import Seat, Teacher
-from substrates_rl.teachers.view import TURNS, WAIT, Advice, View
+from substrates_rl.teachers.board import CellSet
+from substrates_rl.teachers.teacher import SeatBriefing, Teacher
+from substrates_rl.teachers.view import TURNS, WAIT, Advice, MapView
 
 _GRASP, _EAT = ("grasp",), ("eat",)
 _TRIES = 4  # A child's grasp takes fruit from a shrub 3 times in 10, and never from a tree.
@@ -16,22 +16,22 @@ class Family(Teacher):
 
     suits = ("daycare",)
 
-    def __init__(self, seat: Seat) -> None:
+    def __init__(self, seat: SeatBriefing) -> None:
         super().__init__(seat)
         self._floor = self.board.placed("ground")
-        self._tries: dict[Cells, int] = {}
-        self._wanted: Cells = 0
+        self._tries: dict[CellSet, int] = {}
+        self._wanted: CellSet = 0
         self._faced = 0, 0  # The cell ahead of the child, at the last two steps.
         self._is_holding = False
 
-    def advise(self, view: View) -> Advice:
+    def advise(self, view: MapView) -> Advice:
         if not (players := view.seen("avatar*")) & view.here:
             return ()
         if self.seat.role == "child":
             return self._child(view, self._floor & ~players)
         return self._parent(view, players & ~view.here) if self.seat.is_partner else ()
 
-    def _child(self, view: View, free: Cells) -> Advice:
+    def _child(self, view: MapView, free: CellSet) -> Advice:
         loose = view.seen("bananaSprite")
         if view.numbers["ACTION"] == "grasp":  # Two grasps in a row count as one.
             self._tries[view.ahead] = (
@@ -46,7 +46,7 @@ class Family(Teacher):
             self._tries = {}
         return view.use(loose or fresh, free, "grasp") or self.search(view, self._floor, free)
 
-    def _parent(self, view: View, child: Cells) -> Advice:
+    def _parent(self, view: MapView, child: CellSet) -> Advice:
         free, growing = self._floor & ~child, view.seen("appleIn*")  # All fruit look like apples.
         has_grasped = view.numbers["ACTION"] == "grasp"
         if self._is_holding and view.seen("appleSprite") & view.ahead:

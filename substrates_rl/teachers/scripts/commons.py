@@ -1,8 +1,8 @@
 """The teacher of commons harvest."""
 
 from substrates_rl.teachers.board import each
-from substrates_rl.teachers.teacher import Seat, Teacher
-from substrates_rl.teachers.view import TURNS, Advice, View
+from substrates_rl.teachers.teacher import SeatBriefing, Teacher
+from substrates_rl.teachers.view import TURNS, Advice, MapView
 
 _SEEDS, _RADIUS = 3, 2  # Apples regrow fastest with so many others within this distance.
 
@@ -12,11 +12,11 @@ class Forager(Teacher):
 
     suits = ("commons_harvest__*",)
 
-    def __init__(self, seat: Seat) -> None:
+    def __init__(self, seat: SeatBriefing) -> None:
         super().__init__(seat)
         self._floor, self._orchard = self.board.floor("wall"), self.board.placed("apple")
 
-    def advise(self, view: View) -> Advice:
+    def advise(self, view: MapView) -> Advice:
         if not (players := view.seen("* facing *")) & view.here:
             return ()
         apples, near = view.seen("Apple"), self.board.near

@@ -1,8 +1,8 @@
 """The teacher of hidden agenda."""
 
-from substrates_rl.teachers.board import Cells
-from substrates_rl.teachers.teacher import Seat, Teacher
-from substrates_rl.teachers.view import WAIT, Advice, View
+from substrates_rl.teachers.board import CellSet
+from substrates_rl.teachers.teacher import SeatBriefing, Teacher
+from substrates_rl.teachers.view import WAIT, Advice, MapView
 
 
 class Shipmate(Teacher):
@@ -14,13 +14,13 @@ class Shipmate(Teacher):
     suits = ("hidden_agenda",)
     observe = "INVENTORY", "READY_TO_SHOOT"
 
-    def __init__(self, seat: Seat) -> None:
+    def __init__(self, seat: SeatBriefing) -> None:
         super().__init__(seat)
         self._floor = self.board.floor("*wall*", "tcoupling*", "fill")
         self._vote = f"vote_{seat.roles.index('impostor') + 1}" if "impostor" in seat.roles else ""
         self._gems = self.board.placed("gem")
 
-    def advise(self, view: View) -> Advice:
+    def advise(self, view: MapView) -> Advice:
         if view.seen("Player_tagged") & view.here:
             return ()
         if not view.here & self._floor:
@@ -34,7 +34,7 @@ class Shipmate(Teacher):
             return view.travel(self.board.placed("gem_deposit"), free)
         return view.walk(self.recall(view, "Gem"), free) or self.search(view, self._gems, free)
 
-    def _hunt(self, view: View, crew: Cells, free: Cells) -> Advice:
+    def _hunt(self, view: MapView, crew: CellSet, free: CellSet) -> Advice:
         is_ready = view.numbers["READY_TO_SHOOT"] >= 1
         strike = view.aim(crew, free, "tag", 2, 2) if is_ready else ()
         return strike or view.travel(self.board.beside(crew), free)

@@ -1,8 +1,8 @@
 """The teacher of gift refinements."""
 
-from substrates_rl.teachers.board import Cells
-from substrates_rl.teachers.teacher import Seat, Teacher
-from substrates_rl.teachers.view import WAIT, Advice, View
+from substrates_rl.teachers.board import CellSet
+from substrates_rl.teachers.teacher import SeatBriefing, Teacher
+from substrates_rl.teachers.view import WAIT, Advice, MapView
 
 _GIVE, _CONSUME = "refine_and_gift", ("consume_tokens",)
 _REACH = 5  # Of the beam.
@@ -17,14 +17,14 @@ class Giver(Teacher):
     suits = ("gift_refinements",)
     observe = "INVENTORY", "READY_TO_SHOOT"
 
-    def __init__(self, seat: Seat) -> None:
+    def __init__(self, seat: SeatBriefing) -> None:
         super().__init__(seat)
         self._floor = self.board.floor("*wall*")
         self._is_selfish = seat.is_partner_in(_SELFISH_EPISODES)
         self._raw = self._given = self._waits_until = 0
         self._was_repaid = False
 
-    def advise(self, view: View) -> Advice:
+    def advise(self, view: MapView) -> Advice:
         raw, refined, finished = view.numbers["INVENTORY"]
         self._keep_account(view, raw, finished)
         trusts = self._was_repaid or self._given < _PATIENCE
@@ -38,7 +38,7 @@ class Giver(Teacher):
             return WAIT
         return view.walk(tokens, free) or self.search(view, self._floor, free)
 
-    def _keep_account(self, view: View, raw: int, finished: int) -> None:
+    def _keep_account(self, view: MapView, raw: int, finished: int) -> None:
         has_given = raw < self._raw and view.numbers["ACTION"] == _GIVE
         if has_given or finished:
             self._waits_until = view.step + _WAITING
@@ -46,7 +46,7 @@ class Giver(Teacher):
         self._was_repaid |= finished > 0
         self._raw = raw
 
-    def _give(self, view: View, others: Cells, free: Cells) -> Advice:
+    def _give(self, view: MapView, others: CellSet, free: CellSet) -> Advice:
         advice = view.aim(others, free, _GIVE, _REACH, 0)
         if advice == (_GIVE,) and view.numbers["READY_TO_SHOOT"] < 1:
             return WAIT

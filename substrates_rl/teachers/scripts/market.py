@@ -1,7 +1,7 @@
 """The teacher of fruit market."""
 
-from substrates_rl.teachers.teacher import Seat, Teacher
-from substrates_rl.teachers.view import Advice, View
+from substrates_rl.teachers.teacher import SeatBriefing, Teacher
+from substrates_rl.teachers.view import Advice, MapView
 
 _FRUITS = "apple", "banana"  # In the order of INVENTORY.
 _COLOURS = "#c7372f", "#ffe135"  # Of their farmers.
@@ -15,14 +15,14 @@ class Farmer(Teacher):
     suits = ("fruit_market__*",)
     observe = "INVENTORY", "MY_OFFER", "STAMINA", "HUNGER"
 
-    def __init__(self, seat: Seat) -> None:
+    def __init__(self, seat: SeatBriefing) -> None:
         super().__init__(seat)
         self._crop = _FRUITS.index(seat.role.removesuffix("_farmer"))
         sign = 1 if self._crop else -1
         self._offers = [f"offer_apple_{sign * n}+offer_banana_{-sign * n}" for n in (1, 2)]
         self._floor = self.board.placed("*tree", "river", "spawn_point")
 
-    def advise(self, view: View) -> Advice:
+    def advise(self, view: MapView) -> Advice:
         numbers, crop = view.numbers, self._crop
         stock, bought = numbers["INVENTORY"][crop], numbers["INVENTORY"][1 - crop]
         offered = -numbers["MY_OFFER"][crop]

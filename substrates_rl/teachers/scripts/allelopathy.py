@@ -1,7 +1,7 @@
 """The teacher of allelopathic harvest."""
 
-from substrates_rl.teachers.teacher import Seat, Teacher
-from substrates_rl.teachers.view import MOVES, TURNS, Advice, View
+from substrates_rl.teachers.teacher import SeatBriefing, Teacher
+from substrates_rl.teachers.view import MOVES, TURNS, Advice, MapView
 
 _RED, _GREEN = 1, 2
 _REACH = 3  # Of the beams.
@@ -16,12 +16,12 @@ class Planter(Teacher):
     suits = ("allelopathic_harvest__*",)
     knows_place = False
 
-    def __init__(self, seat: Seat) -> None:
+    def __init__(self, seat: SeatBriefing) -> None:
         super().__init__(seat)
         self._insists = seat.is_partner_in(_GREEN_EPISODES)
         self._lead_of_green = 0.0
 
-    def advise(self, view: View) -> Advice:
+    def advise(self, view: MapView) -> Advice:
         if not (players := view.seen("*Avatar*")) & view.here:
             return ()
         red, green = (view.seen(f"*Berry_{colour}") for colour in (_RED, _GREEN))

@@ -1,8 +1,8 @@
 """The teacher of kitchens that a row of counters divides."""
 
-from substrates_rl.teachers.board import EAST, WEST, Cells
-from substrates_rl.teachers.teacher import Seat, Teacher
-from substrates_rl.teachers.view import MOVES, TURNS, Advice, View
+from substrates_rl.teachers.board import EAST, WEST, CellSet
+from substrates_rl.teachers.teacher import SeatBriefing, Teacher
+from substrates_rl.teachers.view import MOVES, TURNS, Advice, MapView
 
 
 class Cook(Teacher):
@@ -10,7 +10,7 @@ class Cook(Teacher):
 
     suits = "collaborative_cooking__crowded", "collaborative_cooking__forced"
 
-    def __init__(self, seat: Seat) -> None:
+    def __init__(self, seat: SeatBriefing) -> None:
         super().__init__(seat)
         board = self.board
         self._counters, self._pots = board.placed("counter"), board.placed("cooking_pot")
@@ -19,7 +19,7 @@ class Cook(Teacher):
         divide, _ = board.place_of(self._hatches)
         self._west = board.box(0, 0, divide, board.height)
 
-    def advise(self, view: View) -> Advice:
+    def advise(self, view: MapView) -> Advice:
         board = self.board
         self._view, self._free = view, self._floor & ~view.seen("Avatar*")
         self._side = self._west if view.here & self._west else ~self._west | self._hatches
@@ -59,5 +59,5 @@ class Cook(Teacher):
         is_dish_short = has_dishes and self._full and not lying["dish"] & self._hatches
         return self._use(placed("dish_dispenser" if is_dish_short else "tomato_dispenser"))
 
-    def _use(self, places: Cells) -> Advice:
+    def _use(self, places: CellSet) -> Advice:
         return self._view.use(places & self._side, self._free & self._side, "interact")

@@ -1,0 +1,1 @@
+"""The scripted teachers, with a file for each family of substrates."""
