@@ -5,7 +5,7 @@ from benchmarks.studies.teachers import SUBSTRATES, play
 from substrates_rl.teachers.choice import TEACHERS, teacher_of
 from substrates_rl.teachers.scripts.matrix_choice import BestResponse
 
-# Steps, and a return in them that random play is far below.
+# Steps, and the least return that the teacher must earn in them.
 FLOORS = {
     "allelopathic_harvest__open": (200, 4),
     "chemistry__two_metabolic_cycles": (200, 8),
@@ -27,10 +27,11 @@ def test_every_teacher_is_played():
 
 
 @pytest.mark.parametrize("substrate", SUBSTRATES)
-def test_a_teacher_earns_rewards_in_its_own_game(substrate):
+def test_a_teacher_reaches_a_floor_that_random_play_is_far_below(substrate):
     steps, floor = FLOORS[substrate]
     episodes = 4 if substrate == "hidden_agenda" else 1
-    assert play(substrate, episodes, 1, steps) >= floor
+    taught, random = (play(substrate, episodes, weight, steps) for weight in (1, 0))
+    assert taught >= floor > 3 * max(random, 0)
 
 
 def choices(payoffs, partner, meetings=8):
