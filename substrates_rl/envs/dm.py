@@ -1,6 +1,6 @@
 """The dm_env API."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Unpack
 
 import dm_env
@@ -8,6 +8,7 @@ import numpy as np
 from dm_env import specs
 
 from substrates_rl.engine.level import Outcome
+from substrates_rl.envs.base import GameEnv
 from substrates_rl.envs.game import Game, Options, find_game
 from substrates_rl.players.selection import Choice
 
@@ -35,7 +36,7 @@ def make(name: Choice, roles: Sequence[str] | None = None, **options: Unpack[Opt
     return DmEnv(Game(find_game(name, roles, options), **options))
 
 
-class DmEnv(dm_env.Environment):
+class DmEnv(GameEnv, dm_env.Environment):
     """A multi-player dm_env environment, built by `make`.
 
     Actions, rewards, observations and their specs are lists with one item for each focal seat.
@@ -47,10 +48,8 @@ class DmEnv(dm_env.Environment):
     """
 
     def __init__(self, game: Game) -> None:
-        self._game = game
+        super().__init__(game)
         self.roles = game.roles
-        self.adapter = game.adapter
-        self.action_names = game.action_names
 
     def reset(self) -> dm_env.TimeStep:
         """Starts a new episode.
@@ -103,17 +102,6 @@ class DmEnv(dm_env.Environment):
         """
         return self._game.events()
 
-    def describe(self, observation: Mapping[str, Any]) -> str:
-        """Puts an observation into words.
-
-        Args:
-            observation: One player's dict, with CELLS or with RGB at sprite size 8.
-
-        Returns:
-            A few lines: what is in view and where, and the permitted counts.
-        """
-        return self.adapter.describe(observation)
-
     def render(self) -> np.ndarray:
         """Draws the whole map, for display. As an agent's input it would be privileged.
 
@@ -124,7 +112,3 @@ class DmEnv(dm_env.Environment):
             InputError: If no episode has been started.
         """
         return self._game.render()
-
-    def close(self) -> None:
-        """Frees the current episode."""
-        self._game.close()

@@ -1,6 +1,6 @@
 """The Gymnasium API: the caller plays one seat, and policies play the others."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Unpack
 
 import gymnasium
@@ -8,6 +8,7 @@ import numpy as np
 
 from scenarios.spec import RANDOM
 from substrates_rl.engine.level import Outcome
+from substrates_rl.envs.base import GameEnv
 from substrates_rl.envs.game import Game, Options, find_game
 from substrates_rl.envs.spaces import (
     RENDER_METADATA,
@@ -69,14 +70,12 @@ def gym_env(
 gym_env.metadata = RENDER_METADATA  # type: ignore[attr-defined]
 
 
-class GymEnv(gymnasium.Env[Any, Any]):
+class GymEnv(GameEnv, gymnasium.Env[Any, Any]):
     metadata = RENDER_METADATA
 
     def __init__(self, game: Game, render_mode: str | None = None) -> None:
-        self._game = game
+        super().__init__(game)
         self.render_mode = checked_render_mode(render_mode)
-        self.adapter = game.adapter
-        self.action_names = game.action_names
         self.observation_space = observation_space(game.adapter)
         self.action_space = gymnasium.spaces.Discrete(game.actions)
 
@@ -93,19 +92,5 @@ class GymEnv(gymnasium.Env[Any, Any]):
         ends = outcome is Outcome.TERMINATED, outcome is Outcome.TRUNCATED
         return with_vectors(observation), float(reward), *ends, {"events": self._game.events()[0]}
 
-    def describe(self, observation: Mapping[str, Any]) -> str:
-        """Puts an observation into words.
-
-        Args:
-            observation: One player's dict, with CELLS or with RGB at sprite size 8.
-
-        Returns:
-            A few lines: what is in view and where, and the permitted counts.
-        """
-        return self.adapter.describe(observation)
-
     def render(self) -> Any:
         return self._game.render() if self.render_mode else None
-
-    def close(self) -> None:
-        self._game.close()

@@ -9,6 +9,7 @@ import pettingzoo
 from gymnasium import spaces
 
 from substrates_rl.engine.level import Outcome
+from substrates_rl.envs.base import GameEnv
 from substrates_rl.envs.game import Game, Options, find_game
 from substrates_rl.envs.spaces import (
     RENDER_METADATA,
@@ -45,7 +46,7 @@ def parallel_env(
     return ParallelEnv(Game(find_game(name, roles, options), **options), render_mode)
 
 
-class ParallelEnv(pettingzoo.ParallelEnv):
+class ParallelEnv(GameEnv, pettingzoo.ParallelEnv):
     """A PettingZoo parallel environment, built by `parallel_env`.
 
     An observation is a dict of arrays, in which scalars have the shape (1,). The infos of
@@ -62,10 +63,8 @@ class ParallelEnv(pettingzoo.ParallelEnv):
     metadata = {"name": "substrates_rl", **RENDER_METADATA}  # noqa: RUF012
 
     def __init__(self, game: Game, render_mode: str | None = None) -> None:
-        self._game = game
+        super().__init__(game)
         self.render_mode = checked_render_mode(render_mode)
-        self.adapter = game.adapter
-        self.action_names = game.action_names
         self.possible_agents = [f"player_{seat}" for seat in game.seats]
         self.agents: list[str] = []
         self.roles = self._by_agent(game.roles)
@@ -156,17 +155,6 @@ class ParallelEnv(pettingzoo.ParallelEnv):
         """
         return self._game.state()
 
-    def describe(self, observation: Mapping[str, Any]) -> str:
-        """Puts an observation into words.
-
-        Args:
-            observation: One player's dict, with CELLS or with RGB at sprite size 8.
-
-        Returns:
-            A few lines: what is in view and where, and the permitted counts.
-        """
-        return self.adapter.describe(observation)
-
     def render(self) -> np.ndarray | None:
         """Draws the whole map, for display.
 
@@ -177,10 +165,6 @@ class ParallelEnv(pettingzoo.ParallelEnv):
             InputError: If there is a `render_mode`, and no episode has been started.
         """
         return self._game.render() if self.render_mode else None
-
-    def close(self) -> None:
-        """Frees the current episode."""
-        self._game.close()
 
     def _by_agent(self, values: Sequence[Any]) -> dict[str, Any]:
         return dict(zip(self.possible_agents, values, strict=True))
