@@ -12,11 +12,10 @@ import numpy as np
 
 from substrates_rl.engine import content, limits, upstream
 from substrates_rl.engine.changes import EPISODE_LENGTH, Changes, as_plain
-from substrates_rl.engine.events import declared_events
 from substrates_rl.engine.level import COLLECTIVE_REWARD, SpawnError
 from substrates_rl.engine.maps import prefabs_by_character
 from substrates_rl.engine.options import check_overrides, component_options, config_options
-from substrates_rl.engine.possible_events import Events, possible_events
+from substrates_rl.engine.possible_events import Events, declared_events, possible_events
 from substrates_rl.engine.substrate import EngineSubstrate
 from substrates_rl.errors import InputError
 from substrates_rl.plugins.identity import Source

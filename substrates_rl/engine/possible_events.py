@@ -5,7 +5,7 @@ Where that is uncertain, the answer is that they can.
 
 import collections
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,6 +53,19 @@ class Values(NamedTuple):
 Events = dict[str, dict[str, list[Values]]]  # By name and field, with an item for each call.
 
 
+def declared_events(lua_files: Iterable[Path]) -> dict[str, set[str]]:
+    """Returns every event that these files raise, whichever objects a game has.
+
+    Each comes with the literals in its calls, among which are its fields' names.
+    """
+    events: dict[str, set[str]] = {}
+    for path in lua_files:
+        for name, literals in _calls(path.read_text(errors="replace")):
+            for event in names_of_call(name, words := set(filter(None, literals)) - {"dict"}):
+                events.setdefault(event, set()).update(words)
+    return events
+
+
 def possible_events(root: Path, episodes: Sequence[Mapping[str, str]], players: int) -> Events:
     """Takes the Melting Pot tree that a game runs, and the engine's settings for some episodes."""
     level = Path(episodes[0]["prelude.level"])
@@ -72,8 +85,7 @@ def possible_events(root: Path, episodes: Sequence[Mapping[str, str]], players: 
             for kind in _COMPONENT.findall(text)
             if (kind not in used or kind in replaced) and not _is_borrowed(kind, every_text)
         }
-        for name, payload in _calls(text, idle):
-            literals = [_literal(argument) for argument in payload]
+        for name, literals in _calls(text, idle):
             for event in names_of_call(name, filter(None, literals)):
                 fields = events.setdefault(event, {})
                 for field, value in zip(literals[1::2], literals[2::2], strict=False):
@@ -128,8 +140,11 @@ def _is_borrowed(kind: str, text: str) -> bool:
     return any(re.search(f"{uses}|{aliases}", line) for line in text.split("\n") if kind in line)
 
 
-def _calls(text: str, idle: Collection[str]) -> Iterator[tuple[str, list[str]]]:
-    """Yields the name and the other arguments of `events:add`, but not in `idle` components."""
+def _calls(text: str, idle: Collection[str] = ()) -> Iterator[tuple[str, list[str | None]]]:
+    """Yields the name and the other arguments of `events:add`, but not in `idle` components.
+
+    An argument that is not a literal is None.
+    """
     text = _METHOD.sub(lambda method: "" if method[1] in idle else method[0], text)
     for call in re.finditer(r"events:add\(", text):
         arguments, depth = [""], 0
@@ -140,8 +155,9 @@ def _calls(text: str, idle: Collection[str]) -> Iterator[tuple[str, list[str]]]:
                 arguments.append("")
             elif not token.startswith("--"):
                 arguments[-1] += token
-        if name := _literal(arguments[0]):
-            yield name, arguments[1:]
+        name, *literals = map(_literal, arguments)
+        if name:
+            yield name, literals
 
 
 def _literal(argument: str) -> str | None:
