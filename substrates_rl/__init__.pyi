@@ -66,9 +66,19 @@ from .sweeps.sweep import Sweep as Sweep
 from .sweeps.sweep import sweep as sweep
 from .training.check import check as check
 from .training.loop import StopTraining as StopTraining
-from .training.plan import Plan as Plan
-from .training.plan import plan as plan
-from .training.rewards import Reward as Reward
-from .training.rewards import Transition as Transition
+from .planning.plan import Plan as Plan
+from .planning.plan import plan as plan
+from .rewards.term import Reward as Reward
+from .rewards.term import Transition as Transition
 
 __version__: str
+from .rewards.term import BatchedReward as BatchedReward
+from .rewards.term import Transitions as Transitions
+from .rewards.social import Prosocial as Prosocial
+from .rewards.social import InequityAversion as InequityAversion
+from .rewards.social import Reciprocity as Reciprocity
+from .rewards.events import EventBonus as EventBonus
+from .rewards.exploration import Novelty as Novelty
+from .rewards.exploration import Roaming as Roaming
+from .rewards.exploration import Approach as Approach
+from .rewards.exploration import Stock as Stock

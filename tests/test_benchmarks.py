@@ -1,12 +1,57 @@
 import contextlib
+import importlib
+import pkgutil
+import subprocess
 import types
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from benchmarks import leagues, measure, scoreboard, trials, turns, zoo
+from benchmarks import measure, trials, turns
+from benchmarks.speed import release
+from benchmarks.studies import leagues
 from substrates_rl.planning.resolve import resolve
-from tests.helpers import tiny_config
+from tests.helpers import REPOSITORY, tiny_config
+from tools import scoreboard, zoo
+
+
+@pytest.mark.parametrize("package", ["benchmarks.speed", "benchmarks.studies", "tools"])
+def test_every_script_can_be_imported(package):
+    for script in pkgutil.iter_modules(importlib.import_module(package).__path__):
+        importlib.import_module(f"{package}.{script.name}")
+
+
+@pytest.mark.parametrize(
+    ("words", "revision", "groups"),
+    [
+        ([], "ccf426c", ["standard", "avx2", "encoder"]),
+        (["slow"], "ccf426c", ["slow"]),
+        (["main~2"], "main~2", ["standard", "avx2", "encoder"]),
+        (["main~2", "evaluation", "--repeats", "1"], "main~2", ["evaluation"]),
+    ],
+)
+def test_a_comparison_takes_a_revision_before_its_groups(words, revision, groups):
+    arguments = release.parse_arguments(words)
+    assert (arguments.revision, arguments.groups) == (revision, groups)
+
+
+def test_a_comparison_follows_a_branch_and_runs_each_trees_standard_job(tmp_path, monkeypatch):
+    def git(*words):
+        identity = "-c", "user.name=A", "-c", "user.email=a@example.org"
+        subprocess.run(["git", *identity, *words], cwd=tmp_path, check=True, capture_output=True)
+
+    monkeypatch.setattr(release, "REPOSITORY", tmp_path)
+    git("init")
+    for folder in ("benchmarks", "benchmarks/speed"):  # Where it was, and where it is.
+        (tmp_path / folder).mkdir(exist_ok=True)
+        (tmp_path / folder / "standard_job.toml").write_text(folder)
+        git("add", "benchmarks")
+        git("commit", "-m", folder)
+        assert release.standard_job(release.unpacked("HEAD")).read_text() == folder
+        (tmp_path / folder / "standard_job.toml").unlink()
+    assert release.standard_job(REPOSITORY).is_file()
+    with pytest.raises(SystemExit, match="'standrad' is neither a git revision nor a group"):
+        release.unpacked("standrad")
 
 
 def test_a_trainer_is_not_charged_for_the_turns_of_others(monkeypatch):
@@ -21,14 +66,14 @@ def test_a_trainer_is_not_charged_for_the_turns_of_others(monkeypatch):
     monkeypatch.setattr(turns, "Trainer", trainer)
     monkeypatch.setattr(measure, "time", types.SimpleNamespace(perf_counter=lambda: now[0]))
     speeds = turns.update_speeds([tiny_config(seed=1), tiny_config(seed=4)], updates=2)
-    assert [list(map(round, own)) for own in speeds] == [[100, 100], [400, 400]]
+    assert [list(map(round, of_trainer)) for of_trainer in speeds] == [[100, 100], [400, 400]]
 
 
 def test_every_trial_of_the_league_study_can_be_trained():
     for variants in leagues.read_study().values():
         for first, *others in variants.values():
             resolve(first.config)
-            assert len({own.key for own in (first, *others)}) == 3
+            assert len({trial.key for trial in (first, *others)}) == 3
 
 
 def test_a_study_runs_only_the_trials_that_its_file_lacks(tmp_path, monkeypatch, capsys):
@@ -67,14 +112,14 @@ def test_a_held_out_substrate_shares_an_open_ones_recipe_and_is_in_no_round():
 
 
 def test_no_duels_recipe_takes_an_arena_too():
-    games = [own.name for own in zoo.shipped_trials() if "_in_the_matrix__" in own.name]
-    arenas = {zoo.recipe_of(own).name for own in games if own.endswith("arena")}
-    assert not arenas & {zoo.recipe_of(own).name for own in games if not own.endswith("arena")}
+    games = [trial.name for trial in zoo.shipped_trials() if "_in_the_matrix__" in trial.name]
+    arenas = {zoo.recipe_of(game).name for game in games if game.endswith("arena")}
+    assert not arenas & {zoo.recipe_of(game).name for game in games if not game.endswith("arena")}
 
 
 def test_the_zoo_is_scored_on_235_scenarios_of_46_substrates(baselines, monkeypatch):
     monkeypatch.setenv("SUBSTRATES_RL_BASELINES", str(baselines))
-    counts = [len(zoo.scored_scenarios(own.name)) for own in zoo.shipped_trials()]
+    counts = [len(zoo.scored_scenarios(trial.name)) for trial in zoo.shipped_trials()]
     assert (sum(counts), len(counts) - counts.count(0)) == (235, 46)
 
 
@@ -100,7 +145,7 @@ def test_the_scoreboard_reports_held_out_substrates_apart_and_marks_the_best():
         return {"name": name, "returns": {"self_play": [5, 1], "random": [2, 1]}, **cost, **scores}
 
     results = [("coins", 0.4, 0.8), ("daycare", 0.6, 0.2), (zoo.HELD_OUT[0], 0.8, 0.2)]
-    page = scoreboard.page([*(result(*own) for own in results), result("botless", None, 0)])
+    page = scoreboard.page([*(result(*row) for row in results), result("botless", None, 0)])
     assert "| All | 3 | 6 | **0.600** ± 0.173 | 0.000 | 0.400 | 0.100 | 0.100 |" in page
     assert "| Held out | 1 | 2 | **0.800** ± 0.300 |" in page
     assert "| With a teacher | 1 | 2 | **0.600** ± 0.300 | 0.000 | 0.200 |" in page

@@ -16,8 +16,7 @@ _PLAYER_WITH_PART = re.compile(
 )
 _CATEGORY = re.compile(rb"(class|type|colou?r|item|name|side)$", re.I)
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
-# Up to the next call, or the end of the block.
-_ADD_CALL = re.compile(r"""events:add\(\s*['"](\w+)['"](.*?)(?=events:add|\bend\b|\Z)""", re.S)
+
 
 
 RawEvent = tuple[str, list[Any]]  # As the engine gives it: a name, and keys and values in turn.
@@ -193,17 +192,3 @@ def names_of_call(name: str, fields: Iterable[str]) -> set[str]:
     """Returns the names that `seat_events` gives an event with these fields."""
     suffixes = {_suffix(field.encode()) for field in fields} - {None}
     return {f"{name}{suffix}" for suffix in suffixes} or {f"world.{name}"}
-
-
-def declared_events(lua_files: Iterable[Path]) -> dict[str, set[str]]:
-    """Returns the names that `seat_events` can yield for these files' `events:add` calls.
-
-    Each comes with the strings in its calls, among which are its fields' names.
-    """
-    names: dict[str, set[str]] = {}
-    for path in lua_files:
-        for name, rest in _ADD_CALL.findall(path.read_text(errors="replace")):
-            keys = re.findall(r"""['"](\w+)['"]""", rest)
-            for event in names_of_call(name, keys):
-                names.setdefault(event, set()).update(set(keys) - {"dict"})
-    return names

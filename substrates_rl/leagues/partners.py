@@ -9,7 +9,7 @@ _RECENT, _BEST = 8, 3
 
 
 @dataclasses.dataclass(frozen=True)
-class Conduct:
+class SwitchRule:
     """The preferences that a partner follows, and when it changes them.
 
     Attributes:
@@ -79,7 +79,7 @@ class Partner:
     kind: Literal["idle", "random", "past", "diverse"]
     agent_steps: int = 0
     slot: int | None = None
-    conduct: Conduct | None = None
+    conduct: SwitchRule | None = None
     minority: Record = Record()
     majority: Record = Record()
 
@@ -94,7 +94,7 @@ class Partner:
             The partner.
         """
         parts: dict[str, Any] = {side: Record(**values[side]) for side in ("minority", "majority")}
-        parts["conduct"] = values["conduct"] and Conduct(**values["conduct"])
+        parts["conduct"] = values["conduct"] and SwitchRule(**values["conduct"])
         return cls(**values | parts)
 
 

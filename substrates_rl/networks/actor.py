@@ -8,7 +8,7 @@ import torch
 from substrates_rl.adapters.batch import ObservationBatch
 from substrates_rl.networks.behaviour import SAMPLING, Behaviour
 from substrates_rl.networks.kernels.acting import log_softmax, sample
-from substrates_rl.networks.network import PREFERENCES, VECTOR, Network
+from substrates_rl.networks.network import CONDITIONING, VECTOR, Network
 from substrates_rl.networks.routing import RoutedStep
 from substrates_rl.networks.step import Step, bind_step
 
@@ -59,17 +59,17 @@ class Actor:
         observations: ObservationBatch,
         memory: Memory,
         draws: np.ndarray,
-        preferences: np.ndarray | None = None,
+        conditioning: np.ndarray | None = None,
     ) -> Decision:
         """Chooses each seat's action for one step.
 
         `draws` [agent, batch] are uniform in 0..1, so each seat can have its own random stream.
-        `preferences` [agent, batch, preference] are for a network that is told them.
+        `conditioning` [agent, batch, size] is for a network that has that input.
         """
         seats, stacked = draws.shape, (self._stack, draws.size // self._stack)
         arrays = {**observations.frames, VECTOR: observations.vector}
-        if preferences is not None:
-            arrays[PREFERENCES] = preferences
+        if conditioning is not None:
+            arrays[CONDITIONING] = conditioning
         logits, value, state, features = self._step(
             {key: _regrouped(array, stacked) for key, array in arrays.items()},
             observations.tiles(),

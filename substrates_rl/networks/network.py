@@ -32,7 +32,7 @@ from substrates_rl.networks.layout import Layout
 from substrates_rl.runtime.threads import one_thread
 from substrates_rl.specs import ArraySpec
 
-VECTOR, PREFERENCES, OTHERS_PREFERENCES = "vector", "preferences", "others_preferences"
+VECTOR, CONDITIONING = "vector", "conditioning"
 # How the names of weights begin that playing does not need.
 TRAINING_ONLY = ("heads.", "critics.", "league.")
 # Views are mostly dark. With ReLU's usual gain, the view would reach the core a tenth as strongly
@@ -46,7 +46,7 @@ _EMBEDDING_RATE_FACTOR = 10.0
 class Inputs(NamedTuple):
     """Steps of sequences. Every tensor but a dictionary's tiles is [agent, time, batch, ...]."""
 
-    observations: Mapping[str, torch.Tensor]  # Each grid's frames, VECTOR, and any PREFERENCES.
+    observations: Mapping[str, torch.Tensor]  # Each grid's frames, VECTOR, and any CONDITIONING.
     tiles: Mapping[str, torch.Tensor]  # The dictionaries, where frames are tile ids.
     previous_action: torch.Tensor
     first: torch.Tensor
@@ -77,31 +77,17 @@ class Outputs(NamedTuple):
 Forward = Callable[[Inputs, State], Outputs]
 
 
-class LeagueLayers(nn.Module):
-    """The weights with which one network plays partners of many preferences, and predicts others'.
+class Conditioning(NamedTuple):
+    """A further input, such as a goal or a preference, with the head that learns about it.
 
-    `preferences` shifts the MLP's first layer, and has no bias. So an agent whose preferences are 0
-    is the plain network, and plays without these weights. `critic` gives what each of the others'
-    preferences adds to the value, so a partner's change of mood counts at once.
+    A matrix with no bias adds it to the MLP's first layer. So an agent whose input is 0 is the plain
+    network, and plays without the head.
     """
 
-    def __init__(self, count: int, width: int, features: int) -> None:
-        super().__init__()
-        self.preferences = nn.Parameter(torch.randn(count, width))
-        self.prediction = Dense(features, count, gain=0.01)
-        self.critic = Dense(features, count, gain=0.01)
-
-
-def value_of_others(weights: Weights, features: torch.Tensor, others: torch.Tensor) -> torch.Tensor:
-    """Returns what `others` [agent, ..., preference] add to the value, [agent, ...]."""
-    return (league_output(weights, "critic", features) * others).sum(-1)
-
-
-def league_output(weights: Weights, layer: str, features: torch.Tensor) -> torch.Tensor:
-    """Applies one of `LeagueLayers` to the core's outputs, [agent, ..., feature]."""
-    linear = affine if features.is_cpu else affine_reference
-    parts = (weights[f"league.{layer}.{part}"] for part in ("weight", "bias"))
-    return linear(features.flatten(1, -2), *parts).view(*features.shape[:-1], -1)
+    size: int
+    name: str  # Of the head, whose weights' names begin so.
+    matrix: str  # The name of its weight [size, width].
+    head: Callable[[int, int], nn.Module]  # Built from that width and the core's outputs.
 
 
 class AgentModules(nn.Module):
@@ -126,8 +112,8 @@ class AgentModules(nn.Module):
         self.value = Dense(core_outputs, 1)
         self.heads = HeadStack(network.head_choice, core_outputs, actions)
         self.critics = Critics(core_outputs, actions) if network.has_critics else None
-        count = network.preferences
-        self.league = LeagueLayers(count, settings.mlp[0], core_outputs) if count else None
+        if conditioning := network.conditioning:
+            self.add_module(conditioning.name, conditioning.head(settings.mlp[0], core_outputs))
 
 
 class Network:
@@ -138,11 +124,11 @@ class Network:
         heads: HeadChoice | None = None,
         has_critics: bool = False,
         behaviour: Behaviour = SAMPLING,
-        preferences: int = 0,
+        conditioning: Conditioning | None = None,
     ) -> None:
-        """Heads, critics and preferences serve training only. `behaviour` applies outside it."""
-        self._arguments = adapter, settings, heads, has_critics, behaviour, preferences
-        self.preferences = preferences
+        """Heads, critics and conditioning serve training only. `behaviour` applies outside it."""
+        self._arguments = adapter, settings, heads, has_critics, behaviour, conditioning
+        self.conditioning = conditioning
         self.head_choice, self.has_critics, self.behaviour = heads, has_critics, behaviour
         self.adapter = adapter
         self.views = encoder_choice.views_of(adapter)
@@ -221,7 +207,7 @@ class StackedPass:
         self.mlp = [
             (weights[f"mlp.{i}.weight"], weights[f"mlp.{i}.bias"]) for i in range(len(modules.mlp))
         ]
-        self._preferences = weights.get("league.preferences")
+        self._conditioning = weights[network.conditioning.matrix] if network.conditioning else None
         self._projected = forms[0].projected(*self.mlp[0]) if len(forms) == 1 and self.mlp else None
         self._core, self.core_weights = modules.core, under(weights, "core")
         self.readout = [
@@ -244,8 +230,8 @@ class StackedPass:
             features = list(map(operator.call, self.encoders.values(), frames)) or [vector]
             x = features[0] if len(features) == 1 else torch.cat(features, -1)
             x = self._linear(x, *self.mlp[0]) if self.mlp else x
-        if (told := self._preferences) is not None:
-            x = x + self._linear(observations[PREFERENCES], told, torch.zeros_like(told[:, 0]))
+        if (matrix := self._conditioning) is not None:
+            x = x + self._linear(observations[CONDITIONING], matrix, torch.zeros_like(matrix[:, 0]))
         for layer in self.mlp[1:]:
             x = self._linear(self._activation(x), *layer)
         x = self._activation(x) if self.mlp else x

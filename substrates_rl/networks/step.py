@@ -10,7 +10,7 @@ from encoders.kernels.window_sum import equal_groups
 from substrates_rl.networks.cores import LSTM, MinGRU
 from substrates_rl.networks.kernels import acting
 from substrates_rl.networks.network import (
-    PREFERENCES,
+    CONDITIONING,
     VECTOR,
     Forward,
     Inputs,
@@ -18,7 +18,7 @@ from substrates_rl.networks.network import (
     StackedPass,
 )
 
-_NO_PREFERENCES = np.empty((0, 0), np.float32)
+_NO_CONDITIONING = np.empty((0, 0), np.float32)
 Arrays = Mapping[str, np.ndarray]
 # Logits, values, the new state and the core's outputs.
 StepResult = tuple[np.ndarray, np.ndarray, list[np.ndarray], np.ndarray]
@@ -67,7 +67,7 @@ class FusedStep:
         mlp = [f"mlp.{i}" for i in range(len(network.settings.mlp))]
         dense = [*mlp, "core.input", "policy", "value"]
         layers = [layer(f"{name}.weight", f"{name}.bias") for name in dense]
-        layers.insert(-3, layer("league.preferences", ""))
+        layers.insert(-3, layer(network.conditioning.matrix if network.conditioning else "", ""))
         layers.insert(-2, layer("core.recurrent", ""))
         stride = weights.stride(0)
         length = (len(weights) - 1) * stride + weights.shape[1]
@@ -92,11 +92,11 @@ class FusedStep:
         features = self._form.act(observations[self._key], tiles[self._key], groups)
         for key, form in self._other_forms:
             features = np.hstack([features, form.act(observations[key], tiles[key], groups)])
-        told = observations.get(PREFERENCES)
+        conditioning = observations.get(CONDITIONING)
         logits, values, hidden, cell = acting.step(
             features,
             observations[VECTOR].reshape(seats, observations[VECTOR].shape[2]),
-            _NO_PREFERENCES if told is None else told.reshape(seats, -1),
+            _NO_CONDITIONING if conditioning is None else conditioning.reshape(seats, -1),
             previous_action.ravel(),
             first.ravel(),
             state[0].reshape(seats, -1),

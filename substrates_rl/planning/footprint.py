@@ -8,13 +8,13 @@ import psutil
 import torch
 
 from substrates_rl.adapters.batch import ObservationBatch
-from substrates_rl.networks.network import PREFERENCES, VECTOR, Inputs, Network
+from substrates_rl.networks.network import CONDITIONING, VECTOR, Inputs, Network
 from substrates_rl.runtime import allocator, processes
 from substrates_rl.planning.resolve import ResolvedConfig
 
 MB = 10**6
 _TRIAL_LEVELS, _TRIAL_STEPS, _TRIAL_BATCH = 3, 32, 4
-# These are fitted to whole runs; `python -m benchmarks.plan` shows how well.
+# These are fitted to whole runs; `python -m benchmarks.speed.plan` shows how well.
 _LEVEL_GROWTH = 1.0  # Of a level in play, over one that has just been built.
 _GRADIENT_FACTOR = 2.0  # Of a backward pass, over the tensors that the forward pass saves.
 _FORKED_WORKER, _SPAWNED_WORKER, _KERNELS = 40 * MB, 280 * MB, 60 * MB
@@ -78,7 +78,8 @@ def _saved_bytes(network: Network, seen: ObservationBatch, batch: int) -> int:
         for key, x in arrays.items()
     }
     observations |= {key: observations[key].int() for key in seen.dictionaries}
-    observations[PREFERENCES] = torch.zeros(*steps, network.preferences)
+    if network.conditioning:
+        observations[CONDITIONING] = torch.zeros(*steps, network.conditioning.size)
     tiles = {key: torch.from_numpy(tile) for key, tile in seen.tiles().items()}
     first = torch.zeros(steps, dtype=torch.bool)
     weights = network.layout.views(network.layout.flatten(network.modules.state_dict())[None])

@@ -1,14 +1,13 @@
 """Chooses a run's features: their hooks in the rollout, and their losses in the update."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from substrates_rl.algorithms.base import ExtraLoss
 from substrates_rl.buffers.replay import ending_specs
 from substrates_rl.config.league import DiverseOptions
 from substrates_rl.config.schema import Config
 from substrates_rl.errors import InputError
-from substrates_rl.leagues.diverse.head import PreferenceHead, PreferenceLoss
+from substrates_rl.leagues.diverse.head import PreferenceLoss
 from substrates_rl.leagues.diverse.hook import DiverseHookSpec
 from substrates_rl.leagues.hook import LeagueHookSpec
 from substrates_rl.leagues.spec import LeagueChoice, LeagueSpec
@@ -72,13 +71,6 @@ def league_choice(config: Config, seating: Seating) -> LeagueChoice | None:
             "one or more layers. Use those, or --league past."
         )
     return choice
-
-
-def network_extras(league: LeagueChoice | None) -> dict[str, Any]:
-    """Returns the arguments of `Network` that a league with preferences needs."""
-    if not (league and league.preferences):
-        return {}
-    return {"conditioning": league.preferences, "side_heads": {"league": PreferenceHead}}
 
 
 def league_spec(choice: LeagueChoice, seating: Seating, network: Network) -> LeagueSpec:

@@ -24,6 +24,7 @@ from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.rollout.environments import EnvironmentSpec, TimeLimit
 from substrates_rl.errors import InputError
+from substrates_rl.leagues.diverse.head import ON_PREFERENCES
 from substrates_rl.leagues.matchmakers import LEAGUES
 from substrates_rl.leagues.spec import LeagueChoice, LeagueSpec
 from substrates_rl.networks import encoder_choice
@@ -165,11 +166,11 @@ def resolve(
         raise type(error)(f"cannot start from {config.init_from}: {error}") from error
     seating, rule = _seating(config), RuleChoice.of(config)
     heads, choice = _head_choice(config, substrate, seating), hooks.league_choice(config, seating)
-    extras = hooks.network_extras(choice)
-    network = Network(adapter, config.network, heads, rule.check(), **extras)
+    conditioning = ON_PREFERENCES if choice and choice.preferences else None
+    network = Network(adapter, config.network, heads, rule.check(), conditioning=conditioning)
     if origin and config.init_from:
         check_origin(config.init_from, origin, network, seating.agent_roles)
-    league = choice and hooks.league_spec(choice, seating, network)
+    league = hooks.league_spec(choice, seating, network) if choice else None
     terms = [TermSpec(*term, seating.agents) for term in config.reward_terms]
     in_order = hooks.hooks_of(config, network, terms, league)
     dimensions = dimensions_of(config, seating, network, in_order)
@@ -184,7 +185,7 @@ def resolve(
         _match(config, substrate, seating, backgrounds),
         config.seed,
         as_tiles=config.network.fast_path,
-        read_events=config.count_events or bool(terms or extras),
+        read_events=config.count_events or bool(terms or conditioning),
         event_fields=hooks.event_fields(rewards, league),
         limit=TimeLimit(rollout.episode_steps, rollout.envs) if rollout.episode_steps else None,
         early=_early_variant(config, adapter),

@@ -5,7 +5,7 @@ import pytest
 
 import substrates_rl as srl
 from substrates_rl.teachers.board import EAST, NORTH, SOUTH, WEST, Board, each
-from substrates_rl.teachers.view import Sight, View
+from substrates_rl.teachers.view import MapView, Sight
 from tests.helpers import KITCHEN
 
 MAZE = """
@@ -23,11 +23,11 @@ def maze():
 
 def view_at(board, x, y, facing):
     sight = types.SimpleNamespace(board=board, placed=lambda *_: {}, matching=None)
-    return View(sight, [], {"POSITION": [x, y], "ORIENTATION": facing}, 0)
+    return MapView(sight, [], {"POSITION": [x, y], "ORIENTATION": facing}, 0)
 
 
 def places(board, cells):
-    return [board.place_of(own) for own in each(cells)]
+    return [board.place_of(cell) for cell in each(cells)]
 
 
 def test_cells_do_not_wrap_round_the_edges(maze):
@@ -46,13 +46,13 @@ def test_paths_go_round_walls_and_ties_give_every_way(maze):
 
 def test_advice_is_relative_to_where_the_player_faces(maze):
     floor, goal = maze.floor("wall"), maze.cell(3, 0)
-    views = [view_at(maze, 0, 0, own) for own in (NORTH, EAST, SOUTH, WEST)]
-    moves = [own.walk(goal, floor) for own in views]
+    views = [view_at(maze, 0, 0, facing) for facing in (NORTH, EAST, SOUTH, WEST)]
+    moves = [view.walk(goal, floor) for view in views]
     assert moves == [["backward"], ["step_right"], ["forward"], ["step_left"]]
-    turns = [own.travel(goal, floor) for own in views]
+    turns = [view.travel(goal, floor) for view in views]
     assert turns == [("turn_left", "turn_right"), ("turn_right",), ("forward",), ("turn_left",)]
     wall = maze.cell(1, 0)
-    assert [own.use(wall, floor, "push") for own in views[:2]] == [("turn_right",), ("push",)]
+    assert [view.use(wall, floor, "push") for view in views[:2]] == [("turn_right",), ("push",)]
 
 
 def test_a_beam_stops_at_what_it_hits_and_its_outer_rays_are_shorter(maze):
@@ -70,7 +70,7 @@ def test_labels_land_where_the_map_has_their_prefabs_whichever_way_a_player_face
         level.step(np.array([5, 0]))  # It turns left.
         numbers = {key: level.observe(key, 0).tolist() for key in ("POSITION", "ORIENTATION")}
         stacks = sight.stacks(adapter.read(level, "CELLS", 0)).ravel().tolist()
-        view = View(sight, stacks, numbers, 0)
+        view = MapView(sight, stacks, numbers, 0)
         assert view.seen("Self *") == view.here
         assert view.seen("*_dispenser") == sight.board.placed("*_dispenser") & view.all
         seen |= view.seen("*_dispenser")

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import substrates_rl as srl
-from substrates_rl.leagues.partners import Conduct
+from substrates_rl.leagues.partners import SwitchRule
 from substrates_rl.leagues.spec import WEIGHTS
 from substrates_rl.networks.network import Inputs
 from substrates_rl.runs.checkpoint import load_checkpoint
@@ -285,7 +285,7 @@ def test_a_saved_agent_plays_as_the_learner_with_no_preferences():
     ],
 )
 def test_a_partner_switches_on_a_timer_or_after_harm(conduct, harms, angry):
-    temper = _Temper(0, 0, Conduct((0,), (1,), **conduct))
+    temper = _Temper(0, 0, SwitchRule((0,), (1,), **conduct))
     assert [step for step in range(10) if temper.preferences(step, step in harms)[0]] == angry
 
 

@@ -10,21 +10,26 @@ from encoders.kernels.affine import affine, affine_reference
 from encoders.stacked import Weights
 from substrates_rl.leagues.diverse.preferences import PREFERENCES
 from substrates_rl.networks.dense import Dense
-from substrates_rl.networks.network import Outputs
+from substrates_rl.networks.network import Conditioning, Outputs
 
 OTHERS_PREFERENCES, PREDICTS = "others_preferences", "predicts"
 
 
 class PreferenceHead(nn.Module):
-    """`critic` gives what each of the others' preferences adds to the value.
+    """The weights with which one network plays partners of many preferences, and predicts others'.
 
-    So a partner's change of mood counts at once.
+    `critic` gives what each of the others' preferences adds to the value, so that a partner's
+    change of mood counts at once.
     """
 
-    def __init__(self, features: int) -> None:
+    def __init__(self, width: int, features: int) -> None:
         super().__init__()
+        self.preferences = nn.Parameter(torch.randn(PREFERENCES, width))
         self.prediction = Dense(features, PREFERENCES, gain=0.01)
         self.critic = Dense(features, PREFERENCES, gain=0.01)
+
+
+ON_PREFERENCES = Conditioning(PREFERENCES, "league", "league.preferences", PreferenceHead)
 
 
 class PreferenceLoss(NamedTuple):
@@ -49,5 +54,5 @@ def value_of_others(weights: Weights, features: torch.Tensor, others: torch.Tens
 
 def _output(weights: Weights, layer: str, features: torch.Tensor) -> torch.Tensor:
     linear = affine if features.is_cpu else affine_reference
-    parts = (weights[f"side_heads.league.{layer}.{part}"] for part in ("weight", "bias"))
+    parts = (weights[f"league.{layer}.{part}"] for part in ("weight", "bias"))
     return linear(features.flatten(1, -2), *parts).view(*features.shape[:-1], -1)

@@ -14,7 +14,7 @@ from substrates_rl.leagues.diverse.head import OTHERS_PREFERENCES, PREDICTS, val
 from substrates_rl.leagues.diverse.preferences import PREFERENCES, Preferences
 from substrates_rl.leagues.diverse.training import PartnerEpisode
 from substrates_rl.leagues.hook import LeagueHook, LeagueHookSpec
-from substrates_rl.leagues.partners import Conduct
+from substrates_rl.leagues.partners import SwitchRule
 from substrates_rl.networks.actor import Decision
 from substrates_rl.networks.network import CONDITIONING
 from substrates_rl.rewards.social import is_harmed
@@ -46,7 +46,7 @@ class DiverseHookSpec(LeagueHookSpec):
 class Switcher:
     """Follows a partner's `SwitchRule` through an episode."""
 
-    rule: Conduct
+    rule: SwitchRule
     harms: int = 0
     calm_at: float = 0  # The step from which it follows its first preferences again.
 

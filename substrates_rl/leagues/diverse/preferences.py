@@ -10,7 +10,7 @@ import numpy as np
 
 from substrates_rl.config.league import PartnerStyle
 from substrates_rl.engine.events import event_name
-from substrates_rl.leagues.partners import Conduct
+from substrates_rl.leagues.partners import SwitchRule
 
 PREFERENCES = 24
 Preferences = tuple[float, ...]
@@ -35,7 +35,7 @@ def draw_switch_rule(
     benefits: Mapping[Preferences, float],
     style: PartnerStyle,
     generator: np.random.Generator,
-) -> Conduct:
+) -> SwitchRule:
     """Draws a steady partner, one that switches on a timer, or a reciprocator.
 
     `benefits` says what the others gain from a player's preferences.
@@ -44,10 +44,10 @@ def draw_switch_rule(
     if generator.random() < style.reciprocators:
         drawn.sort(key=lambda preferences: (benefits.get(preferences, 0), preferences))
         patience, grudge = generator.choice([1, 1, 2, 3]), generator.choice([0, 100, 300])
-        return Conduct(drawn[-1], drawn[0], patience=int(patience), grudge=int(grudge))
+        return SwitchRule(drawn[-1], drawn[0], patience=int(patience), grudge=int(grudge))
     if generator.random() < style.switchers:
-        return Conduct(drawn[0], drawn[1], switch_step=int(generator.integers(1, 9)) * 100)
-    return Conduct(drawn[0], drawn[0])
+        return SwitchRule(drawn[0], drawn[1], switch_step=int(generator.integers(1, 9)) * 100)
+    return SwitchRule(drawn[0], drawn[0])
 
 
 def _draw_likings(kinds: Mapping[str, float], generator: np.random.Generator) -> np.ndarray:
@@ -78,7 +78,7 @@ def name_of(preferences: Preferences, kinds: Iterable[str]) -> str:
     return f"{90 * preferences[0]:.0f}°"
 
 
-def describe(rule: Conduct, kinds: Iterable[str]) -> str:
+def describe(rule: SwitchRule, kinds: Iterable[str]) -> str:
     first, second = name_of(rule.first, kinds), name_of(rule.second, kinds)
     if rule.patience:
         end = f"for {rule.grudge} steps" if rule.grudge else "for good"

@@ -47,7 +47,7 @@ _SEATS = "f4[:, ::1]"
 def step(
     features: np.ndarray,
     vector: np.ndarray,
-    preferences: np.ndarray,
+    conditioning: np.ndarray,
     previous_action: np.ndarray,
     first: np.ndarray,
     hidden: np.ndarray,
@@ -62,11 +62,11 @@ def step(
 
     Arrays are [seat, ...]. Each of `groups` is (row, first seat, end): those seats use the weights
     that start at `row * stride`. Each of `layers` is (weight's offset, bias's offset, inputs,
-    outputs): the MLP's, and then the preferences' (with no outputs if there are none), the core's
+    outputs): the MLP's, and then the conditioning's (with no outputs if there is none), the core's
     input, the LSTM's recurrent matrix (with no outputs for a MinGRU), the policy and the value.
     """
     seats, size = hidden.shape
-    told, core, recurrent, policy, value = (
+    shift, core, recurrent, policy, value = (
         layers[-5],
         layers[-4],
         layers[-3],
@@ -81,8 +81,8 @@ def step(
         x, row, joined = features[start:stop], weights[group[0] * stride :], inputs[start:stop]
         for layer in range(len(layers) - 5):
             x = _dense(x, row, layers[layer])
-            if layer == 0 and told[3]:
-                multiply(preferences[start:stop], _matrix(row, told), x, x)
+            if layer == 0 and shift[3]:
+                multiply(conditioning[start:stop], _matrix(row, shift), x, x)
             if has_norm:
                 _layer_norm(x)
             np.maximum(x, np.float32(0), x)
