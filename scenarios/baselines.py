@@ -75,18 +75,21 @@ class Baselines:
             for agent, x in means.items()
         }
 
-    def mean_scores(self, scenarios: Collection[str]) -> dict[str, float]:
-        """Averages each agent's score over `scenarios`. As upstream, a missing run counts as 0."""
-        return self._weighted_scores(dict.fromkeys(scenarios, 1 / len(scenarios)))
-
     def overall_scores(self) -> dict[str, float]:
-        """Averages each agent's score over each substrate's scenarios, then over substrates."""
-        scored = (
-            [name for name in own if self.has_score(name)] for own in self._substrates.values()
-        )
+        """Averages each agent's score over each substrate's scenarios, then over substrates.
+
+        As in Melting Pot's notebook, a missing run counts as 0.
+        """
+        scored = (list(filter(self.has_score, names)) for names in self._substrates.values())
         groups = list(filter(None, scored))
-        weights = {name: 1 / len(names) / len(groups) for names in groups for name in names}
-        return self._weighted_scores(weights)
+        totals: dict[str, _Runs] = collections.defaultdict(lambda: collections.defaultdict(float))
+        for names in groups:
+            for name in names:
+                for agent, runs in self._returns[name].items():
+                    for run, value in runs.items():
+                        share = (self.score(name, value) or 0) / len(names) / len(groups)
+                        totals[agent][run] += share
+        return {agent: statistics.fmean(runs.values()) for agent, runs in totals.items()}
 
     def comparable_scores(self, scenarios: Collection[str]) -> dict[str, float]:
         """As `overall_scores`, but each agent's mean is over the runs and scenarios that it has.
@@ -102,14 +105,6 @@ class Baselines:
             for agent, own in scores.items():
                 by_agent[agent].append(statistics.fmean(own))
         return {agent: statistics.fmean(own) for agent, own in by_agent.items()}
-
-    def _weighted_scores(self, weights: dict[str, float]) -> dict[str, float]:
-        totals: dict[str, _Runs] = collections.defaultdict(lambda: collections.defaultdict(float))
-        for scenario, weight in weights.items():
-            for agent, runs in self._returns[scenario].items():
-                for run, value in runs.items():
-                    totals[agent][run] += weight * (self.score(scenario, value) or 0)
-        return {agent: statistics.fmean(runs.values()) for agent, runs in totals.items()}
 
 
 def _read_rows(path: Path) -> Iterable[tuple[Any, ...]]:

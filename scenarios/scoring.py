@@ -34,13 +34,7 @@ def equality(returns: Sequence[float]) -> float | None:
 
 def estimate(by_episode: Iterable[float | None]) -> Estimate:
     """Computes the mean over episodes and its Student's t interval. Skips values that are None."""
-    values = [value for value in by_episode if value is not None]
-    return mean_of_estimates([values] if values else [])
-
-
-def mean_of_estimates(samples: Sequence[Sequence[float]]) -> Estimate:
-    """Computes the mean of several samples' means, with a Welch–Satterthwaite interval."""
-    return pooled_estimate([[Sample({0: sample}) for sample in samples]])
+    return pooled_estimate([[Sample({0: list(by_episode)})]])
 
 
 class Sample(NamedTuple):

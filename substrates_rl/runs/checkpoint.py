@@ -118,7 +118,6 @@ def _as_stored(checkpoint: Checkpoint) -> dict[str, Any]:
     return {
         "format_version": FORMAT_VERSION,
         **{key: value for key, value in vars(checkpoint).items() if key != "path"},
-        **{key: provenance[key] for key in ("trained_with_bots", "privileged_in_training")},
         "provenance": provenance,
         "legend": legend and dataclasses.asdict(legend),
     }

@@ -1,14 +1,10 @@
-"""Records what a release stores and promises, for the tests beside this file.
+"""Records what a release stores, for the tests beside this file.
 
-Run it in an empty folder, with the release installed, and copy its two outputs here:
+Run it in an empty folder, with the release installed, and copy its output here:
 
-    python make_release_files.py NAME    # writes NAME.tar.xz and NAME.json
+    python make_release_files.py NAME    # writes NAME.tar.xz
 """
 
-import argparse
-import dataclasses
-import importlib
-import inspect
 import json
 import random
 import sys
@@ -18,8 +14,6 @@ from pathlib import Path
 import substrates_rl as srl
 
 KITCHEN = "collaborative_cooking__cramped"
-MODULES = ("substrates_rl", "encoders", "scenarios")
-MULTISTEP = "substrates_rl.agents.multistep"
 PLUGINS = """
 import torch
 import substrates_rl as srl
@@ -102,64 +96,9 @@ def store_runs():
     Path("actions.json").write_text(json.dumps(actions))
 
 
-def parameters(function):
-    """[name, kind, default], with the default as text."""
-    return [
-        [p.name, p.kind.name, None if p.default is p.empty else repr(p.default)]
-        for p in inspect.signature(function).parameters.values()
-    ]
-
-
-def public_names():
-    """For each name, its parameters; None for one that is not called."""
-    found = {}
-    modules = {name: importlib.import_module(name).__all__ for name in MODULES}
-    modules[MULTISTEP] = ["n_step_return", "soft_n_step_return", "with_entropy", "retrace"]
-    modules["substrates_rl.cli.main"] = ["main"]
-    for module, names in modules.items():
-        for name in names:
-            value, path = getattr(importlib.import_module(module), name), f"{module}:{name}"
-            is_error = isinstance(value, type) and issubclass(value, BaseException)
-            found[path] = parameters(value) if callable(value) and not is_error else None
-            if isinstance(value, type):
-                found |= {f"{path}.{key}": own for key, own in members(value).items()}
-    env_makers = {"make": srl.make, "parallel_env": srl.parallel_env, "gym_env": srl.gym_env}
-    objects = {name: make(KITCHEN) for name, make in env_makers.items()}
-    for name, value in (objects | {"Adapter": objects["make"].adapter}).items():
-        found |= {f"{name}().{key}": own for key, own in members(type(value)).items()}
-        found |= {f"{name}().{key}": None for key in vars(value) if not key.startswith("_")}
-    return found
-
-
-def members(kind):
-    ours = [base for base in kind.__mro__ if base.__module__.partition(".")[0] in MODULES]
-    names = {key for base in ours for key in vars(base) if not key.startswith(("_", "model_"))}
-    found = {
-        key: parameters(value) if callable(value := getattr(kind, key)) else None
-        for key in sorted(names)
-    }
-    fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
-    return found | {field.name: None for field in fields}
-
-
-def flags():
-    """For each command and flag, how many values it takes."""
-    from substrates_rl.cli.main import _COMMANDS
-
-    found = {}
-    for command in _COMMANDS:
-        parser = argparse.ArgumentParser()
-        importlib.import_module(f"substrates_rl.cli.{command}").add_arguments(parser)
-        found[command] = {flag: a.nargs for a in parser._actions for flag in a.option_strings}
-    return found
-
-
 if __name__ == "__main__":
     store_runs()
     stored = [path for path in sorted(Path().iterdir()) if path.name != "__pycache__"]
     with tarfile.open(f"{sys.argv[1]}.tar.xz", "w:xz") as archive:
         for path in stored:
             archive.add(path)
-    api = {"names": public_names(), "flags": flags(), "config": srl.Config.key_paths()}
-    lines = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in api.items()]
-    Path(f"{sys.argv[1]}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from scenarios.baselines import Baselines
-from scenarios.scoring import equality, estimate, mean_of_estimates
+from scenarios.scoring import Sample, equality, estimate, pooled_estimate
 from scenarios.seating import draw_policies
 from scenarios.spec import Scenario, built_in_scenarios
 
@@ -29,10 +29,8 @@ def test_the_interval_is_students_and_skips_undefined_episodes():
 
 def test_the_interval_of_a_mean_over_scenarios_covers_the_truth_95_times_in_100():
     generator = np.random.default_rng(0)
-    found = [
-        mean_of_estimates([generator.normal(1, 5, 6), generator.normal(3, 1, 12)])
-        for _ in range(2000)
-    ]
+    draws = ([generator.normal(1, 5, 6), generator.normal(3, 1, 12)] for _ in range(2000))
+    found = [pooled_estimate([[Sample({0: returns}) for returns in draw]]) for draw in draws]
     assert np.mean([low < 2 < high for _, low, high in found]) == pytest.approx(0.95, abs=0.015)
 
 

@@ -1,1 +1,0 @@
-"""Keeps `substrates_rl.agents.multistep`, a released import path."""
