@@ -9,17 +9,14 @@ import shutil
 import socket
 import ssl
 import subprocess
-import sys
 import tarfile
 import threading
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-from unearth import PackageFinder
 
-from substrates_rl._util import files, package_index
-from substrates_rl._util.pip_settings import pip_settings
+from substrates_rl._util import files
 from substrates_rl.engine import content
 
 NAME = "dm_meltingpot-2.4.1.tar.gz"
@@ -133,18 +130,15 @@ def test_an_extra_index_in_a_folder(fetch, wheelhouse, tmp_path, closed_port):
     assert fetch(index_url=f"http://{closed_port}/simple", extra_index_url=extra) is None
 
 
-def test_an_index_that_is_down_is_named_and_the_next_is_tried(fetch, closed_port):
+def test_an_index_that_is_down_gets_the_offline_steps(fetch, closed_port, wheelhouse):
     error = fetch(index_url=f"http://{closed_port}/simple")
-    assert all(part in error for part in (closed_port, "refused", "fetch content --from"))
-    with index() as host:
-        assert fetch(extra_index_url=f"http://{host}/simple") is None
+    assert all(part in error for part in ("refused", "fetch content --from"))
+    assert fetch(find_links=wheelhouse) is None
 
 
-@pytest.mark.parametrize("trusted", ["", "127.0.0.1"])
-def test_a_proxy(fetch, closed_port, trusted):
+def test_a_proxy(fetch, closed_port):
     with index() as proxy:
-        url = f"http://{closed_port}/simple"
-        assert fetch(index_url=url, proxy=proxy, trusted_host=trusted) is None
+        assert fetch(index_url=f"http://{closed_port}/simple", proxy=proxy) is None
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
@@ -160,46 +154,23 @@ def test_a_certificate_of_the_sites_own(fetch, option):
 
 def test_another_file_of_that_name_is_refused(fetch, wheelhouse):
     (wheelhouse / NAME).write_bytes(b"other")
-    assert "Hash mismatch" in fetch(no_index=1, find_links=wheelhouse)
+    assert "HashMismatch" in fetch(no_index=1, find_links=wheelhouse)
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "no-index is set"),
+        ({}, "no index that pip may use"),
         ({"find_links": "."}, f"add {NAME} to your wheelhouse"),
-        ({"find_links": ".", "cert": "missing.pem"}, "check cert"),
-        ({"config_file": "source/setup.py"}, "setup.py cannot be read"),
+        ({"find_links": ".", "cert": "missing.pem"}, "No such file"),
+        ({"config_file": "source/setup.py"}, "`pip config list` fails"),
     ],
 )
 def test_settings_that_cannot_work_are_named(fetch, options, message):
     assert message in fetch(no_index="true", **options)
 
 
-def test_an_extra_index_adds_to_the_default_one():
-    found = package_index._locations({"extra-index-url": "http://127.0.0.1/simple"})
-    default = PackageFinder().sources[0]["url"]
-    assert [url for _, url in found] == [default, "http://127.0.0.1/simple"]
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's folders")
-def test_settings_have_pips_precedence(tmp_path, monkeypatch):
-    texts = {
-        "system/pip": "[global]\na = system\nb = system\n[download]\nd = download",
-        "user/pip": "[global]\nb = user\nc = user\nd = user\n[install]\na = install",
-        "venv": "[global]\nc = venv\nindex_url = venv",
-    }
-    for folder, text in texts.items():
-        Path(folder).mkdir(parents=True)
-        Path(folder, "pip.conf").write_text(text)
-    monkeypatch.delenv("PIP_CONFIG_FILE")
-    monkeypatch.setenv("XDG_CONFIG_DIRS", str(tmp_path / "system"))
-    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "user"))
-    monkeypatch.setattr(sys, "prefix", str(tmp_path / "venv"))
-    monkeypatch.setenv("PIP_INDEX_URL", "variable")
-    found = [pip_settings()[key] for key in ("a", "b", "c", "d", "index-url")]
-    assert found == ["system", "user", "venv", "download", "variable"]
-
-    Path("named.conf").write_text("[global]\nc = named")
-    monkeypatch.setenv("PIP_CONFIG_FILE", "named.conf")
-    assert [pip_settings()[key] for key in "bc"] == ["system", "named"]
+def test_a_file_of_settings_counts_and_a_variable_overrides_it(fetch, wheelhouse):
+    Path("pip.conf").write_text(f"[global]\nno-index = yes\nfind-links = {wheelhouse}")
+    assert "no index" in fetch(config_file="pip.conf", find_links="source")
+    assert fetch(find_links="") is None
