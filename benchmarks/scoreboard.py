@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.measure import table
 from benchmarks.trials import Result
 from benchmarks.zoo import AIDS, HELD_OUT
-from substrates_rl.runs.zoo import zoo_results
+from substrates_rl.zoo import zoo_results
 
 PAGE = Path(__file__).parent.parent / "docs" / "scoreboard.md"
 _PUBLISHED = {"random": "Random", "acb": "ACB", "vmpo": "V-MPO", "opre": "OPRE"}

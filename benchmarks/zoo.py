@@ -16,12 +16,12 @@ from typing import Any
 import substrates_rl as srl
 from benchmarks import measure, trials
 from benchmarks.trials import Result, Trial
+from substrates_rl import zoo
 from substrates_rl.analysis.report.run_data import find_runs
 from substrates_rl.config.recipes import ZOO, Recipe, find_recipe
 from substrates_rl.engine.catalogue import melting_pot_names
 from substrates_rl.evaluation.published import load_baselines
 from substrates_rl.players.selection import official_for
-from substrates_rl.runs import zoo
 from substrates_rl.runs.checkpoint import load_checkpoint, write_agents
 from substrates_rl.runtime.resources import usable_cores
 

@@ -9,7 +9,7 @@ from substrates_rl.config.game import game_settings
 from substrates_rl.engine.level import FULL_SPRITE_SIZE
 from substrates_rl.evaluation.stage import set_stage
 from substrates_rl.players.match import episode_seed
-from substrates_rl.runs.zoo import ZOO_PREFIX
+from substrates_rl.zoo import ZOO_PREFIX
 
 PICTURE = Path(__file__).parent.parent / "docs" / "images" / "zoo.gif"
 _SUBSTRATES = (

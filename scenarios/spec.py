@@ -2,10 +2,10 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Final
 
-NOOP = "noop"
-RANDOM = "random"
+NOOP: Final = "noop"
+RANDOM: Final = "random"
 BUILT_IN_NAMES = ("self_play", "one_policy", "focal_majority", "focal_minority")
 # The substrates of the Melting Pot contest at NeurIPS 2023.
 CONTEST_SUBSTRATES = (

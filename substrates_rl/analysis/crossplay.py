@@ -20,7 +20,7 @@ from substrates_rl.analysis.saving import save_result, write_result
 from substrates_rl.config.game import game_settings
 from substrates_rl.evaluation.runner import DEFAULT_EPISODES, Limits
 from substrates_rl.evaluation.variants import numbered
-from substrates_rl.players.sources import load_players, named_populations
+from substrates_rl.players.populations import Populations, load_populations
 from substrates_rl.plugins.trust import Trust
 
 _MOST_LABELLED = 12  # With more populations, the heat map's cells are too small for numbers.
@@ -105,7 +105,7 @@ class Crossplay:
 
 
 def crossplay(
-    populations: Any,
+    populations: Populations,
     *,
     episodes: int = DEFAULT_EPISODES,
     seed: int = 0,
@@ -143,7 +143,7 @@ def crossplay(
         RunError: If the engine or a worker fails.
     """
     limits = Limits(episodes=episodes, seed=seed, workers=workers)
-    sources = [load_players(own, trust) for own in named_populations(populations, substrate)]
+    sources = load_populations(populations, trust, substrate)
     given = game_settings(substrate_options, players, map)
     arena = Arena(sources, substrate, given, trust, limits)
     # The sides swap seats from one episode to the next, since seats may differ.

@@ -25,6 +25,7 @@ from substrates_rl.evaluation.runner import (
 )
 from substrates_rl.players.background import Backgrounds
 from substrates_rl.players.match import episode_seed
+from substrates_rl.players.populations import LoadedPopulation, substrate_of
 from substrates_rl.players.selection import ScenarioFinder
 from substrates_rl.plugins.trust import Trust
 
@@ -42,14 +43,14 @@ class Arena:
 
     def __init__(
         self,
-        sources: Sequence[Any],
+        sources: Sequence[LoadedPopulation],
         substrate: str | None,
         given: GameSettings,
         trust: Trust,
         limits: Limits,
     ) -> None:
         """Chooses `substrate`, or else the game of the first population that has one."""
-        host = next((source for source in sources if getattr(source, "substrate", None)), None)
+        host = next(filter(substrate_of, sources), None)
         self.game: Scenario = ScenarioFinder.of(host, substrate, given).find("self_play")
         self.seats = len(self.game.roles)
         if self.seats < 2:

@@ -19,7 +19,7 @@ from substrates_rl.analysis.saving import save_result, write_result
 from substrates_rl.config.game import game_settings
 from substrates_rl.errors import InputError
 from substrates_rl.evaluation.runner import DEFAULT_EPISODES, Limits
-from substrates_rl.players.sources import load_players, named_populations
+from substrates_rl.players.populations import PopulationLike, load_populations
 from substrates_rl.plugins.trust import Trust
 
 
@@ -169,8 +169,8 @@ class Schelling:
 
 
 def schelling(
-    cooperators: Any,
-    defectors: Any,
+    cooperators: PopulationLike,
+    defectors: PopulationLike,
     *,
     episodes: int = DEFAULT_EPISODES,
     seed: int = 0,
@@ -209,12 +209,11 @@ def schelling(
         RunError: If the engine or a worker fails.
     """
     limits = Limits(episodes=episodes, seed=seed, workers=workers)
-    if len(named := named_populations([cooperators, defectors], substrate)) != 2:
+    if len(sources := load_populations([cooperators, defectors], trust, substrate)) != 2:
         raise InputError(
-            f"a Schelling diagram takes two populations, and these name {len(named)}. Name one "
+            f"a Schelling diagram takes two populations, and these name {len(sources)}. Name one "
             "run, or RUN@STEP, for each side."
         )
-    sources = [load_players(own, trust) for own in named]
     given = game_settings(substrate_options, players, map)
     arena = Arena(sources, substrate, given, trust, limits)
     with arena.saving("schelling", out, resume) as folder:

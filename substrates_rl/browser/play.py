@@ -20,6 +20,7 @@ from substrates_rl.errors import InputError
 from substrates_rl.evaluation.recording import Recording
 from substrates_rl.evaluation.stage import set_stage
 from substrates_rl.players import selection
+from substrates_rl.players.populations import PopulationLike
 from substrates_rl.plugins.trust import Trust
 
 
@@ -34,7 +35,7 @@ def _announce(address: str) -> None:
 
 
 def play(
-    population: Any,
+    population: PopulationLike,
     scenario: selection.Choice = "self_play",
     *,
     substrate: str | None = None,

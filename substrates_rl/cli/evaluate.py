@@ -6,6 +6,7 @@ from pathlib import Path
 
 from substrates_rl.cli.output import printing_aside, result_folder
 from substrates_rl.cli.shared_flags import add_population, add_resume, add_scheduler
+from substrates_rl.plugins.run_reference import RunReference
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -67,7 +68,6 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _home(populations: list[str]) -> Path:
-    name = populations[0].removeprefix("run:")
-    run = Path(name if Path(name).exists() else name.rpartition("@")[0] or name)
+    run = RunReference.parse(populations[0]).path
     is_one_folder = len(populations) == 1 and run.is_dir() and os.access(run, os.W_OK)
     return (run if is_one_folder else Path("runs")) / "evaluations"

@@ -131,7 +131,7 @@ def _recipes() -> list[dict[str, Any]]:
 
 
 def _zoo() -> list[dict[str, Any]]:
-    from substrates_rl.runs.zoo import zoo_results
+    from substrates_rl.zoo import zoo_results
 
     def described(result: dict[str, Any]) -> str:
         text = f"recipe {result['recipe']}, {result['agent_steps'] / 1e6:.1f}M steps"

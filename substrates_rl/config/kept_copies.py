@@ -8,7 +8,8 @@ from typing import Any
 from substrates_rl._util import files
 from substrates_rl.errors import InputError
 from substrates_rl.plugins.identity import changed_part, describe_change, source_of, texts_by_place
-from substrates_rl.plugins.references import RUN_PREFIX, is_reference
+from substrates_rl.plugins.references import is_reference
+from substrates_rl.plugins.run_reference import RUN_PREFIX, RunReference
 
 CONFIG_FILE, SOURCES_FILE, COPIES_FILE = "config.toml", "sources.json", "copies.json"
 
@@ -45,13 +46,12 @@ def _is_unchanged(text: str, record: dict[str, Any]) -> bool:
     hashes = {Path(name): sha256 for name, sha256 in record["files"].items()}
     if not all(path.is_file() and files.sha256(path) == x for path, x in hashes.items()):
         return False
-    if is_reference(text) or text.lower().startswith("zoo:"):
+    if is_reference(text) or (run := RunReference.parse(text)).is_zoo_agent:
         return True
     [checkpoint] = hashes
-    named = Path(text.removeprefix(RUN_PREFIX)).expanduser().resolve()
+    named = run.path.resolve()
     is_newest = checkpoint == max(checkpoint.parent.glob("*.pt"), default=None)
-    run = Path(str(named).rpartition("@")[0] or named)
-    return named == checkpoint or (run in checkpoint.parents and (is_newest or run != named))
+    return named == checkpoint or (named in checkpoint.parents and (is_newest or bool(run.step)))
 
 
 def _refuse_edits(values: dict[str, Any], run: Path) -> None:

@@ -4,7 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from substrates_rl import plugins
-from substrates_rl.plugins.references import RUN_PREFIX
+from substrates_rl.plugins.run_reference import RUN_PREFIX, RunReference
+
+_RUN_KEYS = ("init_from", "strangers")
 
 
 def with_files_beside(value: Any, folder: Path, key: str = "") -> Any:
@@ -16,20 +18,11 @@ def with_files_beside(value: Any, folder: Path, key: str = "") -> Any:
     if isinstance(value, str) and key == "map":
         is_beside = "\n" not in value and (folder / value).is_file()
         return str(folder / value) if is_beside else value
-    if isinstance(value, str) and key in ("init_from", "strangers"):
-        return _run_beside(value, folder)
-    if isinstance(value, str) and value.startswith(RUN_PREFIX):
-        return RUN_PREFIX + _run_beside(value.removeprefix(RUN_PREFIX).strip(), folder)
+    if isinstance(value, str) and (key in _RUN_KEYS or value.startswith(RUN_PREFIX)):
+        return str(RunReference.parse(value).beside(folder))
     if isinstance(value, str) and plugins.is_reference(value):
         value = plugins.substrate_reference(value) if key == "substrate" else value
         beside = str(folder / value)
         is_there = plugins.split_reference(beside)[0].is_file()
         return plugins.absolute_reference(beside if is_there else value)
     return value
-
-
-def _run_beside(run: str, folder: Path) -> str:
-    path = Path(run).expanduser()
-    without_step = path.with_name(path.name.rpartition("@")[0] or path.name) if path.name else path
-    is_there = (folder / path).exists() or (folder / without_step).exists()
-    return str(folder / path if is_there else path)

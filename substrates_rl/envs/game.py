@@ -11,7 +11,7 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
-from scenarios.spec import BUILT_IN_NAMES, Scenario
+from scenarios.spec import BUILT_IN_NAMES, RANDOM, Scenario
 from substrates_rl._util.seeds import derive_seed
 from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.adapters.text import action_names
@@ -26,7 +26,8 @@ from substrates_rl.players.foreign import PolicyPopulation
 from substrates_rl.players.match import EpisodeBatch, Match
 from substrates_rl.players.policy import Policy
 from substrates_rl.players.policy_team import checked_action
-from substrates_rl.players.sources import load_players, player_source
+from substrates_rl.players.populations import PopulationLike, load_players
+from substrates_rl.players.sources import player_source
 from substrates_rl.plugins.trust import Trust
 
 
@@ -80,7 +81,7 @@ class Game:
         self,
         scenario: Scenario,
         only_seat: int | None = None,
-        others: Any = None,
+        others: PopulationLike = RANDOM,
         **options: Unpack[Options],
     ) -> None:
         """Loads the players. With `only_seat`, `others` fills the remaining focal seats."""

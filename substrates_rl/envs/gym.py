@@ -16,6 +16,7 @@ from substrates_rl.envs.spaces import (
     with_vectors,
 )
 from substrates_rl.errors import InputError
+from substrates_rl.players.populations import PopulationLike
 from substrates_rl.players.selection import Choice
 
 Observation = dict[str, np.ndarray]
@@ -24,7 +25,7 @@ Observation = dict[str, np.ndarray]
 def gym_env(
     name: Choice,
     seat: int | None = None,
-    others: Any = RANDOM,
+    others: PopulationLike = RANDOM,
     roles: Sequence[str] | None = None,
     render_mode: str | None = None,
     **options: Unpack[Options],

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from scenarios.baselines import Baselines
-from scenarios.spec import NOOP, RANDOM, Scenario, ScenarioError
+from scenarios.spec import Scenario, ScenarioError
 from substrates_rl._util.wording import counted
 from substrates_rl.config.game import game_settings
 from substrates_rl.config.observation import AdapterSpec
@@ -38,7 +38,13 @@ from substrates_rl.evaluation.variants import numbered, variant_names
 from substrates_rl.players import bot_files, selection
 from substrates_rl.players.background import Backgrounds
 from substrates_rl.players.foreign import PolicyPopulation
-from substrates_rl.players.sources import is_trained, load_players, named_populations
+from substrates_rl.players.match import EpisodeRecord
+from substrates_rl.players.populations import (
+    LoadedPopulation,
+    Populations,
+    is_trained,
+    load_populations,
+)
 from substrates_rl.players.strangers import STRANGERS_SCENARIOS, load_strangers, strangers_of
 from substrates_rl.plugins.trust import Trust
 
@@ -46,7 +52,7 @@ Selected = list[tuple[Scenario, bool]]  # Each with whether the user named it.
 
 
 def evaluate(
-    population: Any,
+    population: Populations,
     scenarios: Sequence[selection.Choice] | selection.Choice | None = None,
     *,
     substrate: str | None = None,
@@ -67,7 +73,7 @@ def evaluate(
     measures: Any = (),
     out: str | os.PathLike[str] | None = None,
     resume: bool = False,
-    strangers: Any = (),
+    strangers: Populations = (),
 ) -> Evaluation:
     """Plays one population or many in scenarios, and scores them.
 
@@ -120,8 +126,8 @@ def evaluate(
     choices = choices if isinstance(choices, list | tuple) else [choices]
     published, folder = load_baselines(baselines), Path(out).expanduser() if out else None
     sources = [
-        _with_options(load_players(own, trust), roles, observation)
-        for own in named_populations(population, substrate)
+        _with_options(source, roles, observation)
+        for source in load_populations(population, trust, substrate)
     ]
     finders = [selection.ScenarioFinder.of(source, substrate, given) for source in sources]
     if any(selection.needs_strangers(choice) for choice in choices):
@@ -134,8 +140,9 @@ def evaluate(
         raise InputError("--strangers goes with --scenario strangers.")
     selected = _shared_out(finders, choices, published)
     chosen = [(source, found) for source, found in zip(sources, selected, strict=True) if found]
-    for source, _ in chosen if not allow_privileged else ():
-        _refuse_privileged(source)
+    for source, _ in chosen:
+        if is_trained(source) and source.privileged and not allow_privileged:
+            raise _privileged_error(str(source.path))
     bots_folder = bot_files.bots_folder(bots)
     runners = [
         EpisodeRunner(x, Backgrounds(bots_folder, trust), limits.measures) for x, _ in chosen
@@ -191,7 +198,7 @@ def _play(
         scheduler,
         "Evaluating" if progress else None,
     )
-    by_scenario: dict[int, list[Any]] = {key: [] for key in keys}
+    by_scenario: dict[int, list[EpisodeRecord]] = {key: [] for key in keys}
     for batch, episodes in zip(batches, records, strict=True):
         by_scenario[id(batch.scenario)] += episodes
     results = [
@@ -201,7 +208,7 @@ def _play(
     return Entry.of(focal, results, what_was_used(scenarios, backgrounds))
 
 
-def _named(entries: Sequence[Entry], sources: Sequence[Any]) -> list[Entry]:
+def _named(entries: Sequence[Entry], sources: Sequence[LoadedPopulation]) -> list[Entry]:
     labels = numbered([entry.header["population"] for entry in entries])
     played = [{result.scenario.substrate for result in entry.results} for entry in entries]
     return [
@@ -213,7 +220,7 @@ def _named(entries: Sequence[Entry], sources: Sequence[Any]) -> list[Entry]:
 
 
 def _population_keys(
-    runners: Sequence[EpisodeRunner], chosen: Sequence[tuple[Any, Selected]]
+    runners: Sequence[EpisodeRunner], chosen: Sequence[tuple[LoadedPopulation, Selected]]
 ) -> tuple[set[str], dict[str, str]]:
     """Also maps the keys of release 0.2.0, which identified only runs and built-in policies."""
     keys, earlier = set(), {}
@@ -221,7 +228,7 @@ def _population_keys(
         for scenario, _ in scenarios:
             with contextlib.suppress(InputError):  # It is reported when the scenario is matched.
                 keys.add(key := runner.population_key(scenario))
-                if is_trained(source) or source in (RANDOM, NOOP):
+                if is_trained(source) or isinstance(source, str):
                     earlier[source.sha256()[:32] if is_trained(source) else source] = key
                     break  # Its key is the same in every game.
     return keys, earlier
@@ -276,8 +283,8 @@ def _playable(
     playable, skipped = [], []
     for scenario, named in selected:
         try:
-            if not allow_privileged:
-                _refuse_privileged(runner.focal(scenario))
+            if (focal := runner.focal(scenario)).privileged and not allow_privileged:
+                raise _privileged_error(focal.label)
             runner.check(scenario)
             playable.append(scenario)
         except (InputError, ScenarioError) as error:
@@ -287,16 +294,18 @@ def _playable(
     return playable, skipped
 
 
-def _refuse_privileged(source: Any) -> None:
-    if getattr(source, "privileged", False):
-        raise PrivilegedObservationError(
-            f"{source.path if is_trained(source) else source.label} sees privileged observations, "
-            "so it cannot have an official score. For an unofficial one, add --allow-privileged "
-            "(allow_privileged=True)."
-        )
+def _privileged_error(label: str) -> PrivilegedObservationError:
+    return PrivilegedObservationError(
+        f"{label} sees privileged observations, so it cannot have an official score. For an "
+        "unofficial one, add --allow-privileged (allow_privileged=True)."
+    )
 
 
-def _with_options(source: Any, roles: Any, observation: Any) -> Any:
+def _with_options(
+    source: LoadedPopulation,
+    roles: Mapping[str, str | Collection[str]] | None,
+    observation: AdapterSpec | Mapping[str, Any] | None,
+) -> LoadedPopulation:
     if roles is None and observation is None:
         return source
     if not isinstance(source, PolicyPopulation):

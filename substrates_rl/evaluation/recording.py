@@ -27,6 +27,7 @@ from substrates_rl.evaluation.runner import Batch, episode_batches
 from substrates_rl.evaluation.stage import Stage, set_stage
 from substrates_rl.players import selection
 from substrates_rl.players.episode import Episode
+from substrates_rl.players.populations import PopulationLike
 from substrates_rl.plugins.trust import Trust
 
 FORMAT_VERSION = 1
@@ -56,7 +57,7 @@ class _Limits(Settings):
 
 
 def record(
-    population: Any,
+    population: PopulationLike,
     out: str | os.PathLike[str],
     scenario: selection.Choice = "self_play",
     *,

@@ -16,9 +16,10 @@ from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.evaluation.journal import Journal, Key, content_key, plain_key
 from substrates_rl.players.background import Backgrounds
-from substrates_rl.players.foreign import PolicyPopulation
+from substrates_rl.players.foreign import PolicyFile, PolicyPopulation
 from substrates_rl.players.match import EpisodeRecord, Match, episode_seed
-from substrates_rl.players.sources import PlayerSource, is_trained, player_source
+from substrates_rl.players.populations import LoadedPopulation, is_trained
+from substrates_rl.players.sources import PlayerSource, player_source
 from substrates_rl.plugins.content import content_sha256
 from substrates_rl.plugins.identity import changed_part, digest, source_of
 from substrates_rl.plugins.objects import has_no_file
@@ -66,7 +67,9 @@ def episode_batches(
 class EpisodeRunner:
     """Sets up matches for one population. Each worker has a copy."""
 
-    def __init__(self, source: Any, backgrounds: Backgrounds, measures: Sequence[str] = ()) -> None:
+    def __init__(
+        self, source: LoadedPopulation, backgrounds: Backgrounds, measures: Sequence[str] = ()
+    ) -> None:
         self._source, self._measures = source, measures
         self.backgrounds = backgrounds
         self._sources: dict[tuple[Substrate, tuple[str, ...]], PlayerSource] = {}
@@ -103,7 +106,7 @@ class EpisodeRunner:
 
     def close(self) -> None:
         """Closes the policies that were built from a file. The next batch gets new ones."""
-        if isinstance(self._source, str):
+        if isinstance(self._source, PolicyFile):
             while self._sources:
                 self._sources.popitem()[1].close()
 
@@ -113,8 +116,9 @@ class EpisodeRunner:
         return isinstance(self._source, PolicyPopulation) or in_background
 
     def runs_foreign_code(self, scenarios: Sequence[Scenario]) -> bool:
-        named = [self._source, *(scenario.background for scenario in scenarios)]
-        return any(references_in(named)) or self.holds_policy_objects(scenarios)
+        in_background = any(references_in([scenario.background for scenario in scenarios]))
+        has_file = in_background or isinstance(self._source, PolicyFile)
+        return has_file or self.holds_policy_objects(scenarios)
 
     def was_trained_in(self, scenario: Scenario) -> bool:
         if not is_trained(source := self._source) or source.seat_roles != scenario.roles:

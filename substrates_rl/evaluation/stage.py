@@ -1,7 +1,7 @@
 """Sets up one scenario for `watch`, `record` and `play`."""
 
 import os
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from scenarios.spec import Scenario
 from substrates_rl.config.game import GameSettings
@@ -10,7 +10,8 @@ from substrates_rl.evaluation.runner import EpisodeRunner
 from substrates_rl.players import bot_files, selection
 from substrates_rl.players.background import Backgrounds
 from substrates_rl.players.match import Match
-from substrates_rl.players.sources import PlayerSource, load_players
+from substrates_rl.players.populations import PopulationLike, load_players
+from substrates_rl.players.sources import PlayerSource
 from substrates_rl.plugins.trust import Trust
 
 
@@ -24,7 +25,7 @@ class Stage(NamedTuple):
 
 
 def set_stage(
-    population: Any,
+    population: PopulationLike,
     choice: selection.Choice,
     substrate: str | None,
     given: GameSettings,

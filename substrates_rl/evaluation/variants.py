@@ -4,18 +4,21 @@ import collections
 import json
 import os
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from substrates_rl.config.schema import Config
-from substrates_rl.players.sources import is_trained
+from substrates_rl.players.populations import LoadedPopulation, is_trained
 from substrates_rl.plugins.identity import sources_of
 from substrates_rl.runs import variants
 from substrates_rl.runs.naming import BEST
-from substrates_rl.runs.zoo import ZOO, is_zoo_agent
+from substrates_rl.zoo import ZOO
+
+if TYPE_CHECKING:
+    from substrates_rl.runs.population import Population  # It imports torch.
 
 
 def variant_names(
-    sources: Sequence[Any], labels: Sequence[str], played: Sequence[Collection[str]]
+    sources: Sequence[LoadedPopulation], labels: Sequence[str], played: Sequence[Collection[str]]
 ) -> list[str]:
     """Names each population's variant. `played` has the substrates that each one played.
 
@@ -24,12 +27,12 @@ def variant_names(
     """
     names = list(labels)
     for is_zoo in (True, False):
-        chosen = [
-            index
+        chosen = {
+            index: source
             for index, source in enumerate(sources)
-            if is_trained(source) and is_zoo_agent(source.path) == is_zoo
-        ]
-        settings = _settings([sources[index] for index in chosen], is_zoo)
+            if is_trained(source) and source.reference.is_zoo_agent == is_zoo
+        }
+        settings = _settings(list(chosen.values()), is_zoo)
         by_substrate = collections.defaultdict(list)
         for index, values in zip(chosen, settings, strict=True):
             for substrate in played[index]:
@@ -55,7 +58,7 @@ def numbered(names: Sequence[str]) -> list[str]:
     return [f"{n} ({i})" if names.count(n) > 1 else n for i, n in enumerate(names, 1)]
 
 
-def _settings(populations: Sequence[Any], is_zoo: bool) -> list[variants.Settings]:
+def _settings(populations: Sequence["Population"], is_zoo: bool) -> list[variants.Settings]:
     if is_zoo:  # Its recipes differ in much, and only their substrates matter.
         return [{"substrate": population.substrate} for population in populations]
     # A run of an earlier release lacks the newer keys, and has their defaults.
@@ -66,14 +69,14 @@ def _settings(populations: Sequence[Any], is_zoo: bool) -> list[variants.Setting
         digests = variants.digests_of(population.sources | playing, population.provenance)
         runs.append(variants.Trained(config.as_dict(), digests))
     return [
-        values | {"checkpoint": _stage(population, config)}
+        values | {"checkpoint": _checkpoint_name(population, config)}
         for values, population, config in zip(
             variants.settings_of(runs), populations, configs, strict=True
         )
     ]
 
 
-def _stage(population: Any, config: Config) -> str | int:
+def _checkpoint_name(population: "Population", config: Config) -> str | int:
     """Seeds with a budget in seconds end at different steps."""
     progress = {"agent_steps": population.agent_steps, "seconds": population.seconds}
     if population.checkpoint_path.name == BEST:
@@ -89,7 +92,7 @@ def _shared(labels: Sequence[str], members: Sequence[int]) -> str:
 
 def _with_repeats_apart(
     names: Sequence[str],
-    sources: Sequence[Any],
+    sources: Sequence[LoadedPopulation],
     labels: Sequence[str],
     played: Sequence[Collection[str]],
 ) -> list[str]:

@@ -24,6 +24,7 @@ from substrates_rl.evaluation.stage import set_stage
 from substrates_rl.players import selection
 from substrates_rl.players.episode import Episode
 from substrates_rl.players.match import episode_seed
+from substrates_rl.players.populations import PopulationLike
 from substrates_rl.plugins.trust import Trust
 
 DEFAULT_STEPS = 500
@@ -39,7 +40,7 @@ class _Limits(Settings):
 
 
 def watch(
-    population: Any,
+    population: PopulationLike,
     out: str | os.PathLike[str],
     scenario: selection.Choice = "self_play",
     *,

@@ -27,8 +27,8 @@ from substrates_rl.engine.level import FULL_SPRITE_SIZE
 from substrates_rl.errors import InputError
 from substrates_rl.networks.custom_core import initial_leaves
 from substrates_rl.networks.network import Network
+from substrates_rl.players.populations import PopulationLike, load_players
 from substrates_rl.players.selection import official_for
-from substrates_rl.players.sources import is_trained, load_players
 from substrates_rl.plugins.trust import Trust
 from substrates_rl.runs.marks import ATLAS_FILE, EXPORT_FORMAT, MANIFEST_FILE, POLICY_FILE
 from substrates_rl.runs.population import Population
@@ -36,7 +36,7 @@ from substrates_rl.runs.population import Population
 _TYPES = {"RGB": "uint8", CELLS: "int64"}  # All other observations are float32.
 
 
-def export(population: Any, out: str | os.PathLike[str], *, trust: Trust = ()) -> Path:
+def export(population: PopulationLike, out: str | os.PathLike[str], *, trust: Trust = ()) -> Path:
     """Writes a run's agents in a form that plays in stock Melting Pot, without this package.
 
     Args:
@@ -54,6 +54,8 @@ def export(population: Any, out: str | os.PathLike[str], *, trust: Trust = ()) -
     if not all(map(importlib.util.find_spec, ("onnx", "onnxscript"))):
         raise InputError("export needs the ONNX packages: pip install 'substrates-rl[export]'.")
     source, folder = load_players(population, trust), Path(out).expanduser()
+    if not isinstance(source, Population):
+        raise InputError("only a run's trained agents can be exported.")
     _check_exportable(source)
     if folder.is_dir() and any(folder.iterdir()):
         raise InputError(f"{folder} is not empty; choose another --out.")
@@ -117,9 +119,7 @@ class _OneStep(nn.Module):
         return (blocks.sum((2, 4)) / factor**2 + 0.5).floor()
 
 
-def _check_exportable(source: Any) -> None:
-    if not is_trained(source):
-        raise InputError("only a run's trained agents can be exported.")
+def _check_exportable(source: Population) -> None:
     if source.privileged:
         raise InputError(
             f"{source.path} sees privileged observations, which stock Melting Pot does not give "

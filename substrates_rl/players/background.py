@@ -14,15 +14,16 @@ from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError
 from substrates_rl.players.episode import Team
-from substrates_rl.players.sources import PlayerSource, is_trained, load_players, player_source
+from substrates_rl.players.populations import PopulationLike, is_trained, load_players
+from substrates_rl.players.sources import PlayerSource, player_source
 from substrates_rl.plugins.identity import digest, source_of
-from substrates_rl.plugins.references import RUN_PREFIX
+from substrates_rl.plugins.run_reference import RunReference
 from substrates_rl.plugins.trust import Trust, checked_trust
-from substrates_rl.runs.zoo import is_stored_agent
 
 if TYPE_CHECKING:
     from substrates_rl.players.bot_team import BotLibrary
     from substrates_rl.runs.checkpoint import Checkpoint
+    from substrates_rl.runs.population import Population
 
 
 class Background(NamedTuple):
@@ -42,8 +43,8 @@ class Backgrounds:
         self._trust = checked_trust(trust)
         self._pins = pins or {}
         self._library: BotLibrary | None = None
-        self._runs: dict[str, Any] = {}
-        self._hashes: dict[tuple[Any, Substrate], tuple[Any, str | None]] = {}
+        self._runs: dict[str, Population] = {}
+        self._hashes: dict[tuple[int | str, Substrate], tuple[PopulationLike, str | None]] = {}
         self.checkpoints: dict[str, Checkpoint] = {}  # Of each `run:` entry that has been loaded.
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -73,16 +74,17 @@ class Backgrounds:
     def scenario_sha256(self, scenario: Scenario) -> str:
         """Hashes the seats, background and changes, after `resolve`. Files count by content."""
 
-        def content(entry: Any) -> str:
+        def content(entry: PopulationLike) -> str:
             if is_trained(entry):
                 return entry.sha256()
-            if not _holds_policies(entry):
+            if isinstance(entry, str) and not _holds_policies(entry):
                 stored = self.checkpoints.get(entry)
                 return stored.weights_sha256() if stored else entry
             if sha256 := self._policies_sha256(entry, scenario):
                 return sha256
-            is_file = isinstance(entry, str)
-            return digest(source_of(entry)) + plugins.short_name(entry) if is_file else "Policy"
+            if isinstance(entry, str):
+                return digest(source_of(entry)) + plugins.short_name(entry)
+            return "Policy"
 
         background = {
             role: list(map(content, scenario.background[role]))
@@ -109,7 +111,7 @@ class Backgrounds:
         checkpoints = [population.checkpoint_path for population in self._runs.values()]
         return [*checkpoints, *(self._library.files() if self._library else ())]
 
-    def _policies_sha256(self, entry: Any, scenario: Scenario) -> str | None:
+    def _policies_sha256(self, entry: PopulationLike, scenario: Scenario) -> str | None:
         """Is computed once, before they play, since an object may change as it does."""
         substrate = load_substrate(*scenario.game)
         if (key := (entry if isinstance(entry, str) else id(entry), substrate)) not in self._hashes:
@@ -118,32 +120,29 @@ class Backgrounds:
         return self._hashes[key][1]
 
     def _source(
-        self, entry: Any, substrate: Substrate, roles: Sequence[str], position: int
+        self, entry: PopulationLike, substrate: Substrate, roles: Sequence[str], position: int
     ) -> PlayerSource:
-        if not isinstance(entry, str) or plugins.is_reference(entry):
+        if not isinstance(entry, str) or entry in (NOOP, RANDOM) or plugins.is_reference(entry):
             loaded = load_players(entry, self._trust)
             return player_source(loaded, substrate, roles, f"background_{position}/")
-        if entry in (NOOP, RANDOM):
-            return player_source(entry, substrate)
-        if is_stored_agent(entry):
-            folder = entry.removeprefix(RUN_PREFIX)
-            if folder not in self._runs:
-                self._runs[folder] = self._load_run(entry, Path(folder).expanduser())
-            return player_source(self._runs[folder], substrate, roles, f"{folder}/")
+        if (run := RunReference.parse(entry)).has_prefix or run.is_zoo_agent:
+            if run.text not in self._runs:
+                self._runs[run.text] = self._load_run(entry, run)
+            return player_source(self._runs[run.text], substrate, roles, f"{run.text}/")
         if self._library is None:
             from substrates_rl.players.bot_team import BotLibrary  # It imports torch.
 
             self._library = BotLibrary(self._bots_folder)
         return self._library.player_source(entry, substrate)
 
-    def _load_run(self, entry: str, folder: Path) -> Any:
+    def _load_run(self, entry: str, run: RunReference) -> "Population":
         from substrates_rl.runs.checkpoint import load_checkpoint  # These import torch.
         from substrates_rl.runs.population import Population
 
-        stored = load_checkpoint(self._pins.get(entry, folder))
+        stored = load_checkpoint(self._pins.get(entry, run))
         self.checkpoints[entry] = dataclasses.replace(stored, learner={})
-        return Population(folder, self._trust, stored)
+        return Population(run, self._trust, stored)
 
 
-def _holds_policies(entry: Any) -> bool:
+def _holds_policies(entry: PopulationLike) -> bool:
     return plugins.is_reference(entry) if isinstance(entry, str) else not is_trained(entry)

@@ -16,6 +16,7 @@ from substrates_rl.config.settings import Count, Settings, SubstrateName, settin
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError, unknown_name
+from substrates_rl.players.populations import PopulationLike, Populations, as_list
 from substrates_rl.runs.naming import every_snapshot
 
 
@@ -127,11 +128,10 @@ def played_in(substrate: Substrate, scenario: Scenario) -> Scenario:
     return dataclasses.replace(scenario, substrate_options=changes.options, map=changes.map)
 
 
-def background_entries(given: Any) -> list[Any]:
-    entries = every_snapshot(given if isinstance(given, list | tuple) else [given])
-    return [
-        entry.strip().lower()
-        if isinstance(entry, str) and entry.strip().lower() in (NOOP, RANDOM)
-        else entry
-        for entry in entries
-    ]
+def background_entries(given: Populations) -> list[PopulationLike]:
+    """Lists a role's players, with each snapshot of RUN@all."""
+    entries: list[PopulationLike] = []
+    for entry in every_snapshot(as_list(given)):
+        name = entry.strip().lower() if isinstance(entry, str) else ""
+        entries.append(name if name in (NOOP, RANDOM) else entry)
+    return entries

@@ -51,13 +51,14 @@ class PolicyPopulation:
     cell_names: Sequence[str] | None = None
 
 
-class PolicyFile(str):
-    """An absolute `FILE.py:factory`."""
+@dataclasses.dataclass(frozen=True)
+class PolicyFile:
+    reference: str  # An absolute `FILE.py:factory`.
 
     @property
     def substrate(self) -> str | None:
         """An export's own substrate, unless that is a file, which only the user may name."""
-        path = plugins.split_reference(self)[0]
+        path = plugins.split_reference(self.reference)[0]
         manifest = read_manifest(path) if path.name == POLICY_FILE else None
         name = manifest and manifest["substrate"]
         return name if name and not plugins.is_reference(name) else None
@@ -98,7 +99,7 @@ def marks_in(policy: Policy) -> list[Marks]:
             if id(value) in seen or isinstance(value, type | types.ModuleType):
                 continue
             seen.add(id(value))
-            if marks := _own_marks(value):
+            if marks := _direct_marks(value):
                 found.append(marks)
             elif isinstance(value, types.FunctionType):
                 inner += value.__closure__ or ()
@@ -149,7 +150,7 @@ def adapter_for(
             legend = dataclasses.replace(legend, cell_names=tuple(source.cell_names), images={})
         adapter = Adapter(substrate, spec, roles, legend)
     for name, policy in source.policies.items():
-        if agent := _own_marks(policy):
+        if agent := _direct_marks(policy):
             with transfer.misfits(name, agent.substrate, substrate):
                 _check_fit(agent, adapter, roles)
             if agent.is_export and agent.substrate != substrate.name:
@@ -176,7 +177,7 @@ def _check_fit(agent: Marks, adapter: Adapter, roles: Sequence[str] | None) -> N
         check_images(from_pixels.atlas, agent.legend)
 
 
-def _own_marks(value: Any) -> Marks | None:
+def _direct_marks(value: Any) -> Marks | None:
     if not hasattr(type(value), "initial_state"):
         return None
     marks = getattr(value, "__dict__", {}).get("marks")

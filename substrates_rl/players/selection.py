@@ -21,7 +21,12 @@ from substrates_rl.engine.content import content_root
 from substrates_rl.engine.upstream import import_upstream
 from substrates_rl.errors import InputError, unknown_name
 from substrates_rl.players.custom_scenario import CustomScenario, played_in
-from substrates_rl.players.sources import is_trained
+from substrates_rl.players.populations import (
+    LoadedPopulation,
+    PopulationLike,
+    is_trained,
+    substrate_of,
+)
 from substrates_rl.players.strangers import STRANGERS_SCENARIOS, beside_strangers
 
 Choice = str | os.PathLike[str] | CustomScenario | Scenario
@@ -55,17 +60,19 @@ class ScenarioFinder:
     roles: Sequence[str] | None = None
     trained: GameSettings = dataclasses.field(default_factory=GameSettings)
     given: GameSettings = dataclasses.field(default_factory=GameSettings)
-    strangers: Sequence[Any] = ()
+    strangers: Sequence[PopulationLike] = ()
 
     @classmethod
-    def of(cls, source: Any, substrate: str | None, given: GameSettings) -> Self:
+    def of(
+        cls, source: LoadedPopulation | None, substrate: str | None, given: GameSettings
+    ) -> Self:
         """Takes the defaults from a loaded population. A named `substrate` is the unchanged one."""
-        home = getattr(source, "substrate", None)
+        home = substrate_of(source) if source else None
         name = load_substrate(named).name if (named := substrate or home) else None
         if not is_trained(source) or name != home:
             return cls(name, given=given)
-        own = GameSettings(substrate_options=source.substrate_options, map=source.map)
-        return cls(name, source.seat_roles, GameSettings() if substrate else own, given)
+        trained = GameSettings(substrate_options=source.substrate_options, map=source.map)
+        return cls(name, source.seat_roles, GameSettings() if substrate else trained, given)
 
     def find(self, choice: Choice) -> Scenario:
         if isinstance(choice, Scenario):
@@ -114,8 +121,8 @@ class ScenarioFinder:
                 selected[key] = scenario, was_named or is_named
         return list(selected.values())
 
-    def _group(self, choice: Any, baselines: Baselines | None) -> list[Scenario]:
-        if (name := choice.strip().lower()) == BUILT_IN:
+    def _group(self, choice: Choice, baselines: Baselines | None) -> list[Scenario]:
+        if (name := str(choice).strip().lower()) == BUILT_IN:
             _required(self.substrate, "the built-in scenarios")
             return list(map(self.find, BUILT_IN_NAMES))
         if name == STRANGERS:
@@ -164,7 +171,7 @@ def find_scenario(choice: Choice, substrate: str | None) -> Scenario:
     return ScenarioFinder(substrate).find(choice)
 
 
-def _merged(*layers: Any) -> tuple[dict[str, Any], str | None]:
+def _merged(*layers: GameSettings | CustomScenario | Scenario) -> tuple[dict[str, Any], str | None]:
     """Returns the options and the map of several layers, of which later ones win."""
     options = {name: value for own in layers for name, value in own.substrate_options.items()}
     return options, next((own.map for own in reversed(layers) if own.map), None)

@@ -1,13 +1,9 @@
-"""Converts each kind of population (a run, policies, "random") to a `PlayerSource`."""
+"""Builds the players of a loaded population for one game: its `PlayerSource`."""
 
 import dataclasses
-import os
-import sys
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from scenarios.spec import NOOP, RANDOM
 from substrates_rl import plugins
 from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.engine.substrate import Substrate
@@ -17,13 +13,13 @@ from substrates_rl.players.episode import Team
 from substrates_rl.players.foreign import PolicyFile, PolicyPopulation
 from substrates_rl.players.policy import Policy
 from substrates_rl.players.policy_team import BlindTeam, PolicyTeam
+from substrates_rl.players.populations import LoadedPopulation, load_players
 from substrates_rl.plugins.content import content_sha256
 from substrates_rl.plugins.objects import has_no_file
-from substrates_rl.plugins.references import RUN_PREFIX
-from substrates_rl.plugins.trust import Trust
-from substrates_rl.runs.naming import every_snapshot, means_whole_zoo, runs_below
 from substrates_rl.runs.provenance import Provenance, pooled
-from substrates_rl.runs.zoo import ZOO_PREFIX, zoo_substrates
+
+if TYPE_CHECKING:
+    from substrates_rl.runs.population import Population  # It imports torch.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +31,7 @@ class PlayerSource:
     privileged: bool = False
     agent_steps: int | None = None
     provenance: Provenance | None = None  # None unless it holds agents that we trained.
-    population: Any = None  # A run's.
+    population: "Population | None" = None
 
     @property
     def trained_with_bots(self) -> bool:
@@ -55,83 +51,36 @@ class PlayerSource:
             self.team.close()
 
 
-def load_players(source: Any, trust: Trust = ()) -> Any:
-    """Loads a run, or wraps policies. The result can be sent to a worker, for `player_source`."""
-    if isinstance(source, str) and (source in (RANDOM, NOOP) or plugins.is_reference(source)):
-        is_file = plugins.is_reference(source)
-        return PolicyFile(plugins.absolute_reference(source)) if is_file else source
-    if isinstance(source, str | os.PathLike):
-        from substrates_rl.runs.population import load_population
-
-        if isinstance(source, str):
-            source = source.removeprefix(RUN_PREFIX)
-        return getattr(source, "population", None) or load_population(source, trust)
-    if isinstance(source, Policy):
-        return PolicyPopulation({type(source).__name__: source})
-    if isinstance(source, Mapping):
-        return PolicyPopulation(source)
-    return source
-
-
 def player_source(
-    source: Any, substrate: Substrate, roles: Sequence[str] | None = None, prefix: str = ""
+    population: LoadedPopulation,
+    substrate: Substrate,
+    roles: Sequence[str] | None = None,
+    prefix: str = "",
 ) -> PlayerSource:
-    """Builds the players for a result of `load_players`, in a game whose seats have `roles`.
+    """Builds a population's players, in a game whose seats have `roles`.
 
     `prefix` keeps their names unique.
     """
-    if isinstance(source, str) and source in (RANDOM, NOOP):
-        everywhere = {role: [source] for role in substrate.valid_roles}
-        return PlayerSource(source, everywhere, BlindTeam(len(substrate.action_set)))
-    if isinstance(source, str):
-        made = load_players(foreign.call_factory(source, substrate))
+    if isinstance(population, str):
+        everywhere: dict[str, list[str]] = {role: [population] for role in substrate.valid_roles}
+        return PlayerSource(population, everywhere, BlindTeam(len(substrate.action_set)))
+    if isinstance(population, PolicyFile):
+        made = load_players(foreign.call_factory(population.reference, substrate))
         if isinstance(made, PolicyPopulation):
-            players = _policy_source(made, substrate, roles, prefix, source)
+            players = _policy_source(made, substrate, roles, prefix, population.reference)
         else:
             players = player_source(made, substrate, roles, prefix)
-        return dataclasses.replace(players, label=str(source))
-    if isinstance(source, PolicyPopulation):
-        return _policy_source(source, substrate, roles, prefix)
-    return _run_source(source, substrate, roles, prefix)
-
-
-def is_trained(source: Any) -> bool:
-    """Returns whether `source` is a run's `Population`, without importing torch."""
-    module = sys.modules.get("substrates_rl.runs.population")
-    return module is not None and isinstance(source, module.Population)
-
-
-def named_populations(given: Any, substrate: str | None = None) -> list[Any]:
-    """Expands one population or a list: a folder to the runs below it, and RUN@all to snapshots.
-
-    `zoo` is the zoo's agents for `substrate`, or for every one, unless it is a folder with runs.
-    """
-    found: list[Any] = []
-    for entry in every_snapshot(given if isinstance(given, list | tuple) else [given]):
-        if isinstance(entry, str) and entry.startswith(RUN_PREFIX):
-            entry = Path(entry.removeprefix(RUN_PREFIX).strip())
-        is_path = isinstance(entry, str | os.PathLike) and entry not in (RANDOM, NOOP)
-        runs = runs_below(Path(entry).expanduser()) if is_path else []
-        if means_whole_zoo(entry):
-            found += [ZOO_PREFIX + own for own in ([substrate] if substrate else zoo_substrates())]
-        else:
-            found += runs if runs and runs != [Path(entry).expanduser()] else [entry]
-    if not found:
-        raise InputError("name at least one population.")
-    return found
+        return dataclasses.replace(players, label=population.reference)
+    if isinstance(population, PolicyPopulation):
+        return _policy_source(population, substrate, roles, prefix)
+    return _run_source(population, substrate, roles, prefix)
 
 
 def _run_source(
-    population: Any, substrate: Substrate, roles: Sequence[str] | None, prefix: str
+    population: "Population", substrate: Substrate, roles: Sequence[str] | None, prefix: str
 ) -> PlayerSource:
-    from substrates_rl.players.agent_team import AgentTeam
-    from substrates_rl.runs.population import Population
+    from substrates_rl.players.agent_team import AgentTeam  # It imports torch.
 
-    if not isinstance(population, Population):
-        raise InputError(
-            f"a {type(population).__name__} is no population. Give a run, 'random', or objects "
-            "with initial_state(), step(timestep, state) and close(), alone or in a dict by name."
-        )
     names = [prefix + name for name in population.names]
     by_role: dict[str, list[str]] = {}
     for name, role in zip(names, population.roles, strict=True):

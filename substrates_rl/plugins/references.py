@@ -7,8 +7,6 @@ from typing import Any
 
 from substrates_rl.errors import InputError, unknown_name
 
-RUN_PREFIX = "run:"
-
 
 def is_reference(name: str) -> bool:
     return ".py:" in name or name.endswith(".py")

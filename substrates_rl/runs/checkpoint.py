@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import io
 import json
+import os
 import warnings
 import zipfile
 from pathlib import Path
@@ -19,10 +20,11 @@ from substrates_rl.config.settings import parse_count
 from substrates_rl.errors import InputError
 from substrates_rl.networks.network import TRAINING_ONLY
 from substrates_rl.plugins.identity import Sources
+from substrates_rl.plugins.run_reference import RunReference
 from substrates_rl.runs.migrations import FORMAT_VERSION, migrated
 from substrates_rl.runs.naming import BEST, FOLDER, SNAPSHOTS, checkpoint_paths, step_of
 from substrates_rl.runs.provenance import Provenance, log_weights
-from substrates_rl.runs.zoo import SUFFIX, is_whole_zoo, is_zoo_agent, zoo_file
+from substrates_rl.zoo import SUFFIX, zoo_file
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,15 +94,15 @@ def save_checkpoint(run: Path, checkpoint: Checkpoint, keep: int) -> None:
         old.unlink()
 
 
-def load_checkpoint(path: Path) -> Checkpoint:
+def load_checkpoint(run: str | os.PathLike[str]) -> Checkpoint:
     """Reads a file, a run's newest intact checkpoint, RUN@STEP, RUN@best or zoo:SUBSTRATE."""
-    path = zoo_file(path) if is_zoo_agent(path) else path
-    run, at, step = str(path).rpartition("@")
-    if not files.shipped(path).exists() and at and files.shipped(Path(run)).is_dir():
-        return _load_step(files.shipped(Path(run)), step)
+    reference = RunReference.parse(run)
+    path = reference.path if reference.zoo_agent is None else zoo_file(reference.zoo_agent)
     if not (path := files.shipped(path)).exists():
-        hint = " Name one of the zoo's agents, as zoo:SUBSTRATE." * is_whole_zoo(path)
+        hint = " Name one of the zoo's agents, as zoo:SUBSTRATE." * reference.is_whole_zoo
         raise InputError(f"there is no run at {path}.{hint}")
+    if reference.step is not None:
+        return _load_step(path, reference.step)
     candidates = [path] if path.is_file() else checkpoint_paths(path)[::-1]
     if not candidates:
         raise InputError(f"{path} is not a run's folder: it has no {FOLDER}/step-*.pt.")
@@ -125,7 +127,7 @@ def _as_stored(checkpoint: Checkpoint) -> dict[str, Any]:
 
 def _load_step(run: Path, step: str) -> Checkpoint:
     """Loads `best`, or the checkpoint at the end of the update that contains `step`."""
-    if step.lower() == "best":
+    if step == "best":
         if not (run / BEST).exists():
             raise InputError(f"{run} has no best checkpoint; train with --evaluate-steps N.")
         return load_checkpoint(run / BEST)

@@ -14,9 +14,10 @@ from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.adapters.legend import Legend
 from substrates_rl.plugins.identity import MAIN_FILE, WEIGHTS, texts_by_place
 from substrates_rl.plugins.objects import BUILT_IN_CLASSES
-from substrates_rl.runs.naming import BEST, pinned_path
+from substrates_rl.plugins.run_reference import RunReference
+from substrates_rl.runs.naming import pinned_path, run_of
 from substrates_rl.runs.provenance import Provenance
-from substrates_rl.runs.zoo import is_zoo_agent, shipped_legend, zoo_file
+from substrates_rl.zoo import shipped_legend, zoo_file
 
 FORMAT_VERSION = 3
 # The files of release 0.1.0 that hold built-in encoders, cores and rewards.
@@ -70,7 +71,7 @@ def _adam_steps(contents: Contents) -> dict[str, torch.Tensor]:
 
 def _from_2_to_3(contents: Contents, path: Path, read: Read) -> Contents:
     """Format 3 records `provenance` and `legend`. The first is rebuilt as far as the run allows."""
-    config, run = contents["config"], path.parent if path.name == BEST else path.parent.parent
+    config, run = contents["config"], run_of(path)
     pins = [pinned_path(run, x[WEIGHTS]) for x in contents["sources"].values() if WEIGHTS in x]
     co_players = filter(None, map(read, filter(Path.exists, pins)))
     provenance = dataclasses.replace(
@@ -79,8 +80,9 @@ def _from_2_to_3(contents: Contents, path: Path, read: Read) -> Contents:
         trained_with_bots=contents["trained_with_bots"]
         or any(co_player.provenance.trained_with_bots for co_player in co_players),
     )
-    if is_zoo_agent(name := config.get("init_from")):
-        origin = read(zoo_file(name))
+    name = config.get("init_from") or ""
+    if substrate := RunReference.parse(name).zoo_agent:
+        origin = read(zoo_file(substrate))
         provenance = provenance.started_from(name, origin.provenance, origin.agent_steps)
     elif name:  # That path may hold other agents by now.
         provenance = dataclasses.replace(provenance, origin=(name,), inherited_steps=None)

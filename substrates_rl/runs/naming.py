@@ -3,15 +3,16 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from substrates_rl.errors import InputError
-from substrates_rl.plugins.references import RUN_PREFIX
-from substrates_rl.runs.zoo import is_whole_zoo, is_zoo_agent
+from substrates_rl.plugins.run_reference import RunReference
+from substrates_rl.zoo import ZOO_PREFIX, zoo_substrates
 
 FOLDER, SNAPSHOTS, BEST = "checkpoints", "snapshots", "best.pt"
 CO_PLAYERS, ORIGIN = "co_players", "origin.pt"
-_ALL = "@all"
+_ALL = "all"
+Entry = TypeVar("Entry")
 
 
 def checkpoint_paths(run: Path) -> list[Path]:
@@ -28,9 +29,9 @@ def step_of(path: Path) -> int:
     return int(path.stem.removeprefix("step-"))
 
 
-def every_snapshot(entries: Iterable[Any]) -> list[Any]:
-    """Replaces each `RUN@all` with `RUN@STEP` for its snapshots and its newest checkpoint."""
-    return [own for entry in entries for own in _snapshots(entry)]
+def run_of(checkpoint: Path) -> Path:
+    """Returns the folder of the run that a checkpoint file belongs to."""
+    return checkpoint.parent if checkpoint.name == BEST else checkpoint.parent.parent
 
 
 def runs_below(folder: Path) -> list[Path]:
@@ -44,21 +45,38 @@ def runs_below(folder: Path) -> list[Path]:
     return list({run.resolve(): run for run in runs}.values())
 
 
-def means_whole_zoo(entry: Any) -> bool:
-    """Whether `entry` is `zoo`, and the user has no folder of runs with that name."""
-    return is_whole_zoo(entry) and not runs_below(Path(entry))
+def means_whole_zoo(reference: RunReference) -> bool:
+    """Whether it is `zoo`, and the user has no folder of runs with that name."""
+    return reference.is_whole_zoo and not runs_below(reference.path)
 
 
-def _snapshots(entry: Any) -> list[Any]:
-    text = os.fspath(entry) if isinstance(entry, str | os.PathLike) else ""
-    is_all = text.lower().endswith(_ALL) and not is_zoo_agent(text)
-    if not is_all or Path(text.removeprefix(RUN_PREFIX)).exists():
-        return [entry]
-    name = text[: -len(_ALL)]
-    run = Path(name.removeprefix(RUN_PREFIX).strip()).expanduser()
+def expanded(reference: RunReference, substrate: str | None = None) -> list[RunReference]:
+    """Expands RUN@all, a folder of runs, and `zoo`: its agents for `substrate`, or for all."""
+    if reference.step == _ALL:
+        return _snapshots(reference)
+    if means_whole_zoo(reference):
+        names = [substrate] if substrate else zoo_substrates()
+        return [RunReference.parse(ZOO_PREFIX + name) for name in names]
+    return list(map(RunReference.parse, runs_below(Path(reference)))) or [reference]
+
+
+def every_snapshot(entries: Iterable[Entry]) -> list[Entry | str]:
+    """Expands each RUN@all among a background's entries, and leaves the others as they are."""
+    found: list[Entry | str] = []
+    for entry in entries:
+        reference = RunReference.parse(entry) if isinstance(entry, str | os.PathLike) else None
+        found += (
+            map(str, _snapshots(reference)) if reference and reference.step == _ALL else [entry]
+        )
+    return found
+
+
+def _snapshots(reference: RunReference) -> list[RunReference]:
+    """Returns RUN@STEP for the snapshots and the newest checkpoint of RUN@all."""
+    run = reference.path
     if not (snapshots := list((run / SNAPSHOTS).glob("step-*.pt"))):
         if not checkpoint_paths(run):
             raise InputError(f"there is no run at {run}.")
-        raise InputError(f"{run} has no snapshots for {_ALL}; train with --snapshot-steps N.")
+        raise InputError(f"{run} has no snapshots for @{_ALL}; train with --snapshot-steps N.")
     steps = set(map(step_of, [*snapshots, *checkpoint_paths(run)[-1:]]))
-    return [f"{name}@{step}" for step in sorted(steps)]
+    return list(map(reference.at, sorted(steps)))

@@ -30,6 +30,7 @@ from substrates_rl.networks.network import TRAINING_ONLY, Network
 from substrates_rl.networks.rows import network_of
 from substrates_rl.plugins.identity import digest, sources_of
 from substrates_rl.plugins.references import without_folder
+from substrates_rl.plugins.run_reference import RunReference
 from substrates_rl.plugins.trust import Trust, trusted
 from substrates_rl.runs.checkpoint import Checkpoint, load_checkpoint
 from substrates_rl.runs.marks import Marks
@@ -43,6 +44,7 @@ class Population:
 
     Attributes:
         path: The path that it was loaded with.
+        reference: That path, split into the run and the step, or the zoo's substrate.
         checkpoint_path: The checkpoint file that was read.
         substrate: The substrate that it was trained on.
         substrate_options: The options of the game that it was trained on.
@@ -66,10 +68,13 @@ class Population:
         has_values: Whether the networks' own value heads were trained.
     """
 
-    def __init__(self, path: Path, trust: Trust = (), checkpoint: Checkpoint | None = None) -> None:
-        checkpoint = checkpoint or load_checkpoint(path)
+    def __init__(
+        self, path: str | os.PathLike[str], trust: Trust = (), checkpoint: Checkpoint | None = None
+    ) -> None:
+        self.reference = RunReference.parse(path)
+        checkpoint = checkpoint or load_checkpoint(self.reference)
         config = checkpoint.config
-        self.path = path
+        self.path = Path(self.reference)
         self.checkpoint_path = checkpoint.path
         self.substrate: str = trusted(config["substrate"], checkpoint.user_files, trust)
         self.substrate_options: dict[str, Any] = config.get("substrate_options", {})
@@ -177,7 +182,8 @@ def load_population(run: str | os.PathLike[str], trust: Trust = ()) -> Populatio
     """Loads a run's trained agents.
 
     Args:
-        run: A run's folder (for its newest checkpoint), a checkpoint file, RUN@STEP or RUN@best.
+        run: A run's folder (for its newest checkpoint), a checkpoint file, RUN@STEP, RUN@best
+            or zoo:SUBSTRATE.
         trust: The user's files or classes that the run may use for its substrate, encoder and
             core. No other file is imported.
 
@@ -188,7 +194,7 @@ def load_population(run: str | os.PathLike[str], trust: Trust = ()) -> Populatio
         InputError: If there is no such checkpoint, it is damaged, it needs a file that is not
             trusted, or its weights do not fit the network.
     """
-    return Population(Path(run).expanduser(), trust)
+    return Population(run, trust)
 
 
 def legend_of(checkpoint: Checkpoint, home: Substrate) -> Legend:

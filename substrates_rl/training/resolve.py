@@ -45,13 +45,12 @@ from substrates_rl.plugins.identity import (
     sources_of,
     texts_by_place,
 )
-from substrates_rl.plugins.references import RUN_PREFIX
+from substrates_rl.plugins.run_reference import RunReference
 from substrates_rl.plugins.trust import Trust
 from substrates_rl.runs.checkpoint import Checkpoint, load_checkpoint
 from substrates_rl.runs.naming import every_snapshot, means_whole_zoo
 from substrates_rl.runs.population import Population, legend_of
 from substrates_rl.runs.provenance import Provenance
-from substrates_rl.runs.zoo import is_zoo_agent
 from substrates_rl.training.collector import CollectorSpec
 from substrates_rl.training.dimensions import Dimensions, dimensions_of
 from substrates_rl.training.reward_runner import RewardSpec
@@ -367,8 +366,8 @@ def _absolute(name: str) -> str:
 
 
 def _absolute_run(name: str) -> Path:
-    path = Path(name.removeprefix(RUN_PREFIX)).expanduser()
-    return path if is_zoo_agent(path) or means_whole_zoo(path) else path.absolute()
+    run = RunReference.parse(name)
+    return Path(run) if run.is_zoo_agent or means_whole_zoo(run) else Path(run).absolute()
 
 
 def _seating(config: Config) -> Seating:

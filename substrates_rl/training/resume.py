@@ -22,7 +22,8 @@ from substrates_rl.plugins.identity import (
     texts_by_place,
 )
 from substrates_rl.plugins.objects import has_no_file
-from substrates_rl.plugins.references import RUN_PREFIX, is_reference
+from substrates_rl.plugins.references import is_reference
+from substrates_rl.plugins.run_reference import RUN_PREFIX
 from substrates_rl.plugins.trust import Trust, trusted
 from substrates_rl.runs.checkpoint import Checkpoint, checkpoint_paths, load_checkpoint
 from substrates_rl.runs.folder import run_files

@@ -14,6 +14,7 @@ from substrates_rl.analysis.smoothing import thinned, trailing_mean
 from substrates_rl.config.schema import Config
 from substrates_rl.errors import InputError
 from substrates_rl.plugins.identity import Sources
+from substrates_rl.plugins.run_reference import RunReference
 from substrates_rl.runs import sweep_records
 from substrates_rl.runs.metrics_log import METRICS_FILE
 from substrates_rl.runs.metrics_table import MetricsTable, read_table
@@ -203,5 +204,5 @@ def weights_at(run: Path, agent_steps: int) -> str | None:
     from substrates_rl.runs.checkpoint import load_checkpoint  # It imports torch.
 
     with contextlib.suppress(InputError):  # A report needs no checkpoints.
-        return load_checkpoint(Path(f"{run}@{agent_steps}")).weights_sha256()
+        return load_checkpoint(RunReference.parse(run).at(agent_steps)).weights_sha256()
     return None

@@ -1,6 +1,6 @@
 """Stores how each shipped agent opens two episodes. Run it again when the zoo is trained again.
 
-python -m tests.runs.zoo_openings
+python -m tests.zoo.zoo_openings
 """
 
 import json
@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import substrates_rl as srl
-from substrates_rl.runs.zoo import zoo_substrates
+from substrates_rl.zoo import zoo_substrates
 
 FILE = Path(__file__).with_suffix(".json")
 

@@ -8,11 +8,11 @@ import pytest
 import substrates_rl as srl
 from benchmarks import scoreboard
 from benchmarks.zoo import shipped_trials
+from substrates_rl import zoo
 from substrates_rl.engine.catalogue import melting_pot_names
-from substrates_rl.runs import zoo
 from substrates_rl.runs.checkpoint import load_checkpoint
 from tests.helpers import KITCHEN
-from tests.runs import zoo_openings
+from tests.zoo import zoo_openings
 
 RESULTS = zoo.zoo_results()
 

@@ -6,7 +6,7 @@ import safetensors.torch
 import torch
 
 import substrates_rl as srl
-from substrates_rl.runs import zoo
+from substrates_rl import zoo
 from substrates_rl.runs.checkpoint import load_checkpoint, write_agents
 from tests.helpers import KITCHEN, TINY_FLAGS, tiny_config
 
