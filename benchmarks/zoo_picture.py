@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from substrates_rl.config.game import game_settings
 from substrates_rl.engine.level import FULL_SPRITE_SIZE
-from substrates_rl.evaluation.stage import set_stage
+from substrates_rl.evaluation.scenario_setup import set_up_scenario
 from substrates_rl.players.match import episode_seed
 from substrates_rl.zoo import ZOO_PREFIX
 
@@ -26,7 +26,7 @@ _INK, _PAPER = "#eeeeee", "#202124"
 
 def _maps(substrate: str) -> Iterator[Image.Image]:
     population, game = ZOO_PREFIX + substrate, game_settings()
-    chosen, _, match, _, *_ = set_stage(population, "self_play", None, game, None, (), None)
+    chosen, _, match, _, *_ = set_up_scenario(population, "self_play", None, game, None, (), None)
     [episode], _, act = match.start([episode_seed(0, chosen, 0)], also_sizes=[FULL_SPRITE_SIZE])
     for _ in range(_STEPS):
         yield Image.fromarray(episode.levels[FULL_SPRITE_SIZE].observe("WORLD.RGB", 0))

@@ -99,12 +99,12 @@ class Baselines:
         by_agent: dict[str, list[float]] = collections.defaultdict(list)
         for names in self._substrates.values():
             scores = collections.defaultdict(list)
-            for name in (own for own in names if own in scenarios and self.has_score(own)):
+            for name in filter(self.has_score, (name for name in names if name in scenarios)):
                 for agent, published in self.published(name).items():
                     scores[agent].append(published["score"])
-            for agent, own in scores.items():
-                by_agent[agent].append(statistics.fmean(own))
-        return {agent: statistics.fmean(own) for agent, own in by_agent.items()}
+            for agent, values in scores.items():
+                by_agent[agent].append(statistics.fmean(values))
+        return {agent: statistics.fmean(values) for agent, values in by_agent.items()}
 
 
 def _read_rows(path: Path) -> Iterable[tuple[Any, ...]]:

@@ -76,4 +76,4 @@ def _validation_return(
         workers=config.workers,
         allow_privileged=True,
     ).scenarios
-    return statistics.fmean(own["focal_per_capita_return"] for own in results)
+    return statistics.fmean(result["focal_per_capita_return"] for result in results)

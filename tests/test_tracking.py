@@ -49,16 +49,16 @@ def test_one_run_gets_the_config_metrics_and_video_across_a_move_and_a_resume():
     run = srl.train({"steps": 96}, "moved", resume=True)
     Path("moved").rename("run")
     run = srl.Run(Path("run"), run.config)
-    [(project, _)] = {(own.project, own.run_id) for own in records("run", "run")}
+    [(project, _)] = {(record.project, record.run_id) for record in records("run", "run")}
     assert project == "study"
     assert (
-        as_dict(item for own in records("run", "config") for item in own.update)["substrate"]
+        as_dict(item for record in records("run", "config") for item in record.update)["substrate"]
         == KITCHEN
     )
-    logged = [as_dict(own.item) for own in records("run", "history")]
-    returns = [(own["agent_steps"], own["efficiency"]) for own in logged if "efficiency" in own]
+    logged = [as_dict(record.item) for record in records("run", "history")]
+    returns = [(line["agent_steps"], line["efficiency"]) for line in logged if "efficiency" in line]
     assert returns == [(line["agent_steps"], line["efficiency"]) for line in run.metrics]
-    assert sum("self_play.path" in own for own in logged) == 2
+    assert sum("self_play.path" in line for line in logged) == 2
     assert list(Path("run").glob("wandb/*/files/media/videos/*.mp4"))
 
 
@@ -81,10 +81,13 @@ def test_a_sweep_is_a_group():
         "[sweep]\nepisodes = 1\n[sweep.grid]\nsubstrate_options.episode_length = [4, 8]\n"
     )
     assert not srl.sweep("rates.toml").failed
-    found = {(own.run_id, own.run_group) for own in records("runs", "run")}
+    found = {(record.run_id, record.run_group) for record in records("runs", "run")}
     assert [group for _, group in found] == ["rates", "rates"]
     scores = [json.loads(path.read_text()) for path in Path("runs").rglob("scores.json")]
-    assert {own["scenarios"][0]["substrate_options"]["episode_length"] for own in scores} == {4, 8}
+    assert {result["scenarios"][0]["substrate_options"]["episode_length"] for result in scores} == {
+        4,
+        8,
+    }
 
 
 def test_a_wrong_project_is_refused_before_training():

@@ -27,8 +27,13 @@ def _generators() -> dict[str, _Generator]:
     }
     if torch := sys.modules.get("torch"):  # Code that uses it has imported it.
         has_gpu = torch.cuda.is_initialized()
-        for own in (torch.default_generator, *(torch.cuda.default_generators if has_gpu else ())):
-            found[f"torch {own.device}"] = _Generator(own.get_state, own.set_state, own.manual_seed)
+        for stream in (
+            torch.default_generator,
+            *(torch.cuda.default_generators if has_gpu else ()),
+        ):
+            found[f"torch {stream.device}"] = _Generator(
+                stream.get_state, stream.set_state, stream.manual_seed
+            )
     return found
 
 

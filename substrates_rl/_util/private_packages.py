@@ -14,7 +14,7 @@ Rename = Callable[[str], str]
 
 def private_package(name: str, folders: Sequence[Path], rename: Rename) -> ModuleType:
     """Makes `name` a package of the files in `folders`, whose imports go through `rename`."""
-    for earlier in [own for own in sys.modules if own.startswith(f"{name}.")]:
+    for earlier in [module for module in sys.modules if module.startswith(f"{name}.")]:
         del sys.modules[earlier]
     package = sys.modules[name] = ModuleType(name)
     package.__path__ = list(map(str, folders))
@@ -27,7 +27,7 @@ def private_package(name: str, folders: Sequence[Path], rename: Rename) -> Modul
 def redirected_builtins(rename: Rename) -> dict[str, Any]:
     """Returns a module's `__builtins__`, under which `import x` loads `rename("x")`."""
 
-    def own_import(
+    def renaming_import(
         name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
     ) -> Any:
         if level or (target := rename(name)) == name:
@@ -35,7 +35,7 @@ def redirected_builtins(rename: Rename) -> dict[str, Any]:
         module = builtins.__import__(target, fromlist=fromlist or ["__name__"])
         return module if fromlist else sys.modules[rename(name.partition(".")[0])]
 
-    return {**vars(builtins), "__import__": own_import}
+    return {**vars(builtins), "__import__": renaming_import}
 
 
 class _Finder(importlib.abc.MetaPathFinder):

@@ -43,7 +43,7 @@ class Crossplay:
     @property
     def returns(self) -> list[list[Any]]:
         """[i][j] is the mean return of i's players beside j's."""
-        return [[own.mean for own in row] for row in self.estimates]
+        return [[cell.mean for cell in row] for row in self.estimates]
 
     @property
     def short_names(self) -> list[str]:
@@ -66,7 +66,7 @@ class Crossplay:
             **self.game,
             "populations": self.populations,
             "returns": self.returns,
-            "ci95": [[[own.low, own.high] for own in row] for row in self.estimates],
+            "ci95": [[[cell.low, cell.high] for cell in row] for row in self.estimates],
         }
 
     @matplotlib.rc_context(figures.STYLE)

@@ -42,12 +42,12 @@ class Schelling:
     @property
     def cooperators(self) -> list[float]:
         """A cooperator's mean return."""
-        return [float(own.mean()) for own in self.cooperator_returns]
+        return [float(returns.mean()) for returns in self.cooperator_returns]
 
     @property
     def defectors(self) -> list[float]:
         """A defector's mean return."""
-        return [float(own.mean()) for own in self.defector_returns]
+        return [float(returns.mean()) for returns in self.defector_returns]
 
     @property
     def gains(self) -> dict[str, Estimate]:
@@ -81,7 +81,7 @@ class Schelling:
         """Whether the intervals of `gains` allow the opposite answer for `dilemma`."""
         verdicts = set()
         for end, unknown in (("low", -np.inf), ("high", np.inf)):
-            ends = [getattr(own, end) for own in self.gains.values()]
+            ends = [getattr(gain, end) for gain in self.gains.values()]
             first, second, fear, greed = ((unknown if x is None else x) > 0 for x in ends)
             verdicts.add(first and second and (fear or greed))
         return len(verdicts) > 1
@@ -108,8 +108,10 @@ class Schelling:
             ("cooperator", self.cooperator_returns),
             ("defector", self.defector_returns),
         ):
-            for row, own in zip(rows, returns, strict=True):
-                row.update(zip((side, f"{side}_low", f"{side}_high"), estimate(own), strict=True))
+            for row, by_episode in zip(rows, returns, strict=True):
+                row.update(
+                    zip((side, f"{side}_low", f"{side}_high"), estimate(by_episode), strict=True)
+                )
         return rows
 
     def as_dict(self) -> dict[str, Any]:

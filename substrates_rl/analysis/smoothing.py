@@ -20,10 +20,10 @@ def trailing_mean(
         [index] or [index, agent], with NaN where the window holds no value.
     """
     if values.ndim > 1:  # Agent by agent, since a long run's arrays are large.
-        means = [trailing_mean(own, episodes, window, at) for own in values.T]
+        means = [trailing_mean(of_agent, episodes, window, at) for of_agent in values.T]
         return np.reshape(means, (values.shape[1], len(at))).T
     weighted = np.nan_to_num(values) * episodes, ~np.isnan(values) * episodes, episodes
-    totals, weights, counts = (np.append(0, own.cumsum()) for own in weighted)
+    totals, weights, counts = (np.append(0, series.cumsum()) for series in weighted)
     starts = (np.searchsorted(counts, counts[at + 1] - window, "right") - 1).clip(0)
     weight = weights[at + 1] - weights[starts]
     return (totals[at + 1] - totals[starts]) / np.where(weight > 0, weight, np.nan)

@@ -97,8 +97,10 @@ class _Auditor:
         seen = survey(load_substrate(name), self._options.steps, self._options.seed)
         tiles = Tiles(seen)
         found = {(s, way): tiles.confusions(s, way) for s in SMALL_SIZES for way in RESCALINGS}
-        hidden = {key: [c.things for c in own if c.matters] for key, own in found.items()}
-        safe = next((key for key, own in hidden.items() if not own), (FULL_SPRITE_SIZE, "engine"))
+        hidden = {key: [c.things for c in pairs if c.matters] for key, pairs in found.items()}
+        safe = next(
+            (key for key, pairs in hidden.items() if not pairs), (FULL_SPRITE_SIZE, "engine")
+        )
         confusions = {way: found[size, way] for way in RESCALINGS}
         png = b""
         if self._draws:
@@ -113,7 +115,7 @@ class _Auditor:
                 "full": len(tiles.cells),
                 **{way: tiles.distinct(size, way) for way in RESCALINGS},
             },
-            "confusions": {way: list(map(_as_dict, own)) for way, own in confusions.items()},
+            "confusions": {way: list(map(_as_dict, pairs)) for way, pairs in confusions.items()},
             "headings_hidden": {way: tiles.hides_headings(size, way) for way in RESCALINGS},
             "mattering": {
                 way: {str(s): list(map(list, hidden[s, way])) for s in SMALL_SIZES}

@@ -54,7 +54,7 @@ class Tiles:
             if abs(small[a] - small[b]).max() < NEAR * abs(full[a] - full[b]).max():
                 a, b = sorted((a, b), key=self._things.__getitem__)
                 pairs.setdefault((str(self._things[a]), str(self._things[b])), []).append((a, b))
-        found = [self._confusion(own, small) for own in pairs.values()]
+        found = [self._confusion(tile_pairs, small) for tile_pairs in pairs.values()]
         return sorted(
             found, key=lambda c: (not c.matters, FLOOR not in c.things, -c.sightings, c.things)
         )

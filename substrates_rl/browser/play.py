@@ -12,13 +12,13 @@ from typing import Any
 
 from substrates_rl._util.signals import handling_interrupts
 from substrates_rl.adapters.adapter import Adapter
-from substrates_rl.browser.table import Table
+from substrates_rl.browser.human_game import HumanGame
 from substrates_rl.config.game import game_settings
 from substrates_rl.config.observation import AdapterSpec
 from substrates_rl.config.settings import Settings, Whole, setting
 from substrates_rl.errors import InputError
 from substrates_rl.evaluation.recording import Recording
-from substrates_rl.evaluation.stage import set_stage
+from substrates_rl.evaluation.scenario_setup import set_up_scenario
 from substrates_rl.players import selection
 from substrates_rl.players.populations import PopulationLike
 from substrates_rl.plugins.trust import Trust
@@ -84,18 +84,18 @@ def play(
     from substrates_rl.browser.server import Server, listen
 
     given = game_settings(substrate_options, players, map)
-    stage = set_stage(population, scenario, substrate, given, bots, trust, seat, is_open=True)
-    adapter = Adapter(stage.match.substrate, AdapterSpec(sprite_size=8), stage.scenario.roles)
+    setup = set_up_scenario(population, scenario, substrate, given, bots, trust, seat, is_open=True)
+    adapter = Adapter(setup.match.substrate, AdapterSpec(sprite_size=8), setup.scenario.roles)
     with handling_interrupts(signal.default_int_handler), contextlib.ExitStack() as stack:
         listener = stack.enter_context(listen(options.port))
-        recording = Recording(Path(out).expanduser(), stage, adapter, options.seed) if out else None
+        recording = Recording(Path(out).expanduser(), setup, adapter, options.seed) if out else None
         stack.enter_context(recording or contextlib.nullcontext())
-        stack.callback(stage.runner.close)
-        stack.callback(stage.match.close)
-        table = stack.enter_context(
-            contextlib.closing(Table(stage, adapter, options.seed, recording))
+        stack.callback(setup.runner.close)
+        stack.callback(setup.match.close)
+        game = stack.enter_context(
+            contextlib.closing(HumanGame(setup, adapter, options.seed, recording))
         )
-        server = Server(table, options.pace)
+        server = Server(game, options.pace)
         # A thread of its own, since a notebook's main thread already runs a loop.
         loop = stack.enter_context(contextlib.closing(asyncio.new_event_loop()))
         thread = stack.enter_context(ThreadPoolExecutor(1))
@@ -103,4 +103,4 @@ def play(
             thread.submit(loop.run_until_complete, server.serve(listener, on_ready)).result()
         except KeyboardInterrupt:
             loop.call_soon_threadsafe(server.stop)
-    return table.returns
+    return game.returns

@@ -1,4 +1,4 @@
-"""Serves the page, and runs a `Table` at the pace that the person sets."""
+"""Serves the page, and runs a `HumanGame` at the pace that the person sets."""
 
 import asyncio
 import contextlib
@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import pydantic
 from aiohttp import WSMsgType, web
 
-from substrates_rl.browser.table import Table
+from substrates_rl.browser.human_game import HumanGame
 from substrates_rl.errors import InputError
 
 HOST = "127.0.0.1"
@@ -44,9 +44,9 @@ class _Message(pydantic.BaseModel, extra="forbid", strict=True):
 
 
 class Server:
-    def __init__(self, table: Table, pace: float) -> None:
+    def __init__(self, game: HumanGame, pace: float) -> None:
         """`pace` is in steps a second. At 0, each key makes one step."""
-        self._table, self._pace = table, pace
+        self._game, self._pace = game, pace
         self._token = secrets.token_urlsafe(16)
         self._pages: set[web.WebSocketResponse] = set()
         self._messages: asyncio.Queue[_Message | None] = asyncio.Queue()  # None ends the game.
@@ -73,44 +73,44 @@ class Server:
         self._messages.put_nowait(None)
 
     async def _play(self) -> None:
-        """The only task that touches the table, so that its errors end the command."""
+        """The only task that touches the game, so that its errors end the command."""
         clock, due = asyncio.get_running_loop().time, 0.0
         while True:
-            is_timed = bool(self._pace) and not self._paused and self._table.running
+            is_timed = bool(self._pace) and not self._paused and self._game.running
             try:
                 async with asyncio.timeout_at(due if is_timed else None):
                     message = await self._messages.get()
             except TimeoutError:
                 due = max(due + 1 / self._pace, clock())
-                held = self._held[-1] if self._held else self._table.noop
-                self._table.step(held if self._pressed is None else self._pressed)
+                held = self._held[-1] if self._held else self._game.noop
+                self._game.step(held if self._pressed is None else self._pressed)
                 self._pressed = None
             else:
                 if message is None:
                     return
                 self._apply(message)
-            state = {**self._table.scene(), "pace": self._pace, "paused": self._paused}
+            state = {**self._game.scene(), "pace": self._pace, "paused": self._paused}
             for page in list(self._pages):
                 with contextlib.suppress(ConnectionError):
                     await page.send_json(state)
 
     def _apply(self, message: _Message) -> None:
-        table = self._table
+        game = self._game
         self._pace = self._pace if message.pace is None else message.pace
         self._held = [
             action for action in self._held if action not in (message.release, message.press)
         ]
         if message.next_episode:
-            table.next_episode()
+            game.next_episode()
         if message.paused is not None or message.next_episode:
             self._paused, self._held, self._pressed = message.paused is not False, [], None
-        if message.press is None or message.press >= len(table.actions) or not table.running:
+        if message.press is None or message.press >= len(game.actions) or not game.running:
             return
         if self._pace:
             self._paused, self._pressed = False, message.press
             self._held.append(message.press)
         else:
-            table.step(message.press)
+            game.step(message.press)
 
     @web.middleware
     async def _guard(self, request: web.Request, handler: Any) -> web.StreamResponse:
@@ -132,7 +132,7 @@ class Server:
     async def _socket(self, request: web.Request) -> web.WebSocketResponse:
         page = web.WebSocketResponse(max_msg_size=1024, heartbeat=20, timeout=0.5)
         await page.prepare(request)
-        await page.send_json({"layout": self._table.layout()})
+        await page.send_json({"layout": self._game.layout()})
         self._pages.add(page)
         self._messages.put_nowait(_Message())  # So that the page gets the scene.
         try:

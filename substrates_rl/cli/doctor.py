@@ -13,7 +13,11 @@ def run(arguments: argparse.Namespace) -> None:
 
     findings = examine()
     if arguments.json:
-        print(json.dumps([{"name": n, **own._asdict()} for n, own in findings.items()], indent=2))
+        print(
+            json.dumps(
+                [{"name": n, **finding._asdict()} for n, finding in findings.items()], indent=2
+            )
+        )
     else:
         for name, (status, found, advice) in findings.items():
             print(f"{status:8} {name:10} {found}" + f"\n{'':20}{advice}" * bool(advice))

@@ -42,10 +42,10 @@ class _Parser(argparse.ArgumentParser):
 
     def _unknown_flag(self, flag: str) -> InputError:
         """Builds an error that suggests a similar flag, or one that contains all the words."""
-        names = [own[2:] for own in self._option_string_actions if own.startswith("--")]
+        names = [name[2:] for name in self._option_string_actions if name.startswith("--")]
         typed = flag[2:].lower().replace("_", "-")
         words = set(typed.split("-"))
-        longer = [own for own in names if words <= set(own.split("-"))]
+        longer = [name for name in names if words <= set(name.split("-"))]
         near = difflib.get_close_matches(typed, names, 1, 0.75) or sorted(longer, key=len)
         offer = f"; did you mean '--{near[0]}'?" if near else f". See `{self.prog} --help`."
         return InputError(f"unknown flag {flag!r}{offer}")

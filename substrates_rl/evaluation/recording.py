@@ -24,7 +24,7 @@ from substrates_rl.engine.level import Outcome
 from substrates_rl.errors import InputError
 from substrates_rl.evaluation import journal
 from substrates_rl.evaluation.runner import Batch, episode_batches
-from substrates_rl.evaluation.stage import Stage, set_stage
+from substrates_rl.evaluation.scenario_setup import ScenarioSetup, set_up_scenario
 from substrates_rl.players import selection
 from substrates_rl.players.episode import Episode
 from substrates_rl.players.populations import PopulationLike
@@ -105,20 +105,20 @@ def record(
     """
     limits = _Limits(episodes=episodes, max_steps=max_steps, seed=seed)
     given = game_settings(substrate_options, players, map)
-    stage = set_stage(population, scenario, substrate, given, bots, trust)
-    spec = stage.agents.adapter.spec if stage.agents.adapter else None
+    setup = set_up_scenario(population, scenario, substrate, given, bots, trust)
+    spec = setup.agents.adapter.spec if setup.agents.adapter else None
     if observe or spec is None:
         keys: Any = observe
         spec = AdapterSpec(observe=keys, allow_privileged=allow_privileged)
-    adapter = Adapter(stage.match.substrate, spec, stage.scenario.roles)
-    folder, blocks = Path(out).expanduser(), stage.runner.runs_foreign_code([stage.scenario])
-    recording = Recording(folder, stage, adapter, limits.seed, limits.max_steps, resume)
+    adapter = Adapter(setup.match.substrate, spec, setup.scenario.roles)
+    folder, blocks = Path(out).expanduser(), setup.runner.runs_foreign_code([setup.scenario])
+    recording = Recording(folder, setup, adapter, limits.seed, limits.max_steps, resume)
     with recording, progress_bar(progress) as bar:
-        task = bar.add_task("Recording", total=limits.episodes, status=stage.scenario.name)
+        task = bar.add_task("Recording", total=limits.episodes, status=setup.scenario.name)
         start = 0
         try:
-            for batch in episode_batches([stage.scenario], limits.episodes, limits.seed, blocks):
-                for _ in _record_batch(recording, stage, batch, start, blocks):
+            for batch in episode_batches([setup.scenario], limits.episodes, limits.seed, blocks):
+                for _ in _record_batch(recording, setup, batch, start, blocks):
                     bar.advance(task)
                 start += len(batch.seeds)
         except KeyboardInterrupt:
@@ -128,10 +128,10 @@ def record(
 
 
 def _record_batch(
-    recording: "Recording", stage: Stage, batch: Batch, start: int, may_remember: bool
+    recording: "Recording", setup: ScenarioSetup, batch: Batch, start: int, may_remember: bool
 ) -> Iterator[None]:
     """Policies that `may_remember` the batch's earlier episodes play those again on a resume."""
-    numbers, runner = range(start, start + len(batch.seeds)), stage.runner
+    numbers, runner = range(start, start + len(batch.seeds)), setup.runner
     if all(map(recording.holds, numbers)):
         yield from (None for _ in numbers)
         return
@@ -153,30 +153,30 @@ class Recording:
     def __init__(
         self,
         folder: Path,
-        stage: Stage,
+        setup: ScenarioSetup,
         adapter: Adapter,
         seed: int,
         max_steps: int | None = None,
         resume: bool = False,
     ) -> None:
         """Makes the folder and writes its header, or with `resume` checks the one that it has."""
-        self.folder, self._stage, self._adapter = folder, stage, adapter
+        self.folder, self._setup, self._adapter = folder, setup, adapter
         self.max_steps, self.sprite_size = max_steps, adapter.engine_sprite_size
         self._lock = contextlib.ExitStack()
-        scenario, layers, record = stage.scenario, adapter.layers, stage.agents.provenance
-        keys = stage.runner.population_key(scenario), stage.runner.scenario_key(scenario)
+        scenario, layers, record = setup.scenario, adapter.layers, setup.agents.provenance
+        keys = setup.runner.population_key(scenario), setup.runner.scenario_key(scenario)
         header = {
             "format_version": FORMAT_VERSION,
-            "population": stage.agents.label,
+            "population": setup.agents.label,
             "provenance": record and record.as_dict(),
             "scenario": scenario.name,
-            "content": journal.content_key(*keys, adapter.spec.rescale, stage.open_seats),
+            "content": journal.content_key(*keys, adapter.spec.rescale, setup.open_seats),
             "substrate": scenario.substrate,
             "substrate_options": dict(scenario.substrate_options),
             "map": scenario.map,
             "seed": seed,
             "max_steps": max_steps,
-            "privileged": adapter.spec.privileged or stage.agents.privileged,
+            "privileged": adapter.spec.privileged or setup.agents.privileged,
             "action_names": action_names(adapter.substrate.action_set),
             "observations": {
                 key: {"shape": shape, "dtype": dtype.name}
@@ -220,7 +220,7 @@ class Recording:
             columns[key] = (
                 pyarrow.binary() if is_grid else pyarrow.list_(numbers) if shape else numbers
             )
-        scenario, schema = self._stage.scenario, pyarrow.schema(columns)
+        scenario, schema = self._setup.scenario, pyarrow.schema(columns)
         seats = [
             {"episode": index, "seat": seat, "role": role, "focal": focal, "policy": policy}
             for seat, (role, focal, policy) in enumerate(
@@ -269,7 +269,7 @@ class EpisodeWriter:
         episode.step()
         for seat, row in enumerate(rows):
             row["action"], row["reward"] = episode.actions[seat], episode.rewards[seat]
-            row["events"] = [name for name, own in episode.last_events if own in (seat, None)]
+            row["events"] = [name for name, owner in episode.last_events if owner in (seat, None)]
             row["terminated"] = episode.outcome is Outcome.TERMINATED
             row["truncated"] = episode.outcome is Outcome.TRUNCATED
             if episode.decisions and seat in episode.decisions:
@@ -289,8 +289,8 @@ class EpisodeWriter:
         seen = adapter.observe_seats(level, range(len(self._seats)))
         return [
             {**seat, "step": step, "terminated": False, "truncated": False}
-            | {key: self._cell(key, value) for key, value in own.items()}
-            for seat, own in zip(self._seats, seen, strict=True)
+            | {key: self._cell(key, value) for key, value in observation.items()}
+            for seat, observation in zip(self._seats, seen, strict=True)
         ]
 
     def _cell(self, key: str, value: np.ndarray) -> Any:

@@ -219,14 +219,15 @@ class Evaluation:
         if len(headers) == 1:
             return headers[0]
         shared = {
-            key: value if all(own[key] == value for own in headers) else None
+            key: value if all(header[key] == value for header in headers) else None
             for key, value in headers[0].items()
         }
-        seen = {key for own in headers for key in own["privileged_in_training"]}
+        seen = {key for header in headers for key in header["privileged_in_training"]}
         return shared | {
             "population": counted(len(headers), "population"),
             **{
-                key: any(own[key] for own in headers) for key in ("privileged", "trained_with_bots")
+                key: any(header[key] for header in headers)
+                for key in ("privileged", "trained_with_bots")
             },
             "privileged_in_training": sorted(seen),
             "provenance": _provenance(self._entries),

@@ -111,7 +111,9 @@ class EpisodeRunner:
                 self._sources.popitem()[1].close()
 
     def holds_policy_objects(self, scenarios: Sequence[Scenario]) -> bool:
-        entries = [e for scenario in scenarios for own in scenario.background.values() for e in own]
+        entries = [
+            e for scenario in scenarios for listed in scenario.background.values() for e in listed
+        ]
         in_background = not all(isinstance(entry, str) or is_trained(entry) for entry in entries)
         return isinstance(self._source, PolicyPopulation) or in_background
 

@@ -37,7 +37,7 @@ class Pooled:
     in_training_game: bool
 
     def sample(self, value: Callable[[EpisodeRecord], float | None]) -> Sample:
-        return Sample({run: list(map(value, own)) for run, own in self.by_run.items()})
+        return Sample({run: list(map(value, episodes)) for run, episodes in self.by_run.items()})
 
     def of_returns(self, measure: Callable[[list[float]], float | None], *focal: bool) -> Sample:
         seats = [seat for seat, is_focal in enumerate(self.scenario.is_focal) if is_focal in focal]
@@ -60,7 +60,7 @@ class Scorer:
         return list(map(self._scenario, self._played))
 
     def substrates(self) -> list[dict[str, Any]]:
-        return [self._substrate(name, own) for name, own in self._by_substrate().items()]
+        return [self._substrate(name, played) for name, played in self._by_substrate().items()]
 
     def suite(self) -> dict[str, Any]:
         groups = list(filter(None, map(self._scored, self._by_substrate().values())))
@@ -80,7 +80,7 @@ class Scorer:
     def _scenario(self, pooled: Pooled) -> dict[str, Any]:
         scenario, baselines = pooled.scenario, self._baselines
         focal = _estimate(pooled.focal_returns)
-        episodes = [episode for own in pooled.by_run.values() for episode in own]
+        episodes = [episode for records in pooled.by_run.values() for episode in records]
         estimates = {
             "background_per_capita_return": _estimate(pooled.of_returns(per_capita, False)),
             "focal_equality": _estimate(pooled.of_returns(equality, True)),
@@ -143,12 +143,14 @@ class Scorer:
         return [p for p in played if p.is_stock and known and known.has_score(p.scenario.name)]
 
     def _score(self, groups: Sequence[Sequence[Pooled]]) -> Estimate:
-        samples = [[self._rescaled(own, Baselines.score) for own in group] for group in groups]
+        samples = [
+            [self._rescaled(pooled, Baselines.score) for pooled in group] for group in groups
+        ]
         return Estimate(*(x and min(max(x, 0.0), 1.0) for x in pooled_estimate(samples)))
 
     def _normalised(self, scored: Sequence[Pooled]) -> Estimate:
-        samples = [self._rescaled(own, Baselines.normalise) for own in scored]
-        return pooled_estimate([[own for own in samples if own.rescale(0) is not None]])
+        samples = [self._rescaled(pooled, Baselines.normalise) for pooled in scored]
+        return pooled_estimate([[sample for sample in samples if sample.rescale(0) is not None]])
 
     def _rescaled(self, pooled: Pooled, method: Callable[..., float | None]) -> Sample:
         rescale = functools.partial(method, self._baselines, pooled.scenario.name)

@@ -90,11 +90,11 @@ def _measures_table(scores: list[dict[str, Any]]) -> Table:
     names = sorted({name for score in scores for name in score["measures"]})
     table = _table(*_MEASURES, *names)
     for score in scores:
-        own = [score["measures"].get(name, {"mean": None, "ci95": []}) for name in names]
+        measured = [score["measures"].get(name, {"mean": None, "ci95": []}) for name in names]
         table.add_row(
             _name(score),
             *(_cell(score, key, digits) for key, digits in _MEASURES.items()),
-            *(with_margin(value["mean"], value["ci95"], 2) for value in own),
+            *(with_margin(value["mean"], value["ci95"], 2) for value in measured),
         )
     return table
 

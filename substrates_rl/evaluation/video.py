@@ -20,7 +20,7 @@ from substrates_rl.config.observation import AdapterSpec
 from substrates_rl.config.settings import Count, Settings, Whole, setting
 from substrates_rl.engine.level import FULL_SPRITE_SIZE
 from substrates_rl.errors import InputError, RunError
-from substrates_rl.evaluation.stage import set_stage
+from substrates_rl.evaluation.scenario_setup import set_up_scenario
 from substrates_rl.players import selection
 from substrates_rl.players.episode import Episode
 from substrates_rl.players.match import episode_seed
@@ -89,7 +89,7 @@ def watch(
     if path.suffix.lower() not in (".gif", ".mp4"):
         raise InputError(f"cannot write {path.name!r}: the name must end in .gif or .mp4.")
     given = game_settings(substrate_options, players, map)
-    chosen, agents, match, seat, *_ = set_stage(
+    chosen, agents, match, seat, *_ = set_up_scenario(
         population, scenario, substrate, given, bots, trust, seat
     )
     if decisions and not agents.population:
@@ -135,8 +135,8 @@ class _Painter:
     def paint(self) -> Image.Image:
         episode, adapter = self._episode, self._adapter
         world = self._world()
-        own_level = episode.levels.get(adapter.engine_sprite_size, self._level)
-        view = _enlarged(adapter.read(own_level, "RGB", self._seat), _VIEW_SIDE)
+        seen_level = episode.levels.get(adapter.engine_sprite_size, self._level)
+        view = _enlarged(adapter.read(seen_level, "RGB", self._seat), _VIEW_SIDE)
         top, left = _MARGIN + _LINE, 2 * _MARGIN + world.width
         right, shown = left + _VIEW_SIDE + _MARGIN, episode.decisions is not None
         below = max(world.height, _VIEW_SIDE + 6 * _LINE, shown * len(self._actions) * _LINE)

@@ -62,7 +62,7 @@ def export(population: PopulationLike, out: str | os.PathLike[str], *, trust: Tr
     network, contents = source.network, {}
     roles: dict[str, list[str]] = {}
     for number in sorted(set(source.networks)):
-        agents = [agent for agent, own in enumerate(source.networks) if own == number]
+        agents = [agent for agent, index in enumerate(source.networks) if index == number]
         roles[name := source.names[agents[0]]] = sorted({source.roles[agent] for agent in agents})
         contents[f"{name}.onnx"] = _as_onnx(network, source.weights[agents[0]])
     if CELLS in network.adapter.keys:
@@ -92,7 +92,7 @@ class _OneStep(nn.Module):
             inputs[len(keys) :],
         )
         counts = [seen[key].reshape(1, -1) for key in network.adapter.vector_keys]
-        counts = [own.sign() * own.abs().log1p() for own in counts]  # ONNX lacks `copysign`.
+        counts = [n.sign() * n.abs().log1p() for n in counts]  # ONNX lacks `copysign`.
         grids = [
             encoder(view.as_input(self._rescaled(key, seen[key])))
             for (key, view), encoder in zip(network.views.items(), agent.encoders, strict=True)
@@ -148,7 +148,9 @@ def _observations(network: Network) -> dict[str, dict[str, Any]]:
     shapes = {key: list(spec.shape) for key, spec in network.adapter.specs.items()}
     if view := network.views.get("RGB"):
         shapes["RGB"] = [view.rows * FULL_SPRITE_SIZE, view.columns * FULL_SPRITE_SIZE, 3]
-    return {key: {"shape": own, "dtype": _TYPES.get(key, "float32")} for key, own in shapes.items()}
+    return {
+        key: {"shape": shape, "dtype": _TYPES.get(key, "float32")} for key, shape in shapes.items()
+    }
 
 
 def _manifest(source: Population, roles: dict[str, list[str]]) -> dict[str, Any]:
@@ -165,15 +167,15 @@ def _manifest(source: Population, roles: dict[str, list[str]]) -> dict[str, Any]
         "action_names": action_names(network.adapter.substrate.action_set),
         "observations": _observations(network),
         "state": [
-            {"shape": [1, *own.shape], "dtype": own.dtype.name} for own in network.state_specs()
+            {"shape": [1, *spec.shape], "dtype": spec.dtype.name} for spec in network.state_specs()
         ],
     }
 
 
 def _as_onnx(network: Network, weights: torch.Tensor) -> bytes:
     inputs = {
-        key: torch.from_numpy(np.zeros([1, *own["shape"]], own["dtype"]))
-        for key, own in _observations(network).items()
+        key: torch.from_numpy(np.zeros([1, *spec["shape"]], spec["dtype"]))
+        for key, spec in _observations(network).items()
     }
     inputs |= {
         "previous_action": torch.zeros(1, dtype=torch.int64),

@@ -34,7 +34,7 @@ class Policy:
         self._session = onnxruntime.InferenceSession(
             str(_FOLDER / file), options, ["CPUExecutionProvider"]
         )
-        self._inputs = {own.name for own in self._session.get_inputs()}
+        self._inputs = {feed.name for feed in self._session.get_inputs()}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Policy, (self._file,)
@@ -62,7 +62,7 @@ class Policy:
         self.close()
 
     def _run(self, timestep: dm_env.TimeStep, state: State) -> tuple[np.ndarray, list[np.ndarray]]:
-        blank = [np.zeros(own["shape"], own["dtype"]) for own in _manifest()["state"]]
+        blank = [np.zeros(spec["shape"], spec["dtype"]) for spec in _manifest()["state"]]
         feeds = {f"state_{index}": leaf for index, leaf in enumerate(state.core or blank)}
         feeds["previous_action"] = np.array([state.previous_action], np.int64)
         feeds["first"] = np.array([state.core is None])

@@ -129,15 +129,17 @@ class ScenarioFinder:
             return list(map(self.find, STRANGERS_SCENARIOS))
         found = official_for(self.substrate) if self.substrate else list(all_official().values())
         if name == CONTEST:
-            found = [own for own in found if own.substrate in CONTEST_SUBSTRATES]
+            found = [scenario for scenario in found if scenario.substrate in CONTEST_SUBSTRATES]
         if name == PUBLISHED:
             if baselines is None:
                 raise InputError(
                     "the group `published` needs the published results. Run `substrates-rl fetch "
                     "baselines`, or give --baselines FILE."
                 )
-            found = [own for own in found if baselines.has_score(own.name)]
-        seated = [own for own in found if self.given.players in (None, len(own.roles))]
+            found = [scenario for scenario in found if baselines.has_score(scenario.name)]
+        seated = [
+            scenario for scenario in found if self.given.players in (None, len(scenario.roles))
+        ]
         return list(map(self._with_fixed_seats, seated))
 
     def _custom(self, custom: CustomScenario) -> Scenario:
@@ -173,8 +175,8 @@ def find_scenario(choice: Choice, substrate: str | None) -> Scenario:
 
 def _merged(*layers: GameSettings | CustomScenario | Scenario) -> tuple[dict[str, Any], str | None]:
     """Returns the options and the map of several layers, of which later ones win."""
-    options = {name: value for own in layers for name, value in own.substrate_options.items()}
-    return options, next((own.map for own in reversed(layers) if own.map), None)
+    options = {name: value for layer in layers for name, value in layer.substrate_options.items()}
+    return options, next((layer.map for layer in reversed(layers) if layer.map), None)
 
 
 def _required(substrate: str | None, what: str) -> str:

@@ -31,11 +31,13 @@ def _describe(value: Any, module: str, seen: set[int]) -> Any:
         return value.__name__
     seen.add(id(value))
     if isinstance(value, type):
-        members = {name: own for name, own in vars(value).items() if name not in _IGNORED}
+        members = {name: member for name, member in vars(value).items() if name not in _IGNORED}
         return list(members), all_of(*value.__bases__, *members.values())
     closure = [
         cell.cell_contents for cell in value.__closure__ or () if "empty" not in repr(cell)[-7:]
     ]
     used = (value.__globals__.get(name) for name in value.__code__.co_names)
-    constants = [own for own in used if isinstance(own, int | float | str | tuple) or callable(own)]
+    constants = [
+        item for item in used if isinstance(item, int | float | str | tuple) or callable(item)
+    ]
     return all_of(value.__code__, value.__defaults__, value.__kwdefaults__, *closure, *constants)

@@ -39,10 +39,10 @@ def source_of(reference: str) -> Source:
     """Hashes the file that a reference names, the neighbours that it imports, and a given class."""
     path, source = Path(reference.rpartition(":")[0] or reference).expanduser().resolve(), {}
     if files.shipped(path).is_file():
-        names = {os.path.relpath(own, path.parent): own for own in imported_neighbours(path)}
+        names = {os.path.relpath(file, path.parent): file for file in imported_neighbours(path)}
         source = {
-            name: files.sha256(files.shipped(own))
-            for name, own in {MAIN_FILE: path, **names}.items()
+            name: files.sha256(files.shipped(file))
+            for name, file in {MAIN_FILE: path, **names}.items()
         }
     if isinstance(given := given_objects(reference).get(reference), type):
         source[CLASS] = code_sha256(given)

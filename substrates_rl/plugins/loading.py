@@ -54,8 +54,8 @@ def plugin_errors(name: str, expected: str) -> Iterator[None]:
         if is_bad_input(error) and not is_reference(name):
             raise
         file = name.rpartition(":")[0]
-        own = {file, str(Path(file).expanduser().resolve())}
-        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in own]
+        spellings = {file, str(Path(file).expanduser().resolve())}
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in spellings]
         line = f" (line {frames[-1].lineno})" if frames else ""
         cause = " ".join(f"{type(error).__name__}: {error}".split())
         raise InputError(f"{name} could not {expected}{line}: {cause}") from error

@@ -76,7 +76,11 @@ def has_no_file(reference: str) -> bool:
 
 def only_class_named(name: str) -> str | None:
     """Returns the reference of the given class with that name and no file, if there is only one."""
-    found = [own for own in _GIVEN if has_no_file(own) and own.endswith(f":{name}")]
+    found = [
+        reference
+        for reference in _GIVEN
+        if has_no_file(reference) and reference.endswith(f":{name}")
+    ]
     return found[0] if len(found) == 1 else None
 
 

@@ -63,13 +63,18 @@ def _trusted_reference(reference: str, recorded: Mapping[str, str], trust: Trust
         if reference in offered or (is_from_first_release and len(offered) == 1):
             return reference if reference in offered else offered[0]
     named = [f"{file}:{attribute}" for file in _trusted_paths(trust)]
-    for own in (*offered, *named):
-        if recorded.get(str(path)) in fingerprints(own).values():
-            return own
+    for candidate in (*offered, *named):
+        if recorded.get(str(path)) in fingerprints(candidate).values():
+            return candidate
     namesakes = list(
-        dict.fromkeys(offered + [own for own in named if split_reference(own)[0].name == path.name])
+        dict.fromkeys(
+            offered
+            + [candidate for candidate in named if split_reference(candidate)[0].name == path.name]
+        )
     )
-    namesakes = [own for own in namesakes if split_reference(own)[0] == path] or namesakes
+    namesakes = [
+        candidate for candidate in namesakes if split_reference(candidate)[0] == path
+    ] or namesakes
     if not namesakes:
         raise InputError(
             f"this run was built with {path}, and loading it runs that file's code. If you trust "

@@ -44,8 +44,8 @@ class Run:
     @property
     def population(self) -> Population:
         """The newest checkpoint's agents. The files that this run's config named are trusted."""
-        own_files = fingerprints([self.config.substrate, dict(self.config.network)])
-        return load_population(self.path, trust=own_files)
+        user_files = fingerprints([self.config.substrate, dict(self.config.network)])
+        return load_population(self.path, trust=user_files)
 
 
 def run_files(folder: Path) -> list[Path]:

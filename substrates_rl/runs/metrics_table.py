@@ -42,7 +42,9 @@ class MetricsTable:
         return self.columns[name]
 
     def rows(self, chosen: np.ndarray | slice) -> "MetricsTable":
-        return MetricsTable(self.path, {name: own[chosen] for name, own in self.columns.items()})
+        return MetricsTable(
+            self.path, {name: column[chosen] for name, column in self.columns.items()}
+        )
 
     def with_episodes(self, name: str = "per_capita_return") -> "MetricsTable":
         """Returns the updates in which episodes ended, and that have a value in this column."""

@@ -21,12 +21,12 @@ def save_replay(
     """Writes atomically, and only the part of each ring that is in use."""
     shape = replay.shape
     rows = min(shape.rows, int(replay["written"].max()))
-    arrays = {_TILES + key: own for key, own in tiles.items()} | {
+    arrays = {_TILES + key: patterns for key, patterns in tiles.items()} | {
         "agent_steps": np.array(agent_steps)
     }
     for name in replay.memory.specs:
-        own = replay[name]
-        arrays[name] = own[:, : -(-rows * own.shape[1] // shape.rows)] if own.ndim > 1 else own
+        ring = replay[name]
+        arrays[name] = ring[:, : -(-rows * ring.shape[1] // shape.rows)] if ring.ndim > 1 else ring
     with (
         files.replacing(folder / REPLAY_FILE) as file,
         zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
@@ -46,8 +46,8 @@ def load_replay(folder: Path, replay: Replay, agent_steps: int) -> dict[str, np.
                 return None
             tiles = {n.removeprefix(_TILES): stored[n] for n in stored if n.startswith(_TILES)}
             for name in replay.memory.specs:
-                own = stored[name]
-                replay[name][tuple(map(slice, own.shape))] = own
+                ring = stored[name]
+                replay[name][tuple(map(slice, ring.shape))] = ring
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError):
         warnings.warn(f"{path} is damaged, so the replay starts empty.", stacklevel=2)
         for name in replay.memory.specs:

@@ -20,7 +20,7 @@ _DEFAULT_SECONDS = 30.0
 _BEATS, _PATIENCE = 0, 1  # Patience is the timeout in seconds; 0 means that no beat is expected.
 _HEADER_BYTES = 16
 
-_own: Any = memoryview(bytearray(_HEADER_BYTES)).cast("d")
+_shared_counters: Any = memoryview(bytearray(_HEADER_BYTES)).cast("d")
 
 
 def hang_seconds() -> float:
@@ -32,7 +32,7 @@ def hang_seconds() -> float:
 
 
 def beat() -> None:
-    _own[_BEATS] += 1
+    _shared_counters[_BEATS] += 1
 
 
 @contextlib.contextmanager
@@ -53,8 +53,8 @@ def paused() -> contextlib.AbstractContextManager[None]:
 
 def attach(descriptor: int) -> None:
     """Connects this worker process to the parent's `Heartbeat` with that file descriptor."""
-    global _own
-    _own = memoryview(mmap.mmap(descriptor, _HEADER_BYTES)).cast("d")
+    global _shared_counters
+    _shared_counters = memoryview(mmap.mmap(descriptor, _HEADER_BYTES)).cast("d")
     faulthandler.register(signal.SIGUSR2, descriptor, all_threads=False)  # It needs no GIL.
 
 
@@ -92,12 +92,12 @@ class Heartbeat:
 
 @contextlib.contextmanager
 def _patience(seconds: float) -> Iterator[None]:
-    previous, _own[_PATIENCE] = _own[_PATIENCE], seconds
+    previous, _shared_counters[_PATIENCE] = _shared_counters[_PATIENCE], seconds
     beat()
     try:
         yield
     finally:
-        _own[_PATIENCE] = previous
+        _shared_counters[_PATIENCE] = previous
         beat()
 
 
@@ -117,12 +117,12 @@ def _pauses_class(listener: Any) -> Any:
             self._paused: list[float] = []
 
         def on_start(self, event: Any) -> None:
-            self._paused.append(_own[_PATIENCE])
-            _own[_PATIENCE] = 0
+            self._paused.append(_shared_counters[_PATIENCE])
+            _shared_counters[_PATIENCE] = 0
 
         def on_end(self, event: Any) -> None:
             beat()
             if self._paused:
-                _own[_PATIENCE] = self._paused.pop()
+                _shared_counters[_PATIENCE] = self._paused.pop()
 
     return Pauses

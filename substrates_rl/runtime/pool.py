@@ -59,14 +59,16 @@ class Pool:
             recipe = None if may_fork and processes.can_fork() else cloudpickle.dumps(build)
             for index in range(workers):
                 ours, theirs = multiprocessing.Pipe()
-                self._heartbeats.append(own := heartbeat.Heartbeat())
+                self._heartbeats.append(beats := heartbeat.Heartbeat())
                 with theirs:
                     self._processes[ours] = process = (
-                        processes.spawn(theirs, [*shared_files, own.descriptor], environment or {})
+                        processes.spawn(
+                            theirs, [*shared_files, beats.descriptor], environment or {}
+                        )
                         if recipe
                         else processes.Fork(theirs, build)
                     )
-                self._watchdogs[ours] = Watchdog(index, process.pid, own)
+                self._watchdogs[ours] = Watchdog(index, process.pid, beats)
             for index, connection in enumerate(self._processes):
                 self._send(connection, (index, workers, self._heartbeats[index].descriptor, recipe))
                 _limit_blocking(connection, patience)
@@ -110,8 +112,8 @@ class Pool:
             process.send_signal(signal.SIGKILL)  # Workers own nothing that must be flushed.
             process.wait()
             connection.close()
-        for own in self._heartbeats:
-            own.close()
+        for beats in self._heartbeats:
+            beats.close()
         self._processes, self._heartbeats, self._local = {}, [], None
 
     def __enter__(self) -> Self:

@@ -17,8 +17,8 @@ class Watchdog:
     It counts ticks and not wall time, so that suspending a whole job is not mistaken for a hang.
     """
 
-    def __init__(self, worker: int, pid: int, own: heartbeat.Heartbeat) -> None:
-        self._worker, self._pid, self._heartbeat = worker, pid, own
+    def __init__(self, worker: int, pid: int, beats: heartbeat.Heartbeat) -> None:
+        self._worker, self._pid, self._heartbeat = worker, pid, beats
         self._beats, self._silence, self._warned = 0.0, 0.0, False
 
     def has_ended(self) -> bool:

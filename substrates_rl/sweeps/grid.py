@@ -94,7 +94,7 @@ def expand(base: dict[str, Any], settings: SweepSettings) -> list[Trial]:
             f"{MOST_TRIALS:,}. Take fewer values, or link some of them in [sweep.variants]."
         )
     # Trials are compared with each other, so `auto` means one kind of recipe in all of them.
-    is_basic = any(first_tied_key(own) for own in (base, axes, *variants.values()))
+    is_basic = any(first_tied_key(table) for table in (base, axes, *variants.values()))
     trials: dict[str, Trial] = {}
     names: set[str] = set()
     for *values, variant in itertools.product(*axes.values(), variants or [None]):
@@ -109,9 +109,9 @@ def expand(base: dict[str, Any], settings: SweepSettings) -> list[Trial]:
         trial = dataclasses.replace(trial, has_namesake=trial.name in names)
         names.add(trial.name)
         try:
-            own = flattened(base) | linked | point
-            own |= {"recipe": BASIC} if is_basic and is_auto(own) else {}
-            trial = dataclasses.replace(trial, config=Config(**nested(own)))
+            fields = flattened(base) | linked | point
+            fields |= {"recipe": BASIC} if is_basic and is_auto(fields) else {}
+            trial = dataclasses.replace(trial, config=Config(**nested(fields)))
         except InputError as error:
             raise type(error)(f"trial {trial.number} ({trial.label}): {error}") from None
         if (twin := trials.setdefault(trial.config.model_dump_json(), trial)) is not trial:

@@ -31,20 +31,20 @@ from substrates_rl.training.resolve import UNCHECKED_FIELDS, ResolvedConfig, res
 
 
 @dataclasses.dataclass(frozen=True)
-class Plan:
+class CheckedTrials:
     assignments: list[Assignment]
     files: list[Path]  # What a machine without our file system needs for them.
     notes: list[str]
 
 
-def plan(
+def check_trials(
     trials: Sequence[Trial],
     settings: SweepSettings,
     trust: Trust,
     check_devices: bool,
     shared_settings: Collection[str] = (),
     started: Collection[str] = (),
-) -> Plan:
+) -> CheckedTrials:
     """Checks the trials.
 
     Args:
@@ -55,18 +55,18 @@ def plan(
         shared_settings: The keys to drop from the trials in which they have no effect.
         started: The names of the trials that resume, whatever a new run would refuse.
     """
-    planner = _Planner(settings, trust, check_devices, shared_settings)
+    checker = _Checker(settings, trust, check_devices, shared_settings)
     assignments = []
     for trial in trials:
         try:
-            assignments.append(planner.assign(trial, trial.name not in started))
+            assignments.append(checker.assign(trial, trial.name not in started))
         except ValueError as error:
             if not is_bad_input(error):
                 raise
             raise type(error)(f"trial {trial.number} ({trial.label}): {error}") from None
-    baselines = [planner.baselines] if planner.baselines else []
-    files = [*plugins.loaded_files(), *planner.backgrounds.files_read(), *planner.files, *baselines]
-    return Plan(assignments, files, list(planner.notes))
+    baselines = [checker.baselines] if checker.baselines else []
+    files = [*plugins.loaded_files(), *checker.backgrounds.files_read(), *checker.files, *baselines]
+    return CheckedTrials(assignments, files, list(checker.notes))
 
 
 def settings_in_use(trials: Sequence[Trial], settings: SweepSettings) -> set[str]:
@@ -91,7 +91,7 @@ def refuse_unused_scenarios(settings: SweepSettings, substrates: set[str]) -> No
             )
 
 
-class _Planner:
+class _Checker:
     """Checks trials. Those that differ only in seeds or hyperparameters are checked once."""
 
     def __init__(
@@ -128,7 +128,7 @@ class _Planner:
                 [
                     *resolved.co_players.files_read(),
                     *([origin.path] if origin else []),
-                    *(own.checkpoint_path for own in resolved.strangers),
+                    *(stranger.checkpoint_path for stranger in resolved.strangers),
                 ]
             )
             self.notes |= dict.fromkeys(resolved.warnings())

@@ -24,7 +24,12 @@ from substrates_rl.runs.folder import CONFIG_FILE, lock_folder
 from substrates_rl.runs.provenance import read_sources
 from substrates_rl.sweeps import executors
 from substrates_rl.sweeps.grid import Trial, read_sweep
-from substrates_rl.sweeps.preflight import Plan, plan, refuse_unused_scenarios, settings_in_use
+from substrates_rl.sweeps.preflight import (
+    CheckedTrials,
+    check_trials,
+    refuse_unused_scenarios,
+    settings_in_use,
+)
 from substrates_rl.sweeps.progress import trial_bars
 from substrates_rl.sweeps.trial import Assignment, describe
 from substrates_rl.training.resume import first_conflict
@@ -93,9 +98,9 @@ def sweep(
     chosen = trials if trial is None else [trials[trial]]
     started = {trial.name for trial in chosen if (home / trial.name / CONFIG_FILE).exists()}
     is_here, shared = not (scheduler or dry_run), settings_in_use(trials, settings)
-    planned = plan(chosen, settings, trust, is_here, shared, started)
-    refuse_unused_scenarios(settings, {own.config.substrate for own in trials})
-    for note in planned.notes:
+    checked = check_trials(chosen, settings, trust, is_here, shared, started)
+    refuse_unused_scenarios(settings, {trial.config.substrate for trial in trials})
+    for note in checked.notes:
         warnings.warn(note, stacklevel=2)
     listing = [
         {"number": t.number, "name": t.name, "label": t.label, "variant": t.variant} for t in trials
@@ -103,16 +108,18 @@ def sweep(
     # A job array's trials run concurrently, and each locks only its own folder.
     with lock_folder(folder) if trial is None and not dry_run else contextlib.nullcontext():
         to_do = [
-            dataclasses.replace(own, group=own.trial.config.wandb and folder.resolve().name)
-            for own in planned.assignments
-            if _needs_work(own, home)
+            dataclasses.replace(
+                assignment, group=assignment.trial.config.wandb and folder.resolve().name
+            )
+            for assignment in checked.assignments
+            if _needs_work(assignment, home)
         ]
         if not dry_run:
             sweep_records.read_record(folder / sweep_records.SWEEP_FILE)  # Is it one of ours?
             sweep_records.write_record(folder / sweep_records.SWEEP_FILE, {"trials": listing})
             with _sigterm_interrupts():
                 _run(
-                    dataclasses.replace(planned, assignments=to_do),
+                    dataclasses.replace(checked, assignments=to_do),
                     chosen,
                     home,
                     scheduler,
@@ -120,7 +127,7 @@ def sweep(
                     path.read_bytes(),
                 )
     return Sweep(
-        folder, sweep_records.trial_states(folder, [listing[own.number] for own in chosen])
+        folder, sweep_records.trial_states(folder, [listing[trial.number] for trial in chosen])
     )
 
 
@@ -153,7 +160,7 @@ def _refuse_changes(assignment: Assignment, stored: Config, folder: Path) -> Non
     if has_former_default and "n_steps" not in config.replay.model_fields_set:
         config = config.replace(replay=config.replay.replace(n_steps=5))  # It resumes with that.
     if key := first_conflict(stored, config):
-        was, now = (flattened(own.as_dict()).get(key) for own in (stored, config))
+        was, now = (flattened(version.as_dict()).get(key) for version in (stored, config))
         raise InputError(f"{where} has {key} = {was!r}, and the file now says {now!r}. {fix}")
     for place, source in read_sources(folder).items():
         if place.startswith("measures."):  # They do not affect what is learned.
@@ -164,7 +171,7 @@ def _refuse_changes(assignment: Assignment, stored: Config, folder: Path) -> Non
 
 
 def _run(
-    planned: Plan,
+    checked: CheckedTrials,
     trials: Sequence[Trial],
     home: Path,
     scheduler: str | None,
@@ -181,14 +188,14 @@ def _run(
         sweep_records.write_record(path, {"status": status, **more, **fixed})
         files.write_atomically(path.with_name(sweep_records.SWEEP_COPY), sweep_file)
 
-    to_do, failures = planned.assignments, 0
+    to_do, failures = checked.assignments, 0
     if not to_do:
         return
     for assignment in to_do:
         record(assignment, sweep_records.PENDING)
     running: set[str] = set()
     outcomes = (
-        executors.run_on_cluster(to_do, home, planned.files, scheduler)
+        executors.run_on_cluster(to_do, home, checked.files, scheduler)
         if scheduler
         else executors.run_here(to_do, home, running)
     )

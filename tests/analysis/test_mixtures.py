@@ -23,8 +23,8 @@ ONE, TWO = Script({1: FORWARD}), Script({1: FORWARD, 2: FORWARD})
 
 def diagram(cooperators, defectors, noise=0.0):
     sides = (
-        [np.array([x - noise, x + noise * (1 + i)]) for i, x in enumerate(own)]
-        for own in (cooperators, defectors)
+        [np.array([x - noise, x + noise * (1 + i)]) for i, x in enumerate(side)]
+        for side in (cooperators, defectors)
     )
     return srl.Schelling(["c", "d"], *sides, {"episodes": 2})
 

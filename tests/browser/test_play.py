@@ -98,7 +98,7 @@ def test_a_person_plays_pauses_reloads_and_is_recorded(page):
         assert (process.wait(30), "Your returns: 0, 0" in process.stdout.read()) == (0, True)
         expect(status).to_contain_text("connection is closed")
     table = pd.read_parquet("out").query("policy == 'person' and action.notna()")
-    first, second = (own.action.tolist() for _, own in table.groupby("episode"))
+    first, second = (rows.action.tolist() for _, rows in table.groupby("episode"))
     assert (first[:6], first[-1], len(first), second, set(table.seat)) == (
         [1, 5, 7, 4, 4, 4],
         0,
@@ -123,7 +123,7 @@ def test_only_the_printed_address_from_its_own_page_is_served():
             assert await status(address, Host="example.invalid") == 403
             with pytest.raises(aiohttp.WSServerHandshakeError):
                 await session.ws_connect(f"{home}/socket?{query}", origin="http://127.0.0.1:1")
-            async with session.ws_connect(f"{home}/socket?{query}", origin=home) as own:
+            async with session.ws_connect(f"{home}/socket?{query}", origin=home) as page:
                 for junk in (
                     "{",
                     '{"press": 99}',
@@ -132,17 +132,19 @@ def test_only_the_printed_address_from_its_own_page_is_served():
                     "[]",
                     '{"press": 1}',
                 ):
-                    await own.send_str(junk)
-                while (state := await own.receive_json()).get("step", 0) == 0:
+                    await page.send_str(junk)
+                while (state := await page.receive_json()).get("step", 0) == 0:
                     pass
                 assert (state["step"], state["pace"]) == (1, 0)
 
     with serving("--pace", "0") as (process, address):
         asyncio.run(probe(address))
         listening = [
-            own for own in psutil.Process(process.pid).net_connections() if own.status == "LISTEN"
+            connection
+            for connection in psutil.Process(process.pid).net_connections()
+            if connection.status == "LISTEN"
         ]
-        assert [own.laddr.ip for own in listening] == ["127.0.0.1"]
+        assert [connection.laddr.ip for connection in listening] == ["127.0.0.1"]
         process.terminate()
         assert process.wait(30) == 0
 

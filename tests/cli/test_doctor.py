@@ -13,7 +13,7 @@ from tests.helpers import REPOSITORY, python
 
 
 def findings(output):
-    return {own["name"]: own for own in json.loads(output)}
+    return {finding["name"]: finding for finding in json.loads(output)}
 
 
 def test_a_sound_machine_passes_and_is_told_what_it_could_fetch(cli):

@@ -18,16 +18,16 @@ def test_a_recording_is_the_evaluations_episodes_and_pandas_reads_it(arena_run):
     table, header = pd.read_parquet(folder), json.loads((folder / "_recording.json").read_text())
     scored = srl.evaluate(arena_run, "focal_majority", episodes=2, workers=1, **SHORT).rows()
     assert len(table) == 2 * 151 * 8
-    for row, (_, own) in zip(scored, table.groupby(["episode", "seat"]), strict=True):
-        assert (own.reward.sum(), own.policy.iloc[0], own.focal.iloc[0]) == (
+    for row, (_, seat_rows) in zip(scored, table.groupby(["episode", "seat"]), strict=True):
+        assert (seat_rows.reward.sum(), seat_rows.policy.iloc[0], seat_rows.focal.iloc[0]) == (
             row["return"],
             row["policy"],
             row["focal"],
         )
-        assert own.events.explode().value_counts().to_dict() == {
+        assert seat_rows.events.explode().value_counts().to_dict() == {
             key.removeprefix("event."): n for key, n in row.items() if key.startswith("event.")
         }
-        assert (own.truncated.tolist(), own.action.isna().tolist()) == (
+        assert (seat_rows.truncated.tolist(), seat_rows.action.isna().tolist()) == (
             [False] * 149 + [True, False],
             [False] * 150 + [True],
         )
@@ -39,13 +39,13 @@ def test_a_recording_is_the_evaluations_episodes_and_pandas_reads_it(arena_run):
 
 def test_a_row_has_the_observation_that_its_action_and_probabilities_answer(arena_run):
     table = pd.read_parquet(srl.record(arena_run, "out", max_steps=12))
-    own = table[table.seat == 3]
+    seat_rows = table[table.seat == 3]
     policy, network = (
-        arena_run.population.policies[own.policy.iloc[0]],
+        arena_run.population.policies[seat_rows.policy.iloc[0]],
         arena_run.population.network,
     )
     memory, _ = policy.initial_state()
-    for row in own[:-1].itertuples():
+    for row in seat_rows[:-1].itertuples():
         seen = {key: getattr(row, key) for key in network.adapter.keys}
         seen["RGB"] = np.frombuffer(row.RGB, np.uint8).reshape(88, 88, 3).copy()
         policy._observations.write((0, 0), seen.get)

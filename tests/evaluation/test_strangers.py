@@ -39,7 +39,7 @@ def test_strangers_are_the_named_runs_or_the_other_populations_or_the_neighbours
     }
     together = srl.evaluate(runs[:2], **options)
     assert met(together) == {"runs/0": {"1"}, "runs/1": {"0"}}
-    assert [(own["name"], own["runs"], own["score"]) for own in together.scenarios] == [
+    assert [(row["name"], row["runs"], row["score"]) for row in together.scenarios] == [
         ("strangers_majority", 2, None),
         ("strangers_minority", 2, None),
     ]
@@ -64,8 +64,8 @@ def test_the_best_checkpoint_is_kept_by_the_return_beside_strangers(monkeypatch,
         assert {row["policy"].split("/")[0] for row in result.rows() if not row["focal"]} == {
             "background_0"
         }
-        for own, offset in zip(result.scenarios, (-1, 1), strict=True):
-            own["focal_per_capita_return"] = score + offset
+        for row, offset in zip(result.scenarios, (-1, 1), strict=True):
+            row["focal_per_capita_return"] = score + offset
         return result
 
     monkeypatch.setattr("substrates_rl.api.evaluate", scripted)

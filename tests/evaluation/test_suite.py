@@ -72,7 +72,7 @@ def test_intervals_over_seeds_and_episodes_cover_the_truth():
         for _ in range(2):
             skill = generator.normal(0, 1, (3, 1))
             noise = [generator.normal(0, 2, 8) + generator.normal(0, 1, (3, 8)) for _ in range(2)]
-            groups.append([Sample(dict(enumerate((skill + own).tolist()))) for own in noise])
+            groups.append([Sample(dict(enumerate((skill + luck).tolist()))) for luck in noise])
         found = pooled_estimate(groups)
         covered += found.low < 0 < found.high
     assert 184 <= covered < 200
@@ -103,7 +103,7 @@ def test_a_folder_of_runs_gets_one_score(cli, short_episodes, monkeypatch):
     result = json.loads(Path("scores/scores.json").read_text())
     assert status == 0 and "mean of 2 substrates" in out
     kitchen, rooms = (0.2 + 1) / 2, (0.25 + 0.5) / 2
-    assert [own["score"] for own in result["substrates"]] == pytest.approx([kitchen, rooms])
+    assert [row["score"] for row in result["substrates"]] == pytest.approx([kitchen, rooms])
     assert [run["score"] for run in result["runs"]] == pytest.approx([0.2, 1, rooms])
     suite = result["suite"]
     assert suite["score"] == pytest.approx((kitchen + rooms) / 2)

@@ -60,11 +60,11 @@ def test_probabilities_match_ours_over_a_whole_episode_of_stock_timesteps(case, 
     theirs, ours = made[name] if isinstance(made, dict) else made, population.policies[name]
     decisions, act = [], Actor.act
     monkeypatch.setattr(Actor, "act", lambda *args: decisions.append(act(*args)) or decisions[-1])
-    stock, own = (
+    stock, adapted = (
         srl.make(substrate, seed=0),
         srl.make(substrate, seed=0, **dict(population.observation)),
     )
-    steps, states, found = [stock.reset(), own.reset()], [], []
+    steps, states, found = [stock.reset(), adapted.reset()], [], []
     for policy in (theirs, ours):
         random.seed(0)
         states.append(policy.initial_state())
@@ -79,7 +79,7 @@ def test_probabilities_match_ours_over_a_whole_episode_of_stock_timesteps(case, 
             ours.step(seen[1], states[1]),
         )
         assert action == same
-        steps = [env.step(moves[len(found)]) for env in (stock, own)]
+        steps = [env.step(moves[len(found)]) for env in (stock, adapted)]
     expected = np.exp([decision.logits[0, 0] for decision in decisions])
     np.testing.assert_allclose(found, expected, atol=1e-5, rtol=0)
     assert (len(found) >= 1000, expected.std(0).max() > 0.01) == (True, True)

@@ -69,7 +69,7 @@ def test_neighbours_of_one_name_do_not_collide_and_are_read_again_when_edited():
         Path(folder, "rates.py").write_text(f"AMOUNT = {amount}")
         return tiny_config(reward=reference)
 
-    assert [pay_of(config(*own)) for own in (("a", 1), ("b", 2), ("a", 3))] == [[1], [2], [3]]
+    assert [pay_of(config(*case)) for case in (("a", 1), ("b", 2), ("a", 3))] == [[1], [2], [3]]
 
 
 def test_a_built_in_class_is_stored_by_its_name():
@@ -166,7 +166,7 @@ def test_a_sweep_keeps_two_files_of_one_name_apart_and_notices_an_edit(monkeypat
 
 
 def run_in_this_process(assignments, home, running):
-    for own in assignments:
-        folder = home / own.trial.name
-        srl.train(own.trial.config, folder, resume=(folder / "config.toml").exists())
-        yield own, None
+    for assignment in assignments:
+        folder = home / assignment.trial.name
+        srl.train(assignment.trial.config, folder, resume=(folder / "config.toml").exists())
+        yield assignment, None

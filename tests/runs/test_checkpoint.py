@@ -45,17 +45,17 @@ def test_loading_runs_no_code_from_the_file(tmp_path):
 
 
 def test_a_users_file_is_imported_only_when_it_is_named(tmp_path, cli):
-    own = Path(shutil.copy(EXAMPLES / "my_encoder.py", tmp_path / "my énc.py"))
-    run = srl.train(tiny_config(network={"encoder": f"{own}:TwoStrides"}), "run")
-    original = own.read_text()
-    own.write_text(f"{original}\nopen('imported', 'w').close()")
+    file = Path(shutil.copy(EXAMPLES / "my_encoder.py", tmp_path / "my énc.py"))
+    run = srl.train(tiny_config(network={"encoder": f"{file}:TwoStrides"}), "run")
+    original = file.read_text()
+    file.write_text(f"{original}\nopen('imported', 'w').close()")
     commands = (["evaluate"], ["watch", "--out", "a.gif"], ["train", "--resume", "--out"])
     for command in commands:
         status, _, error = cli(*command, "run")
-        assert (status, f"--trust '{own}'" in error) == (2, True)
+        assert (status, f"--trust '{file}'" in error) == (2, True)
     assert not Path("imported").exists()
     with pytest.warns(UserWarning, match="has changed"):
-        srl.load_population(run, trust=own)
+        srl.load_population(run, trust=file)
     Path("moved.py").write_text(original)
     assert cli("train", "--resume", "--out", "run", "--steps", 96, "--trust", "moved.py")[0] == 0
     scenario = f"{KITCHEN}_2"
@@ -66,17 +66,17 @@ def test_a_users_file_is_imported_only_when_it_is_named(tmp_path, cli):
 def test_an_agent_is_a_policy_whose_state_is_all_that_changes(kitchen_run):
     population = srl.load_population(kitchen_run)
     timestep = srl.make(KITCHEN, seed=0, **dict(population.observation)).reset()
-    own = timestep._replace(observation=timestep.observation[0])
+    first = timestep._replace(observation=timestep.observation[0])
     policy = population.policies["agent_1"]
     random.seed(0)
     start = policy.initial_state()
 
     def play(state):
-        return [(result := policy.step(own, state), state := result[1])[0][0] for _ in range(20)]
+        return [(result := policy.step(first, state), state := result[1])[0][0] for _ in range(20)]
 
     assert play(start) == play(start) != play(policy.initial_state())
     with pytest.raises(srl.InputError, match=r"RGB with shape \(5, 5, 3\)"):
-        policy.step(own._replace(observation=srl.make(KITCHEN).reset().observation[0]), start)
+        policy.step(first._replace(observation=srl.make(KITCHEN).reset().observation[0]), start)
 
 
 def test_a_field_with_a_default_may_be_missing_and_a_needed_one_may_not(copied_run):

@@ -49,11 +49,13 @@ def test_the_seven_published_aggregates(baselines):
 
 def test_a_missing_published_run_does_not_lower_the_agent_that_ours_is_compared_with(baselines):
     results, names = Baselines(baselines), ["commons_harvest__open_0", "commons_harvest__open_1"]
-    own = [results.published(name)["vmpo"]["score"] for name in names]  # It has two of three runs.
+    harvest = [
+        results.published(name)["vmpo"]["score"] for name in names
+    ]  # It has two of three runs.
     other = results.published("coins_0")["vmpo"]["score"]
     found = results.comparable_scores([*names, "coins_0"])["vmpo"]
-    assert found == pytest.approx((sum(own) / 2 + other) / 2)
-    assert min(own) > 0.8
+    assert found == pytest.approx((sum(harvest) / 2 + other) / 2)
+    assert min(harvest) > 0.8
 
 
 def test_scores_are_not_clipped(baselines):

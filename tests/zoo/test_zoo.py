@@ -42,7 +42,7 @@ def test_the_zoo_is_evaluated_as_a_run_is(cli, name):
     flags = "--scenario", "self_play", "--episodes", 1, "--workers", 1, "--json"
     result = json.loads(cli("evaluate", name, *flags)[1])
     assert (result["population"], result["official"]) == (NAME, True)
-    assert [own["substrate"] for own in result["scenarios"]] == [KITCHEN]
+    assert [row["substrate"] for row in result["scenarios"]] == [KITCHEN]
 
 
 @pytest.mark.filterwarnings("ignore:no reward has been seen")
@@ -58,7 +58,7 @@ def test_zoo_agents_fill_background_seats_and_are_strangers():
     options = {"episodes": 1, "workers": 1}
     assert srl.evaluate("random", scenario, **options).rows()[1]["policy"].startswith(NAME)
     beside = srl.evaluate("random", "strangers", substrate=KITCHEN, strangers="zoo", **options)
-    assert [own["name"] for own in beside.scenarios] == ["strangers_majority", "strangers_minority"]
+    assert [row["name"] for row in beside.scenarios] == ["strangers_majority", "strangers_minority"]
 
 
 def test_a_run_beside_zoo_agents_resumes_after_the_zoo_changes(file):

@@ -110,8 +110,8 @@ def _panels(variants: Sequence[Variant], curves: Mapping[str, list[list[Curve]]]
     figure = Figure((max(6, 2.5 * columns), 1 + 2.3 * lines), layout="constrained")
     panels = figure.subplots(lines, columns, squeeze=False).ravel()
     for axes, (title, by_variant) in zip(panels, curves.items(), strict=False):
-        for index, own in enumerate(by_variant):
-            _draw_seeds(axes, own, f"C{index}")
+        for index, seeds in enumerate(by_variant):
+            _draw_seeds(axes, seeds, f"C{index}")
         axes.set_title(_wrapped(title, 30), fontsize=9)
         axes.set_xlabel("agent steps")
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -123,18 +123,25 @@ def _panels(variants: Sequence[Variant], curves: Mapping[str, list[list[Curve]]]
 
 def measure_curves(variants: Sequence[Variant]) -> Figure | None:
     curves = {
-        name: [[run.curve("agent_steps", name) for run in own.runs] for own in variants]
+        name: [[run.curve("agent_steps", name) for run in variant.runs] for variant in variants]
         for name in SOCIAL
     }
     curves |= _nested(variants, "measures/")
-    known = {k: own for k, own in curves.items() if any(len(x) for runs in own for x, _ in runs)}
+    known = {
+        k: by_variant
+        for k, by_variant in curves.items()
+        if any(len(x) for runs in by_variant for x, _ in runs)
+    }
     return _panels(variants, known) if known else None
 
 
 def event_curves(variants: Sequence[Variant]) -> Figure | None:
     """Draws the most frequent events' counts in an episode."""
     curves = _nested(variants, "events/")
-    peaks = {name: max(y.max() for runs in own for _, y in runs) for name, own in curves.items()}
+    peaks = {
+        name: max(y.max() for runs in by_variant for _, y in runs)
+        for name, by_variant in curves.items()
+    }
     shown = sorted(sorted(curves, key=lambda name: -peaks[name])[:_MOST_EVENTS])
     return _panels(variants, {name: curves[name] for name in shown}) if shown else None
 
@@ -153,10 +160,10 @@ def _nested(variants: Sequence[Variant], prefix: str) -> dict[str, list[list[Cur
         never_fired = prefix == "events/" and run.config.count_events and len(steps)
         return [(steps, np.zeros(len(steps)))] if never_fired else []
 
-    keys = {key for own in variants for run in own.runs for key in run.nested_curves}
+    keys = {key for variant in variants for run in variant.runs for key in run.nested_curves}
     return {
         key.removeprefix(prefix): [
-            [c for run in own.runs for c in of(run, key)] for own in variants
+            [c for run in variant.runs for c in of(run, key)] for variant in variants
         ]
         for key in sorted(keys)
         if key.startswith(prefix)

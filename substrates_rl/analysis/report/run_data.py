@@ -84,9 +84,9 @@ class RunData:
                 known = ~np.isnan(means)
                 curves[f"{kind}/{name}"] = table["agent_steps"][known], means[known]
         kinds = [_by_kind(line.get("partner_returns") or {}) for line in lines]
-        for kind in sorted({kind for own in kinds for kind in own}):
-            known = np.array([kind in own for own in kinds])
-            values = np.array([own[kind] for own in kinds if kind in own])
+        for kind in sorted({kind for returns in kinds for kind in returns}):
+            known = np.array([kind in returns for returns in kinds])
+            values = np.array([returns[kind] for returns in kinds if kind in returns])
             means = trailing_mean(
                 values, np.ones(len(values)), _SMOOTHED_EPISODES, every[: len(values)]
             )

@@ -97,15 +97,15 @@ def partner_rows(variants: list[Variant]) -> list[Row]:
 def cost_rows(runs: list[Row]) -> list[Row]:
     rows = []
     for label, group in itertools.groupby(runs, key=lambda row: row["variant"]):
-        own = list(group)
-        speeds = {row["seed"]: row["steps_per_second"] for row in own}
+        seed_rows = list(group)
+        speeds = {row["seed"]: row["steps_per_second"] for row in seed_rows}
         rows.append(
             {
                 "variant": label,
-                "parameters": own[0]["parameters"],
+                "parameters": seed_rows[0]["parameters"],
                 "steps_per_second": float(np.median(list(speeds.values()))),
-                "peak_megabytes": max(row["peak_megabytes"] for row in own),
-                "workers": ", ".join(sorted({str(row["workers"]) for row in own})),
+                "peak_megabytes": max(row["peak_megabytes"] for row in seed_rows),
+                "workers": ", ".join(sorted({str(row["workers"]) for row in seed_rows})),
                 "seeds": speeds,
             }
         )
@@ -116,7 +116,7 @@ def curves_csv(by_substrate: Mapping[str, list[Variant]]) -> bytes:
     """Has a row for each update in which episodes ended. Python's csv is too slow for so many."""
     contents = io.BytesIO()
     for substrate, variants in by_substrate.items():
-        for variant, run in ((own, run) for own in variants for run in own.runs):
+        for variant, run in ((variant, run) for variant in variants for run in variant.runs):
             table = run.metrics.with_episodes()
             fixed = {"substrate": substrate, "variant": variant.label, "seed": run.config.seed}
             columns = {name: pyarrow.repeat(as_cell(x), len(table)) for name, x in fixed.items()}

@@ -15,7 +15,7 @@ from substrates_rl.players.sources import PlayerSource
 from substrates_rl.plugins.trust import Trust
 
 
-class Stage(NamedTuple):
+class ScenarioSetup(NamedTuple):
     scenario: Scenario
     agents: PlayerSource
     match: Match
@@ -24,7 +24,7 @@ class Stage(NamedTuple):
     open_seats: list[int]  # Those whose actions the caller gives.
 
 
-def set_stage(
+def set_up_scenario(
     population: PopulationLike,
     choice: selection.Choice,
     substrate: str | None,
@@ -33,7 +33,7 @@ def set_stage(
     trust: Trust,
     seat: int | None = None,
     is_open: bool = False,
-) -> Stage:
+) -> ScenarioSetup:
     """With `is_open`, the caller gives the actions of `seat`, by default the first focal one."""
     source = load_players(population, trust)
     scenario = selection.ScenarioFinder.of(source, substrate, given).find(choice)
@@ -45,4 +45,4 @@ def set_stage(
     runner = EpisodeRunner(source, Backgrounds(bot_files.bots_folder(bots), trust))
     agents, open_seats = runner.focal(scenario), [seat] * is_open
     match = Match(scenario, agents, runner.backgrounds, open_seats)
-    return Stage(scenario, agents, match, seat, runner, open_seats)
+    return ScenarioSetup(scenario, agents, match, seat, runner, open_seats)

@@ -11,7 +11,7 @@ from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.adapters.text import action_names, describe_count
 from substrates_rl.engine.level import FULL_SPRITE_SIZE
 from substrates_rl.evaluation.recording import EpisodeWriter, Recording
-from substrates_rl.evaluation.stage import Stage
+from substrates_rl.evaluation.scenario_setup import ScenarioSetup
 from substrates_rl.players.match import episode_seed
 
 PERSON = "person"
@@ -32,11 +32,11 @@ _OTHER_KEYS = [
 ]
 
 
-class Table:
+class HumanGame:
     def __init__(
-        self, stage: Stage, adapter: Adapter, seed: int, recording: Recording | None
+        self, setup: ScenarioSetup, adapter: Adapter, seed: int, recording: Recording | None
     ) -> None:
-        self._stage, self._adapter, self._seed, self._recording = stage, adapter, seed, recording
+        self._setup, self._adapter, self._seed, self._recording = setup, adapter, seed, recording
         self.actions = action_names(adapter.substrate.action_set)
         self.noop = self.actions.index("noop") if "noop" in self.actions else 0
         self.returns: list[float] = []  # The person's, in each episode that was begun.
@@ -51,11 +51,11 @@ class Table:
     def next_episode(self) -> None:
         self.close()
         self._index += 1
-        seeds = [episode_seed(self._seed, self._stage.scenario, self._index)]
-        [self._episode], [self._names], self._act = self._stage.match.start(
+        seeds = [episode_seed(self._seed, self._setup.scenario, self._index)]
+        [self._episode], [self._names], self._act = self._setup.match.start(
             seeds, [FULL_SPRITE_SIZE]
         )
-        self._names[self._stage.seat] = PERSON
+        self._names[self._setup.seat] = PERSON
         self._writer: EpisodeWriter | None = None
 
     def step(self, action: int) -> None:
@@ -66,9 +66,9 @@ class Table:
                 opened = self._recording.episode(self._index, episode, self._names)
                 self._writer = self._file.enter_context(opened)
         self._act()
-        episode.actions[self._stage.seat] = action
+        episode.actions[self._setup.seat] = action
         (self._writer or episode).step()
-        self.returns[-1] = float(episode.returns[self._stage.seat])
+        self.returns[-1] = float(episode.returns[self._setup.seat])
         if not episode.running:
             self.close()
 
@@ -78,22 +78,22 @@ class Table:
 
     def layout(self) -> dict[str, Any]:
         """Returns what the page shows once."""
-        scenario, others = self._stage.scenario, iter(_OTHER_KEYS)
+        scenario, others = self._setup.scenario, iter(_OTHER_KEYS)
         keys = [_USUAL_KEYS.get(name) or [next(others, "")] for name in self.actions]
-        seat, place = self._stage.seat, "" if scenario.official else f"{scenario.substrate}: "
+        seat, place = self._setup.seat, "" if scenario.official else f"{scenario.substrate}: "
         recorded = " Your play is being recorded." * bool(self._recording)
         return {
             "title": place + scenario.name,
             "about": f"You are in seat {seat}, in the role {scenario.roles[seat]}.{recorded}",
             "actions": [
-                {"name": name.replace("_", " "), "keys": list(filter(None, own))}
-                for name, own in zip(self.actions, keys, strict=True)
+                {"name": name.replace("_", " "), "keys": list(filter(None, codes))}
+                for name, codes in zip(self.actions, keys, strict=True)
             ],
         }
 
     def scene(self) -> dict[str, Any]:
         """Returns what the person may see now: as much as a focal agent."""
-        episode, seat, png = self._episode, self._stage.seat, io.BytesIO()
+        episode, seat, png = self._episode, self._setup.seat, io.BytesIO()
         seen = self._adapter.observe(episode.levels[FULL_SPRITE_SIZE], seat)
         Image.fromarray(seen["RGB"]).save(png, "PNG")
         return {
