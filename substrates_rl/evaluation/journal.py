@@ -14,6 +14,7 @@ from substrates_rl._util.locks import lock_if_supported
 from substrates_rl._util.wording import counted
 from substrates_rl.errors import InputError
 from substrates_rl.players.match import EpisodeRecord
+from substrates_rl.runs.migrations.results import migrated_journal_line
 
 JOURNAL_FILE, LOCK_FILE = "journal.jsonl", ".lock"
 _UNIDENTIFIED = "unidentified-"
@@ -136,10 +137,8 @@ def open_journal(
             )
         if lines:
             refuse_unidentified([*populations, *protocol.get("measures", ())], folder)
+        lines = [migrated_journal_line(line, earlier_keys or {}) for line in lines]
         for line in lines:
-            if "command" not in line:
-                renamed = (earlier_keys or {}).get(line["population"])
-                line |= {"command": "evaluate", "population": renamed}
             _check_line(line, protocol, populations, folder)
         with _appending(folder / JOURNAL_FILE) as file:
             journal = Journal(protocol, file)

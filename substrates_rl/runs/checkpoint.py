@@ -21,7 +21,7 @@ from substrates_rl.errors import InputError
 from substrates_rl.networks.network import TRAINING_ONLY
 from substrates_rl.plugins.identity import Sources
 from substrates_rl.plugins.run_reference import RunReference
-from substrates_rl.runs.migrations import FORMAT_VERSION, migrated
+from substrates_rl.runs.migrations.checkpoints import FORMAT_VERSION, migrated
 from substrates_rl.runs.naming import BEST, FOLDER, SNAPSHOTS, checkpoint_paths, step_of
 from substrates_rl.runs.provenance import Provenance, log_weights
 from substrates_rl.zoo import SUFFIX, zoo_file

@@ -34,7 +34,7 @@ from substrates_rl.plugins.run_reference import RunReference
 from substrates_rl.plugins.trust import Trust, trusted
 from substrates_rl.runs.checkpoint import Checkpoint, load_checkpoint
 from substrates_rl.runs.marks import Marks
-from substrates_rl.runs.migrations import legend_before_format_3
+from substrates_rl.runs.migrations.checkpoints import legend_before_format_3
 from substrates_rl.runs.transfer import fitting_adapter
 from substrates_rl.runtime.threads import one_thread
 

@@ -1,5 +1,6 @@
 """What went into a population's training. Checkpoints hold this record, and pass it on."""
 
+import contextlib
 import dataclasses
 import importlib.metadata
 import itertools
@@ -18,8 +19,10 @@ from substrates_rl._util.text_files import read_toml
 from substrates_rl.config.guard import CELLS
 from substrates_rl.config.kept_copies import CONFIG_FILE, SOURCES_FILE
 from substrates_rl.config.schema import BOTS_MARK, Config
+from substrates_rl.errors import InputError
 from substrates_rl.plugins.identity import Sources
 from substrates_rl.plugins.references import as_text
+from substrates_rl.plugins.run_reference import RunReference
 from substrates_rl.runs.naming import checkpoint_paths
 
 PROVENANCE_FILE, WEIGHTS_FILE = "provenance.json", "weights.jsonl"
@@ -158,7 +161,7 @@ def read_provenance(run: Path) -> Provenance:
     if (run / PROVENANCE_FILE).exists():
         return Provenance.from_dict(json.loads((run / PROVENANCE_FILE).read_bytes()))
     if checkpoint_paths(run):
-        return _newest_checkpoint(run).provenance
+        return _checkpoint(run).provenance
     with_bots = BOTS_MARK in (run / CONFIG_FILE).read_text("utf-8")
     aids = Provenance.of_config(stored_config(run).as_dict())
     return dataclasses.replace(aids, trained_with_bots=with_bots)
@@ -169,7 +172,7 @@ def read_sources(run: Path) -> Sources:
     if (run / SOURCES_FILE).exists():
         return json.loads((run / SOURCES_FILE).read_bytes())
     has_code = b".py:" in (run / CONFIG_FILE).read_bytes()
-    return _newest_checkpoint(run).sources if has_code and checkpoint_paths(run) else {}
+    return _checkpoint(run).sources if has_code and checkpoint_paths(run) else {}
 
 
 def stored_config(run: Path) -> Config:
@@ -183,15 +186,19 @@ def log_weights(run: Path, agent_steps: int, sha256: str) -> None:
         file.write(f"{line}\n")
 
 
-def stored_weights(run: Path) -> dict[int, str]:
-    """Returns the hash of each checkpoint that the run has written, by agent steps."""
-    return {line["agent_steps"]: line["sha256"] for line in files.json_lines(run / WEIGHTS_FILE)}
+def weights_at(run: Path, agent_steps: int) -> str | None:
+    """Returns the hash of a run's weights after that many steps, if it is known."""
+    logged = {line["agent_steps"]: line["sha256"] for line in files.json_lines(run / WEIGHTS_FILE)}
+    if agent_steps in logged:
+        return logged[agent_steps]
+    with contextlib.suppress(InputError):  # A report needs no checkpoints.
+        return _checkpoint(RunReference.parse(run).at(agent_steps)).weights_sha256()
+    return None
 
 
-def _newest_checkpoint(run: Path) -> Any:
-    from substrates_rl.runs.checkpoint import (
-        load_checkpoint,  # Reports can mostly do without torch.
-    )
+def _checkpoint(run: Path | RunReference) -> Any:
+    """Reports can mostly do without torch, so it is imported only here."""
+    from substrates_rl.runs.checkpoint import load_checkpoint
 
     return load_checkpoint(run)
 

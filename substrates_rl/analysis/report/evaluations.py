@@ -13,8 +13,8 @@ from typing import Any
 
 from scenarios.scoring import equality, per_capita
 from substrates_rl._util.text_files import as_cell
-from substrates_rl.analysis.report.run_data import SOCIAL, RunData, weights_at
-from substrates_rl.runs.metrics_log import METRICS_FILE
+from substrates_rl.analysis.report.run_data import SOCIAL, RunData
+from substrates_rl.runs.migrations.results import label_names_run
 
 _SCORES_FILE, _EPISODES_FILE, _FOLDER = "scores.json", "episodes.csv", "evaluations"
 FOCAL_RETURN = "focal return"
@@ -81,19 +81,8 @@ class _Evaluation:
     def is_of(self, population: Row, run: RunData) -> bool:
         if "weights_sha256" in population and run.weights:
             return bool(population["weights_sha256"] == run.weights)
-        # Earlier releases stored no hash, but the path as it was typed. It may have moved since.
-        label, path = Path(population.get("population", "")), run.path.resolve()
-        label = label.parent.parent if label.suffix == ".pt" else label
-        label = Path(str(label).rpartition("@")[0] or label) if "@" in label.name else label
-        places = [above / label for above in (*self._folder.parents, Path.cwd())]
-        named = next((place.resolve() for place in places if (place / METRICS_FILE).exists()), None)
-        home = self._folder.parent.parent
-        is_inside = self._folder.is_relative_to(path) and len(self.populations) == 1
-        is_below = path.is_relative_to(home) and path != home
-        is_near = is_inside or (is_below and f"/{label}".endswith(f"/{path.relative_to(home)}"))
-        if named in (None, path):
-            return named == path or is_near
-        return is_near and bool(run.weights) and weights_at(named, run.agent_steps) == run.weights
+        label, is_alone = population.get("population", ""), len(self.populations) == 1
+        return label_names_run(label, self._folder, is_alone, run.path.resolve(), run.agent_steps)
 
     def scores(self, index: int, run: RunData) -> Iterator[Score]:
         population, tree = self.populations[index], self._result.get("content") or {}

@@ -3,7 +3,6 @@
 import base64
 import collections
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -21,12 +20,10 @@ from substrates_rl.analysis.report.run_data import find_runs
 from substrates_rl.analysis.report.variants import Variant, group_runs
 from substrates_rl.config.settings import Count, Settings, setting
 from substrates_rl.errors import InputError
+from substrates_rl.runs.migrations.results import is_report_file
 
 _Path = str | os.PathLike[str]
 _PAGE_MARK = b'<p class="how">A variant is a set of runs'
-_OUTPUT_NAME = (
-    r"(.*-)?(curves|agents|measures|events|partners|scores|differences|costs|runs|provenance)\.\w+"
-)
 
 
 class _Options(Settings):
@@ -71,10 +68,10 @@ def report(
         substrate: _section(substrate, variants, scores, notes, bool(figures))
         for substrate, variants in group_runs(runs, notes).items()
     }
-    extras = OutputFolder(page.with_name(f"{page.stem}_files"), "--out", _is_old_output)
+    extras = OutputFolder(page.with_name(f"{page.stem}_files"), "--out", is_report_file)
     outputs = [(extras, _extras(sections))]
     if figures:
-        paper = OutputFolder(Path(figures).expanduser(), "--figures", _is_old_output)
+        paper = OutputFolder(Path(figures).expanduser(), "--figures", is_report_file)
         outputs += [(paper, section["paper"]) for section in sections.values()]
     for folder, contents in outputs:
         folder.refuse_users_files(contents)
@@ -143,14 +140,6 @@ def _extras(sections: dict[str, dict[str, Any]]) -> dict[str, bytes]:
     contents |= {f"{name}.csv": as_csv(rows) for name, rows in joined.items()}
     variants = {substrate: section["variants"] for substrate, section in sections.items()}
     return contents | {"curves.csv": tables.curves_csv(variants)}
-
-
-def _is_old_output(path: Path) -> bool:
-    """Whether it has one of our names, and lies beside our table of runs."""
-    if not (name := re.fullmatch(_OUTPUT_NAME, path.name)):
-        return False
-    runs = [path.with_name(f"{prefix}runs.csv") for prefix in ("", name[1] or "")]
-    return any(f.is_file() and b"variant,seed,privileged,finished" in f.read_bytes() for f in runs)
 
 
 def _file_stem(substrate: str, name: str) -> str:

@@ -14,7 +14,6 @@ from substrates_rl.analysis.smoothing import thinned, trailing_mean
 from substrates_rl.config.schema import Config
 from substrates_rl.errors import InputError
 from substrates_rl.plugins.identity import Sources
-from substrates_rl.plugins.run_reference import RunReference
 from substrates_rl.runs import sweep_records
 from substrates_rl.runs.metrics_log import METRICS_FILE
 from substrates_rl.runs.metrics_table import MetricsTable, read_table
@@ -23,7 +22,7 @@ from substrates_rl.runs.provenance import (
     read_provenance,
     read_sources,
     stored_config,
-    stored_weights,
+    weights_at,
 )
 
 FINAL_SHARE = 0.1
@@ -195,14 +194,3 @@ def _read_run(path: Path, variant: str | None, steps: int | None) -> RunData:
     finished = config.share_done(last) >= 1
     provenance, sources = read_provenance(path), read_sources(path)
     return RunData(path, config, variant, metrics, finished, provenance, sources)
-
-
-def weights_at(run: Path, agent_steps: int) -> str | None:
-    """Returns the hash of a run's weights after that many steps, if it is known."""
-    if logged := stored_weights(run).get(agent_steps):
-        return logged
-    from substrates_rl.runs.checkpoint import load_checkpoint  # It imports torch.
-
-    with contextlib.suppress(InputError):  # A report needs no checkpoints.
-        return load_checkpoint(RunReference.parse(run).at(agent_steps)).weights_sha256()
-    return None
