@@ -122,7 +122,7 @@ def _play_round(trial: Trial, out: Path) -> Result:
 def _end_of_training(run: srl.Run) -> Result:
     """Returns what recipes are tuned by, since the scenarios may be played only between rounds."""
     [data], _ = find_runs([run.path], None)
-    final, events = data.final(), data.final_events()
+    final, events = data.final(), data.final_means("events")
     return {
         "training_return": None if final is None else round(final, 2),
         "events": {name: round(count, 1) for name, count in sorted(events.items())},

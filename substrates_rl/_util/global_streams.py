@@ -26,14 +26,9 @@ def _generators() -> dict[str, _Generator]:
         ),
     }
     if torch := sys.modules.get("torch"):  # Code that uses it has imported it.
-        has_gpu = torch.cuda.is_initialized()
-        for stream in (
-            torch.default_generator,
-            *(torch.cuda.default_generators if has_gpu else ()),
-        ):
-            found[f"torch {stream.device}"] = _Generator(
-                stream.get_state, stream.set_state, stream.manual_seed
-            )
+        on_gpus = torch.cuda.default_generators if torch.cuda.is_initialized() else ()
+        for rng in (torch.default_generator, *on_gpus):
+            found[f"torch {rng.device}"] = _Generator(rng.get_state, rng.set_state, rng.manual_seed)
     return found
 
 

@@ -9,6 +9,9 @@ from pathlib import Path
 
 import filelock
 
+from substrates_rl.errors import InputError
+
+LOCK_FILE = ".lock"
 _UNSUPPORTED = {errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP}
 
 
@@ -26,6 +29,25 @@ def lock_if_supported(path: Path, timeout: float = -1) -> Iterator[bool]:
         return
     with filelock.FileLock(path, timeout):
         yield True
+
+
+@contextlib.contextmanager
+def locked(folder: Path, writer: str = "process") -> Iterator[bool]:
+    """Makes a command's folder, and keeps any other `writer` out. Yields whether it could."""
+    with contextlib.ExitStack() as stack:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            # A killed command's forked workers hold the lock for a moment.
+            is_locked = stack.enter_context(lock_if_supported(folder / LOCK_FILE, timeout=3))
+        except TimeoutError:
+            raise InputError(
+                f"another {writer} is writing to {folder}; choose another --out."
+            ) from None
+        except OSError as error:
+            raise InputError(
+                f"cannot write to {folder}: {error.strerror}. Choose another --out."
+            ) from error
+        yield is_locked
 
 
 def _supports_flock(folder: Path) -> bool:

@@ -41,12 +41,12 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML: {error}. {fix}") from error
 
 
-def as_csv(rows: Sequence[Mapping[str, Any]], missing: object = "") -> bytes:
+def as_csv(rows: Sequence[Mapping[str, Any]]) -> bytes:
     """Encodes rows as CSV. Columns are in order of first appearance."""
     text = io.StringIO()
     columns = dict.fromkeys(key for row in rows for key in row)
     writer = csv.writer(text)
-    for cells in (columns, *([row.get(key, missing) for key in columns] for row in rows)):
+    for cells in (columns, *([row.get(key, "") for key in columns] for row in rows)):
         writer.writerow(map(as_cell, cells))
     return text.getvalue().encode()
 

@@ -5,7 +5,6 @@ import itertools
 import os
 import textwrap
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, Literal
 
 import matplotlib
@@ -16,7 +15,7 @@ from scenarios.scoring import Estimate, estimate
 from substrates_rl._util.wording import counted
 from substrates_rl.analysis import figures
 from substrates_rl.analysis.mixtures import Arena, Mixture
-from substrates_rl.analysis.saving import save_result, write_result
+from substrates_rl.analysis.saving import MixtureResult, write_result
 from substrates_rl.config.game import game_settings
 from substrates_rl.evaluation.runner import DEFAULT_EPISODES, Limits
 from substrates_rl.evaluation.variants import numbered
@@ -27,7 +26,7 @@ _MOST_LABELLED = 12  # With more populations, the heat map's cells are too small
 
 
 @dataclasses.dataclass(frozen=True)
-class Crossplay:
+class Crossplay(MixtureResult):
     """The result of `crossplay`.
 
     Attributes:
@@ -35,6 +34,8 @@ class Crossplay:
         estimates: [i][j] is the per-capita return of i's players beside j's, with its interval.
         game: What was played, with the number of episodes and the seed.
     """
+
+    command = "crossplay"
 
     populations: list[str]
     estimates: list[list[Estimate]]
@@ -89,20 +90,6 @@ class Crossplay:
         figures.add_caption(figure, f"Means over {episodes}. Each side fills half of the seats.")
         return figure
 
-    def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Writes `crossplay.json`, the table as CSV and LaTeX, and the plot as PNG, PDF and SVG.
-
-        Args:
-            folder: Where to write them. It is created if needed.
-
-        Returns:
-            The folder.
-
-        Raises:
-            InputError: If the folder already holds such a result, or cannot be created.
-        """
-        return save_result(self, folder, "crossplay")
-
 
 def crossplay(
     populations: Populations,
@@ -151,7 +138,7 @@ def crossplay(
     pairs = list(itertools.combinations_with_replacement(indices, 2))
     mixtures = [Mixture(i, j, (even.tolist(), (~even).tolist())) for i, j in pairs]
     is_first = even ^ (np.arange(limits.episodes)[:, None] % 2 == 1)  # [episode, seat]
-    with arena.saving("crossplay", out, resume) as folder:
+    with arena.saving(Crossplay.command, out, resume) as folder:
         cells = {}
         for (i, j), returns in zip(pairs, arena.play(mixtures, progress), strict=True):
             if arena.keys[i] == arena.keys[j]:
@@ -161,7 +148,7 @@ def crossplay(
         estimates = [[cells[i, j] for j in indices] for i in indices]
         result = Crossplay(arena.labels, estimates, arena.describe())
         if folder:
-            write_result(result, folder, "crossplay")
+            write_result(result, folder)
     return result
 
 

@@ -1,17 +1,13 @@
-"""Writes plots as PNG, PDF and SVG, and tables as CSV and LaTeX."""
+"""Renders plots as PNG, PDF and SVG, and tables as LaTeX."""
 
 import io
 import textwrap
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
-
-from substrates_rl._util import files
-from substrates_rl._util.text_files import as_csv
 
 STYLE: Any = {
     "text.parse_math": False,  # Labels are the user's text.
@@ -48,16 +44,6 @@ def rendered(figure: Figure, kind: str = "png") -> bytes:
     contents = io.BytesIO()
     figure.savefig(contents, format=kind, dpi=130, metadata=_UNDATED.get(kind))
     return contents.getvalue()
-
-
-def write_plot(folder: Path, name: str, figure: Figure, kinds: Iterable[str]) -> None:
-    for kind in kinds:
-        files.write_atomically(folder / f"{name}.{kind}", rendered(figure, kind))
-
-
-def write_table(folder: Path, name: str, rows: Sequence[Mapping[str, Any]]) -> None:
-    files.write_atomically(folder / f"{name}.csv", as_csv(rows))
-    files.write_atomically(folder / f"{name}.tex", as_latex(rows).encode())
 
 
 def add_caption(figure: Figure, text: str) -> None:

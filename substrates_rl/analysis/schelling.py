@@ -3,7 +3,6 @@
 import dataclasses
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, Literal
 
 import matplotlib
@@ -15,7 +14,7 @@ from scenarios.scoring import Estimate, estimate
 from substrates_rl._util.wording import counted
 from substrates_rl.analysis import figures
 from substrates_rl.analysis.mixtures import Arena, Mixture
-from substrates_rl.analysis.saving import save_result, write_result
+from substrates_rl.analysis.saving import MixtureResult, write_result
 from substrates_rl.config.game import game_settings
 from substrates_rl.errors import InputError
 from substrates_rl.evaluation.runner import DEFAULT_EPISODES, Limits
@@ -24,7 +23,7 @@ from substrates_rl.plugins.trust import Trust
 
 
 @dataclasses.dataclass(frozen=True)
-class Schelling:
+class Schelling(MixtureResult):
     """The result of `schelling`. Lists are indexed by the number of other cooperators.
 
     Attributes:
@@ -33,6 +32,8 @@ class Schelling:
         defector_returns: The same for a defector.
         game: What was played, with the number of episodes and the seed.
     """
+
+    command = "schelling"
 
     populations: list[str]
     cooperator_returns: list[np.ndarray]
@@ -155,20 +156,6 @@ class Schelling:
         figures.add_caption(figure, f"{self.verdict()} Bars are 95% intervals over {episodes}.")
         return figure
 
-    def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Writes `schelling.json`, the table as CSV and LaTeX, and the plot as PNG, PDF and SVG.
-
-        Args:
-            folder: Where to write them. It is created if needed.
-
-        Returns:
-            The folder.
-
-        Raises:
-            InputError: If the folder already holds such a result, or cannot be created.
-        """
-        return save_result(self, folder, "schelling")
-
 
 def schelling(
     cooperators: PopulationLike,
@@ -218,10 +205,10 @@ def schelling(
         )
     given = game_settings(substrate_options, players, map)
     arena = Arena(sources, substrate, given, trust, limits)
-    with arena.saving("schelling", out, resume) as folder:
+    with arena.saving(Schelling.command, out, resume) as folder:
         result = Schelling(arena.labels, *_play(arena, progress), arena.describe())
         if folder:
-            write_result(result, folder, "schelling")
+            write_result(result, folder)
     return result
 
 

@@ -5,28 +5,16 @@ import sys
 from pathlib import Path
 
 from substrates_rl.cli.output import printing_aside, result_folder
-from substrates_rl.cli.shared_flags import add_population, add_resume, add_scheduler
+from substrates_rl.cli.shared_flags import add_list, add_population, add_resume, add_scheduler
 from substrates_rl.plugins.run_reference import RunReference
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_population(parser, "+")
-    parser.add_argument(
-        "--scenario",
-        nargs="+",
-        action="extend",
-        metavar="NAME|FILE",
-        help="names, TOML files, or the groups built_in, official, published, contest and "
-        "strangers (default: built_in official)",
-    )
-    parser.add_argument(
-        "--strangers",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="RUN",
-        help="for that group (default: the other populations, or the runs beside this one)",
-    )
+    groups = "built_in, official, published, contest and strangers (default: built_in official)"
+    add_list(parser, "--scenario", "NAME|FILE", f"names, TOML files, or the groups {groups}")
+    default = "(default: the other populations, or the runs beside this one)"
+    add_list(parser, "--strangers", "RUN", f"for that group {default}")
     parser.add_argument(
         "--episodes", default=20, metavar="N", help="of each (default: 20; Melting Pot plays 100)"
     )
@@ -39,14 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--out", type=Path, metavar="DIR", help="(default: a new folder in RUN/evaluations)"
     )
     add_resume(parser)
-    parser.add_argument(
-        "--measures",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="FILE.py:name",
-        help="your own measures of each episode",
-    )
+    add_list(parser, "--measures", "FILE.py:name", "your own measures of each episode")
     add_scheduler(parser)
     parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
 
@@ -59,7 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
     population, scenarios, as_json = map(options.pop, ("population", "scenario", "json"))
     with result_folder(arguments, _home(arguments.population)) as folder, printing_aside():
         options["out"] = folder
-        evaluation = evaluate(population, scenarios, progress=True, **options)
+        evaluation = evaluate(population, scenarios or None, progress=True, **options)
     if as_json:
         print(json.dumps(evaluation.as_dict(), indent=2), flush=True)
     else:

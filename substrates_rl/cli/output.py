@@ -29,7 +29,8 @@ def printing_aside() -> Iterator[None]:
 def result_folder(arguments: argparse.Namespace, parent: Path) -> Iterator[Path]:
     """Yields --out, the newest folder to resume, or a new one that is removed if it stays empty."""
     from substrates_rl._util import files
-    from substrates_rl.evaluation.journal import JOURNAL_FILE, LOCK_FILE
+    from substrates_rl._util.locks import LOCK_FILE
+    from substrates_rl.evaluation.journal import JOURNAL_FILE
 
     if arguments.out:
         yield Path(arguments.out)

@@ -1,17 +1,10 @@
 import argparse
 
-from substrates_rl.cli.shared_flags import Once, add_population
+from substrates_rl.cli.shared_flags import add_one_scenario
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_population(parser)
-    parser.add_argument(
-        "--scenario",
-        action=Once,
-        default="self_play",
-        metavar="NAME|FILE",
-        help="(default: self_play)",
-    )
+    add_one_scenario(parser)
     parser.add_argument(
         "--seat", type=int, metavar="N", help="your focal seat (default: the first)"
     )

@@ -60,6 +60,14 @@ def add_population(parser: argparse.ArgumentParser, nargs: str | None = None) ->
     parser.add_argument("--bots", metavar="DIR", help="the official bots, if not the fetched ones")
 
 
+def add_one_scenario(parser: argparse.ArgumentParser) -> None:
+    add_population(parser)
+    text = "(default: self_play)"
+    parser.add_argument(
+        "--scenario", action=Once, default="self_play", metavar="NAME|FILE", help=text
+    )
+
+
 def add_game(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--substrate", metavar="NAME", help="the substrate (default: the run's)")
     parser.add_argument("--seed", default=0, metavar="N", help="fixes the episodes (default: 0)")
@@ -73,6 +81,11 @@ def add_game(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--players", metavar="N", help="change the number of seats")
     parser.add_argument("--map", metavar="FILE", help="replace the map; see `list map`")
     add_trust(parser)
+
+
+def add_list(parser: argparse.ArgumentParser, flag: str, metavar: str, text: str) -> None:
+    """Adds a flag that takes several values, and may be repeated."""
+    parser.add_argument(flag, nargs="+", action="extend", default=[], metavar=metavar, help=text)
 
 
 def add_scheduler(parser: argparse.ArgumentParser) -> None:

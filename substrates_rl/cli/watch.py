@@ -1,18 +1,11 @@
 import argparse
 
-from substrates_rl.cli.shared_flags import Once, add_population
+from substrates_rl.cli.shared_flags import add_one_scenario
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_population(parser)
+    add_one_scenario(parser)
     parser.add_argument("--out", required=True, metavar="FILE.gif|FILE.mp4")
-    parser.add_argument(
-        "--scenario",
-        action=Once,
-        default="self_play",
-        metavar="NAME|FILE",
-        help="(default: self_play)",
-    )
     parser.add_argument("--seat", type=int, metavar="N", help="the focal seat whose view is shown")
     parser.add_argument(
         "--allow-privileged",

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from substrates_rl._util import files
-from substrates_rl._util.locks import lock_if_supported
+from substrates_rl._util.locks import locked
 from substrates_rl._util.wording import counted
 from substrates_rl.errors import InputError
 from substrates_rl.players.match import EpisodeRecord
 from substrates_rl.runs.migrations.results import migrated_journal_line
 
-JOURNAL_FILE, LOCK_FILE = "journal.jsonl", ".lock"
+JOURNAL_FILE = "journal.jsonl"
 _UNIDENTIFIED = "unidentified-"
 Key = tuple[str, str]  # Of a population and of a scenario.
 
@@ -71,20 +71,6 @@ class Journal:
             self._episodes[key] = EpisodeRecord(**fields)
 
 
-@contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Makes a result's folder, and keeps other processes from writing to it."""
-    files.make_folder(folder)
-    with contextlib.ExitStack() as stack:
-        try:  # A killed command's forked workers hold the lock for a moment.
-            stack.enter_context(lock_if_supported(folder / LOCK_FILE, timeout=3))
-        except TimeoutError:
-            raise InputError(
-                f"another process is writing to {folder}; choose another --out."
-            ) from None
-        yield
-
-
 def refuse_existing(folder: Path, names: Sequence[str]) -> None:
     """The last of `names` marks a finished result, so it is the one to report."""
     for name in reversed(names):
@@ -92,7 +78,7 @@ def refuse_existing(folder: Path, names: Sequence[str]) -> None:
             raise InputError(f"{folder} already holds {name}; choose another --out.")
 
 
-def commands_lines(folder: Path, command: str) -> list[dict[str, Any]]:
+def _commands_lines(folder: Path, command: str) -> list[dict[str, Any]]:
     """Returns what one command has added to a folder's journal."""
     path = folder / JOURNAL_FILE
     lines = files.json_lines(path)
@@ -127,7 +113,7 @@ def open_journal(
         yield Journal()
         return
     with locked(folder):
-        lines = commands_lines(folder, protocol["command"])
+        lines = _commands_lines(folder, protocol["command"])
         if not (resume and lines):
             refuse_existing(folder, outputs)
         if lines and not resume:

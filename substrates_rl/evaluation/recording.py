@@ -13,6 +13,7 @@ import pyarrow
 import pyarrow.parquet
 
 from substrates_rl._util import files
+from substrates_rl._util.locks import LOCK_FILE, locked
 from substrates_rl._util.terminal import progress_bar
 from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.adapters.text import action_names
@@ -108,7 +109,7 @@ def record(
     setup = set_up_scenario(population, scenario, substrate, given, bots, trust)
     spec = setup.agents.adapter.spec if setup.agents.adapter else None
     if observe or spec is None:
-        keys: Any = observe
+        keys: Any = observe or None
         spec = AdapterSpec(observe=keys, allow_privileged=allow_privileged)
     adapter = Adapter(setup.match.substrate, spec, setup.scenario.roles)
     folder, blocks = Path(out).expanduser(), setup.runner.runs_foreign_code([setup.scenario])
@@ -190,18 +191,18 @@ class Recording:
             if resume and (folder / HEADER_FILE).exists():
                 self._check_resumable(json.loads(text))
                 files.remove_partial_files(folder)
-            elif any(path.name != journal.LOCK_FILE for path in folder.iterdir()):
+            elif any(path.name != LOCK_FILE for path in folder.iterdir()):
                 way_on = "add --resume to go on with it, or " * (folder / HEADER_FILE).exists()
                 raise InputError(f"{folder} is not empty; {way_on}choose another --out.")
             else:
                 files.write_atomically(folder / HEADER_FILE, text.encode())
 
     def __enter__(self) -> Self:
-        self._lock.enter_context(journal.locked(self.folder))
+        self._lock.enter_context(locked(self.folder))
         return self
 
     def __exit__(self, *exception: object) -> None:
-        (self.folder / journal.LOCK_FILE).unlink(missing_ok=True)
+        (self.folder / LOCK_FILE).unlink(missing_ok=True)
         self._lock.close()
 
     def holds(self, index: int) -> bool:

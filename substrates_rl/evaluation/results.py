@@ -3,18 +3,19 @@
 import functools
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from scenarios.baselines import Baselines
 from scenarios.spec import Scenario
 from substrates_rl._util import files
+from substrates_rl._util.locks import locked
 from substrates_rl._util.text_files import as_csv
 from substrates_rl._util.wording import counted
 from substrates_rl.engine import content
 from substrates_rl.engine.catalogue import load_substrate
-from substrates_rl.evaluation.journal import locked, plain_key, refuse_existing
+from substrates_rl.evaluation.journal import plain_key, refuse_existing
 from substrates_rl.evaluation.scores import Pooled, ScenarioResult, Scorer
 from substrates_rl.players.background import Backgrounds
 from substrates_rl.players.sources import PlayerSource
@@ -96,20 +97,12 @@ class Evaluation:
     @functools.cached_property
     def scenarios(self) -> list[dict[str, Any]]:
         """Each variant's scores in each scenario, such as `focal_per_capita_return` and `ci95`."""
-        return [
-            {**row, "variant": name}
-            for name, entries in self._variants.items()
-            for row in self._scorer(entries).scenarios()
-        ]
+        return self._for_each_variant(Scorer.scenarios)
 
     @functools.cached_property
     def substrates(self) -> list[dict[str, Any]]:
         """Each variant's mean `score` on each substrate whose official scenarios were played."""
-        return [
-            {**row, "variant": name}
-            for name, entries in self._variants.items()
-            for row in self._scorer(entries).substrates()
-        ]
+        return self._for_each_variant(Scorer.substrates)
 
     @functools.cached_property
     def variants(self) -> list[dict[str, Any]]:
@@ -213,6 +206,14 @@ class Evaluation:
             refuse_existing(path, OUTPUTS)
             return write_results(self, path)
 
+    def _for_each_variant(
+        self, rows: Callable[[Scorer], list[dict[str, Any]]]
+    ) -> list[dict[str, Any]]:
+        variants = self._variants.items()
+        return [
+            row | {"variant": name} for name, runs in variants for row in rows(self._scorer(runs))
+        ]
+
     def _header(self) -> dict[str, Any]:
         """Joins the populations' descriptions. A mark on any of them is a mark on all."""
         headers = [entry.header for entry in self._entries]
@@ -225,10 +226,8 @@ class Evaluation:
         seen = {key for header in headers for key in header["privileged_in_training"]}
         return shared | {
             "population": counted(len(headers), "population"),
-            **{
-                key: any(header[key] for header in headers)
-                for key in ("privileged", "trained_with_bots")
-            },
+            "privileged": any(header["privileged"] for header in headers),
+            "trained_with_bots": any(header["trained_with_bots"] for header in headers),
             "privileged_in_training": sorted(seen),
             "provenance": _provenance(self._entries),
             "official": self.official,

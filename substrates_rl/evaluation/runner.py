@@ -93,10 +93,8 @@ class EpisodeRunner:
     def scenario_key(self, scenario: Scenario) -> str:
         """Identifies a scenario that has been matched: its game, its seats and its background."""
         backgrounds, name = self.backgrounds, scenario.substrate
-        code, bots = (
-            (load_substrate(name).source(), code_key(name)),
-            backgrounds.bots_used([scenario]),
-        )
+        code = load_substrate(name).source(), code_key(name)
+        bots = backgrounds.bots_used([scenario])
         parts = scenario.name, backgrounds.scenario_sha256(scenario), code, bots and bots["models"]
         return plain_key(*parts) if backgrounds.is_identified(scenario) else content_key(None)
 
@@ -126,17 +124,9 @@ class EpisodeRunner:
         if not is_trained(source := self._source) or source.seat_roles != scenario.roles:
             return False
         home, played = source.network.adapter.substrate, load_substrate(*scenario.game)
-        now = (
-            source_of(played.name) if plugins.is_reference(played.name) else {}
-        ) | played.source()
-        is_edited = changed_part(source.sources.get("substrate", {}), now)
+        code = source_of(played.name) if plugins.is_reference(played.name) else {}
+        is_edited = changed_part(source.sources.get("substrate", {}), code | played.source())
         return (home.name, home.changes) == (played.name, played.changes) and not is_edited
-
-    def workers_for(self, scenarios: Sequence[Scenario], asked: int | str) -> int:
-        """Resolves "auto" to one for each core, or to this process alone for Policy objects."""
-        if isinstance(asked, int):
-            return asked
-        return 1 if self.holds_policy_objects(scenarios) else usable_cores()
 
     def match(self, scenario: Scenario) -> Match:
         return Match(scenario, self.focal(scenario), self.backgrounds, measures=self._measures)
@@ -187,7 +177,7 @@ def play_missing(
     total, left = (sum(len(batch.seeds) for _, batch in part) for part in (batches, to_do))
     # The bar starts last, since its thread would rule out forking the workers.
     with (
-        play(runner, [batch for _, batch in to_do], workers, scheduler) as played,
+        _playing(runner, [batch for _, batch in to_do], workers, scheduler) as played,
         progress_bar(bool(progress)) as bar,
     ):
         task = bar.add_task(progress or "", total=total, completed=total - left, status="")
@@ -198,38 +188,31 @@ def play_missing(
     return [journal.recall(key, batch.seeds) for key, batch in batches]
 
 
-def play(
+@contextlib.contextmanager
+def _playing(
     runner: EpisodeRunner, batches: Sequence[Batch], workers: int | str, scheduler: str | None
-) -> contextlib.AbstractContextManager[Played]:
-    if not batches:
-        return contextlib.nullcontext(iter(()))
-    if scheduler:
-        return _play_on_cluster(runner, batches, scheduler)
-    return _play_here(runner, batches, runner.workers_for([b.scenario for b in batches], workers))
-
-
-@contextlib.contextmanager
-def _play_here(runner: EpisodeRunner, batches: Sequence[Batch], workers: int) -> Iterator[Played]:
-    # Foreign code may have threads of its own, which rules out forking.
-    may_fork = not runner.runs_foreign_code([batch.scenario for batch in batches])
-    build = functools.partial(_Worker, runner, batches)
-    with Pool(min(workers, len(batches)), build, may_fork=may_fork) as pool:
-        yield pool.distribute("play", range(len(batches)))
-
-
-@contextlib.contextmanager
-def _play_on_cluster(
-    runner: EpisodeRunner, batches: Sequence[Batch], scheduler: str
 ) -> Iterator[Played]:
+    if not batches:
+        yield iter(())
+    elif scheduler:
+        with Cluster(scheduler) as cluster:
+            yield _played_on(cluster, runner, batches)
+    else:
+        scenarios = [batch.scenario for batch in batches]
+        if not isinstance(workers, int):  # "auto" leaves Policy objects in this process.
+            workers = 1 if runner.holds_policy_objects(scenarios) else usable_cores()
+        # Foreign code may have threads of its own, which rules out forking.
+        may_fork = not runner.runs_foreign_code(scenarios)
+        build = functools.partial(_Worker, runner, batches)
+        with Pool(min(workers, len(batches)), build, may_fork=may_fork) as pool:
+            yield pool.distribute("play", range(len(batches)))
+
+
+def _played_on(cluster: Cluster, runner: EpisodeRunner, batches: Sequence[Batch]) -> Played:
     starts = range(0, len(batches), _BATCHES_IN_A_TASK)
     tasks = [Task(_Worker(runner, batches[i : i + starts.step]).play_all) for i in starts]
-
-    def played(cluster: Cluster) -> Played:
-        user_files = [*plugins.loaded_files(), *runner.backgrounds.files_read()]
-        for index, result in cluster.run(tasks, user_files):
-            if isinstance(result, Exception):
-                raise result
-            yield from enumerate(result, starts[index])
-
-    with Cluster(scheduler) as cluster:
-        yield played(cluster)
+    user_files = [*plugins.loaded_files(), *runner.backgrounds.files_read()]
+    for index, result in cluster.run(tasks, user_files):
+        if isinstance(result, Exception):
+            raise result
+        yield from enumerate(result, starts[index])

@@ -166,4 +166,4 @@ def _cell(score: dict[str, Any], key: str, digits: int) -> str:
 
 
 def _plain(value: float | None) -> str:
-    return "-" if value is None else f"{value:z.2f}"
+    return with_margin(value, [], 2)

@@ -210,28 +210,10 @@ def _as_mp4(frames: Iterator[Image.Image]) -> bytes:
         os.fdopen(files.nameless_file(), "rb") as video,
         os.fdopen(files.nameless_file(), "rb") as log,
     ):
-        command = [imageio_ffmpeg.get_ffmpeg_exe(), "-y", "-v", "error", "-f", "rawvideo"]
-        command += [
-            "-s",
-            f"{first.width}x{first.height}",
-            "-pix_fmt",
-            "rgb24",
-            "-r",
-            str(_FRAMES_PER_SECOND),
-            "-i",
-            "-",
-        ]
-        command += [
-            "-c:v",
-            "libx264",
-            "-crf",
-            "10",
-            "-pix_fmt",
-            "yuv420p",
-            "-f",
-            "mp4",
-            f"/dev/fd/{video.fileno()}",
-        ]
+        size = f"{first.width}x{first.height}"
+        source = f"-f rawvideo -s {size} -pix_fmt rgb24 -r {_FRAMES_PER_SECOND}"
+        target = f"-c:v libx264 -crf 10 -pix_fmt yuv420p -f mp4 /dev/fd/{video.fileno()}"
+        command = [imageio_ffmpeg.get_ffmpeg_exe(), *f"-y -v error {source} -i - {target}".split()]
         ffmpeg = subprocess.Popen(
             command, stdin=subprocess.PIPE, stderr=log, pass_fds=[video.fileno()]
         )

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from substrates_rl.runs.population import Population  # It imports torch.
 
-# It can be sent to a worker.
+# What `load_players` gives. It can be sent to a worker.
 LoadedPopulation = Union[Literal["random", "noop"], PolicyFile, PolicyPopulation, "Population"]
 PopulationLike = str | os.PathLike[str] | Policy | Mapping[str, Policy] | LoadedPopulation
 Populations = PopulationLike | Sequence[PopulationLike]  # A path may also name several.

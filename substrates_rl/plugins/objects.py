@@ -76,11 +76,7 @@ def has_no_file(reference: str) -> bool:
 
 def only_class_named(name: str) -> str | None:
     """Returns the reference of the given class with that name and no file, if there is only one."""
-    found = [
-        reference
-        for reference in _GIVEN
-        if has_no_file(reference) and reference.endswith(f":{name}")
-    ]
+    found = [key for key in _GIVEN if has_no_file(key) and key.endswith(f":{name}")]
     return found[0] if len(found) == 1 else None
 
 

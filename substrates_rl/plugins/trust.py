@@ -66,15 +66,9 @@ def _trusted_reference(reference: str, recorded: Mapping[str, str], trust: Trust
     for candidate in (*offered, *named):
         if recorded.get(str(path)) in fingerprints(candidate).values():
             return candidate
-    namesakes = list(
-        dict.fromkeys(
-            offered
-            + [candidate for candidate in named if split_reference(candidate)[0].name == path.name]
-        )
-    )
-    namesakes = [
-        candidate for candidate in namesakes if split_reference(candidate)[0] == path
-    ] or namesakes
+    alike = [file for file in named if split_reference(file)[0].name == path.name]
+    namesakes = list(dict.fromkeys(offered + alike))
+    namesakes = [name for name in namesakes if split_reference(name)[0] == path] or namesakes
     if not namesakes:
         raise InputError(
             f"this run was built with {path}, and loading it runs that file's code. If you trust "

@@ -7,14 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from substrates_rl._util.locks import lock_if_supported
+from substrates_rl._util.locks import locked
 from substrates_rl.config.kept_copies import CONFIG_FILE, COPIES_FILE, SOURCES_FILE
 from substrates_rl.config.schema import Config
 from substrates_rl.errors import InputError
 from substrates_rl.plugins.identity import fingerprints
-from substrates_rl.runs import checkpoint
 from substrates_rl.runs.metrics_log import METRICS_FILE, read_metrics
-from substrates_rl.runs.naming import BEST, ORIGIN
+from substrates_rl.runs.naming import BEST, ORIGIN, checkpoint_paths
 from substrates_rl.runs.population import Population, load_population
 from substrates_rl.runs.provenance import PROVENANCE_FILE, WEIGHTS_FILE
 from substrates_rl.runs.replay_file import REPLAY_FILE
@@ -50,7 +49,7 @@ class Run:
 
 def run_files(folder: Path) -> list[Path]:
     """Returns the folder's checkpoints, metrics and config. Other files do not make it a run."""
-    found = [*checkpoint.checkpoint_paths(folder), folder / METRICS_FILE, folder / CONFIG_FILE]
+    found = [*checkpoint_paths(folder), folder / METRICS_FILE, folder / CONFIG_FILE]
     return [path for path in found if path.exists()]
 
 
@@ -68,17 +67,7 @@ def refuse_existing_run(folder: Path) -> None:
 @contextlib.contextmanager
 def lock_folder(folder: Path) -> Iterator[None]:
     """Makes the folder and locks it against other runs, or warns if it cannot be locked."""
-    with contextlib.ExitStack() as stack:
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            # A killed run's forked workers hold the lock for a moment.
-            is_locked = stack.enter_context(lock_if_supported(folder / ".lock", timeout=1))
-        except TimeoutError:
-            raise InputError(f"another run is writing to {folder}; choose another --out.") from None
-        except OSError as error:
-            raise InputError(
-                f"cannot write to {folder}: {error.strerror}. Choose another --out."
-            ) from error
+    with locked(folder, "run") as is_locked:
         if not is_locked:
             warnings.warn(
                 f"the file system of {folder} does not support flock, so a second run with this "

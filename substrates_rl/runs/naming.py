@@ -65,9 +65,10 @@ def every_snapshot(entries: Iterable[Entry]) -> list[Entry | str]:
     found: list[Entry | str] = []
     for entry in entries:
         reference = RunReference.parse(entry) if isinstance(entry, str | os.PathLike) else None
-        found += (
-            map(str, _snapshots(reference)) if reference and reference.step == _ALL else [entry]
-        )
+        if reference and reference.step == _ALL:
+            found += map(str, _snapshots(reference))
+        else:
+            found.append(entry)
     return found
 
 

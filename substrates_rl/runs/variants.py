@@ -58,6 +58,11 @@ def describe(settings: Settings, keys: Sequence[str]) -> list[str]:
     return [f"{_short_key(key, keys)}={_shown(key, settings.get(key))}" for key in keys]
 
 
+def map_label(text: str) -> str:
+    rows = text.splitlines()
+    return f"{max(map(len, rows))}x{len(rows)}-{hashlib.sha256(text.encode()).hexdigest()[:6]}"
+
+
 def _settings(run: Trained, labels: _Labels) -> Settings:
     def named(place: str, value: Any) -> Any:
         if isinstance(value, list):
@@ -66,8 +71,7 @@ def _settings(run: Trained, labels: _Labels) -> Settings:
 
     flat = flattened(run.config)
     if text := flat.get("map"):
-        rows, sha256 = text.splitlines(), hashlib.sha256(text.encode()).hexdigest()
-        flat["map"] = f"{max(map(len, rows))}x{len(rows)}-{sha256[:6]}"
+        flat["map"] = map_label(text)
     flat["players"] = len(flat.get("roles") or ())  # Whether it was given or not.
     return {key: named(key, value) for key, value in flat.items() if key not in INCIDENTAL}
 

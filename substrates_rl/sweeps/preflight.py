@@ -30,45 +30,6 @@ from substrates_rl.training.oversize import refuse_oversized
 from substrates_rl.training.resolve import UNCHECKED_FIELDS, ResolvedConfig, resolve
 
 
-@dataclasses.dataclass(frozen=True)
-class CheckedTrials:
-    assignments: list[Assignment]
-    files: list[Path]  # What a machine without our file system needs for them.
-    notes: list[str]
-
-
-def check_trials(
-    trials: Sequence[Trial],
-    settings: SweepSettings,
-    trust: Trust,
-    check_devices: bool,
-    shared_settings: Collection[str] = (),
-    started: Collection[str] = (),
-) -> CheckedTrials:
-    """Checks the trials.
-
-    Args:
-        trials: Those to run.
-        settings: The sweep's table.
-        trust: The user's files that stored runs may import.
-        check_devices: Is optional, since a cluster's hardware may differ.
-        shared_settings: The keys to drop from the trials in which they have no effect.
-        started: The names of the trials that resume, whatever a new run would refuse.
-    """
-    checker = _Checker(settings, trust, check_devices, shared_settings)
-    assignments = []
-    for trial in trials:
-        try:
-            assignments.append(checker.assign(trial, trial.name not in started))
-        except ValueError as error:
-            if not is_bad_input(error):
-                raise
-            raise type(error)(f"trial {trial.number} ({trial.label}): {error}") from None
-    baselines = [checker.baselines] if checker.baselines else []
-    files = [*plugins.loaded_files(), *checker.backgrounds.files_read(), *checker.files, *baselines]
-    return CheckedTrials(assignments, files, list(checker.notes))
-
-
 def settings_in_use(trials: Sequence[Trial], settings: SweepSettings) -> set[str]:
     """Returns the keys that are idle in some trials, and serve others or the sweep's scenarios."""
     idle = [trial.config.idle_settings() for trial in trials]
@@ -91,7 +52,7 @@ def refuse_unused_scenarios(settings: SweepSettings, substrates: set[str]) -> No
             )
 
 
-class _Checker:
+class TrialChecker:
     """Checks trials. Those that differ only in seeds or hyperparameters are checked once."""
 
     def __init__(
@@ -101,6 +62,7 @@ class _Checker:
         check_devices: bool,
         shared_settings: Collection[str],
     ) -> None:
+        """A cluster's devices may differ. `shared_settings` are dropped where they do nothing."""
         self._shared_settings = shared_settings
         self._leagues: dict[str, LeagueSpec | None] = {}
         self._check_devices = check_devices
@@ -108,13 +70,27 @@ class _Checker:
         self._trust = checked_trust(trust)
         self._bots = bot_files.bots_folder()
         self._checked: dict[str, tuple[list[Scenario], Sources, list[str]]] = {}
-        self._published = published = load_baselines()
-        self.baselines = published.path if published else None
-        self.backgrounds = Backgrounds(self._bots, self._trust)
-        self.files: dict[Path, None] = {}
+        self._published = load_baselines()
+        self._baselines = self._published.path if self._published else None
+        self._backgrounds = Backgrounds(self._bots, self._trust)
+        self._files: dict[Path, None] = {}
         self.notes: dict[str, None] = {}
 
     def assign(self, trial: Trial, is_new: bool) -> Assignment:
+        """Checks a trial. One that has started resumes, whatever a new run would refuse."""
+        try:
+            return self._assign(trial, is_new)
+        except ValueError as error:
+            if not is_bad_input(error):
+                raise
+            raise type(error)(f"trial {trial.number} ({trial.label}): {error}") from None
+
+    def files(self) -> list[Path]:
+        """Lists what a machine without our file system needs for the trials so far."""
+        baselines = [self._baselines] if self._baselines else []
+        return [*plugins.loaded_files(), *self._backgrounds.files_read(), *self._files, *baselines]
+
+    def _assign(self, trial: Trial, is_new: bool) -> Assignment:
         key = f"{is_new} {trial.config.model_dump_json(exclude=UNCHECKED_FIELDS)}"
         if key not in self._checked:
             config = trial.config if self._check_devices else trial.config.replace(device="cpu")
@@ -124,7 +100,7 @@ class _Checker:
             origin, self._leagues[key] = resolved.origin, resolved.league
             if is_new:
                 admit(dataclasses.replace(resolved, config=self._in_effect(resolved.config)))
-            self.files |= dict.fromkeys(
+            self._files |= dict.fromkeys(
                 [
                     *resolved.co_players.files_read(),
                     *([origin.path] if origin else []),
@@ -133,7 +109,7 @@ class _Checker:
             )
             self.notes |= dict.fromkeys(resolved.warnings())
             playable = self._playable(resolved)
-            hashes = [self.backgrounds.scenario_sha256(scenario) for scenario in playable]
+            hashes = [self._backgrounds.scenario_sha256(scenario) for scenario in playable]
             self._checked[key] = playable, resolved.sources, hashes
         if is_new:
             refuse_idle_league(self._leagues[key], trial.config.step_budget)
@@ -141,8 +117,8 @@ class _Checker:
         settings, (scenarios, sources, hashes) = self._settings, self._checked[key]
         options = {"episodes": settings.episodes, "seed": settings.evaluation_seed}
         where = {
-            "bots": self._bots if self.backgrounds.has_bots else None,
-            "baselines": self.baselines,
+            "bots": self._bots if self._backgrounds.has_bots else None,
+            "baselines": self._baselines,
         }
         return Assignment(
             trial, scenarios, {**options, **where, "trust": self._trust}, sources, hashes
@@ -169,7 +145,7 @@ class _Checker:
                 stand_in = PlayerSource(
                     "the trial", names, BlindTeam(resolved.network.actions), adapter
                 )
-                Match(scenario, stand_in, self.backgrounds).close()
+                Match(scenario, stand_in, self._backgrounds).close()
                 playable.append(scenario)
             except (InputError, ScenarioError) as error:
                 if named:

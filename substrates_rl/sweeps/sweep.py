@@ -24,12 +24,7 @@ from substrates_rl.runs.folder import CONFIG_FILE, lock_folder
 from substrates_rl.runs.provenance import read_sources
 from substrates_rl.sweeps import executors
 from substrates_rl.sweeps.grid import Trial, read_sweep
-from substrates_rl.sweeps.preflight import (
-    CheckedTrials,
-    check_trials,
-    refuse_unused_scenarios,
-    settings_in_use,
-)
+from substrates_rl.sweeps.preflight import TrialChecker, refuse_unused_scenarios, settings_in_use
 from substrates_rl.sweeps.progress import trial_bars
 from substrates_rl.sweeps.trial import Assignment, describe
 from substrates_rl.training.resume import first_conflict
@@ -98,9 +93,10 @@ def sweep(
     chosen = trials if trial is None else [trials[trial]]
     started = {trial.name for trial in chosen if (home / trial.name / CONFIG_FILE).exists()}
     is_here, shared = not (scheduler or dry_run), settings_in_use(trials, settings)
-    checked = check_trials(chosen, settings, trust, is_here, shared, started)
+    checker = TrialChecker(settings, trust, is_here, shared)
+    assignments = [checker.assign(trial, trial.name not in started) for trial in chosen]
     refuse_unused_scenarios(settings, {trial.config.substrate for trial in trials})
-    for note in checked.notes:
+    for note in checker.notes:
         warnings.warn(note, stacklevel=2)
     listing = [
         {"number": t.number, "name": t.name, "label": t.label, "variant": t.variant} for t in trials
@@ -111,21 +107,14 @@ def sweep(
             dataclasses.replace(
                 assignment, group=assignment.trial.config.wandb and folder.resolve().name
             )
-            for assignment in checked.assignments
+            for assignment in assignments
             if _needs_work(assignment, home)
         ]
         if not dry_run:
             sweep_records.read_record(folder / sweep_records.SWEEP_FILE)  # Is it one of ours?
             sweep_records.write_record(folder / sweep_records.SWEEP_FILE, {"trials": listing})
             with _sigterm_interrupts():
-                _run(
-                    dataclasses.replace(checked, assignments=to_do),
-                    chosen,
-                    home,
-                    scheduler,
-                    progress,
-                    path.read_bytes(),
-                )
+                _run(to_do, checker.files(), chosen, home, scheduler, progress, path.read_bytes())
     return Sweep(
         folder, sweep_records.trial_states(folder, [listing[trial.number] for trial in chosen])
     )
@@ -171,7 +160,8 @@ def _refuse_changes(assignment: Assignment, stored: Config, folder: Path) -> Non
 
 
 def _run(
-    checked: CheckedTrials,
+    to_do: Sequence[Assignment],
+    user_files: Sequence[Path],
     trials: Sequence[Trial],
     home: Path,
     scheduler: str | None,
@@ -179,23 +169,20 @@ def _run(
     sweep_file: bytes,
 ) -> None:
     def record(assignment: Assignment, status: str, **more: str) -> None:
-        fixed: dict[str, Any] = {
-            "config": assignment.trial.config.as_dict(),
-            "goal": assignment.goal,
-        }
-        fixed["scenario_hashes"] = assignment.scenario_hashes
+        fixed = {"config": assignment.trial.config.as_dict(), "goal": assignment.goal}
+        hashes = {"scenario_hashes": assignment.scenario_hashes}
         path = home / assignment.trial.name / sweep_records.TRIAL_FILE
-        sweep_records.write_record(path, {"status": status, **more, **fixed})
+        sweep_records.write_record(path, {"status": status, **more, **fixed, **hashes})
         files.write_atomically(path.with_name(sweep_records.SWEEP_COPY), sweep_file)
 
-    to_do, failures = checked.assignments, 0
     if not to_do:
         return
+    failures = 0
     for assignment in to_do:
         record(assignment, sweep_records.PENDING)
     running: set[str] = set()
     outcomes = (
-        executors.run_on_cluster(to_do, home, checked.files, scheduler)
+        executors.run_on_cluster(to_do, home, user_files, scheduler)
         if scheduler
         else executors.run_here(to_do, home, running)
     )

@@ -15,7 +15,7 @@ from substrates_rl.api import train
 from substrates_rl.errors import InputError, RunError
 from substrates_rl.evaluation.evaluate import evaluate
 from substrates_rl.plugins.identity import Sources
-from substrates_rl.runs.checkpoint import checkpoint_paths
+from substrates_rl.runs.naming import checkpoint_paths
 from substrates_rl.sweeps.grid import Trial
 
 LOG_FILE = "log.txt"

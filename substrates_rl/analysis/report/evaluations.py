@@ -14,9 +14,10 @@ from typing import Any
 from scenarios.scoring import equality, per_capita
 from substrates_rl._util.text_files import as_cell
 from substrates_rl.analysis.report.run_data import SOCIAL, RunData
+from substrates_rl.evaluation.results import EPISODES_FILE, SCORES_FILE
 from substrates_rl.runs.migrations.results import label_names_run
 
-_SCORES_FILE, _EPISODES_FILE, _FOLDER = "scores.json", "episodes.csv", "evaluations"
+_FOLDER = "evaluations"
 FOCAL_RETURN = "focal return"
 Row = dict[str, Any]
 Episodes = dict[str, list[float | None]]  # Each measure's value in each episode.
@@ -55,7 +56,7 @@ def find_scores(folders: Sequence[Path], runs: Sequence[RunData], notes: list[st
             notes.append(f"{file} could not be read, and is left out: {error!r}")
             continue
         if not all(score.has_episodes for score in found):
-            notes.append(f"{file} has lost its {_EPISODES_FILE}: its intervals cover seeds only.")
+            notes.append(f"{file} has lost its {EPISODES_FILE}: its intervals cover seeds only.")
         scores += found
     return scores
 
@@ -63,11 +64,11 @@ def find_scores(folders: Sequence[Path], runs: Sequence[RunData], notes: list[st
 def _score_files(folders: Sequence[Path], runs: Sequence[RunData]) -> set[Path]:
     """Looks below the folders, and wherever `evaluate` saves by default."""
     homes = {above for run in runs for above in run.path.resolve().parents} | {Path("runs")}
-    found = {file for home in homes for file in home.glob(f"{_FOLDER}/*/{_SCORES_FILE}")}
+    found = {file for home in homes for file in home.glob(f"{_FOLDER}/*/{SCORES_FILE}")}
     for folder in folders:
         for here, below, names in os.walk(folder):
             below[:] = [name for name in below if not name.startswith(".")]
-            found |= {Path(here, _SCORES_FILE)} if _SCORES_FILE in names else set()
+            found |= {Path(here, SCORES_FILE)} if SCORES_FILE in names else set()
     return {file.resolve() for file in found}
 
 
@@ -133,7 +134,7 @@ class _Evaluation:
         seen: collections.Counter[tuple[Any, ...]] = collections.Counter()
         with (
             contextlib.suppress(FileNotFoundError),
-            (self._folder / _EPISODES_FILE).open(encoding="utf-8", newline="") as file,
+            (self._folder / EPISODES_FILE).open(encoding="utf-8", newline="") as file,
         ):
             for row in csv.DictReader(file):
                 label = row["population"] if len(self.populations) > 1 else None

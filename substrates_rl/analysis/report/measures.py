@@ -46,9 +46,9 @@ def _of_training(finished: list[tuple[str, RunData]]) -> dict[str, Measure]:
         add(FINAL_RETURN, label, run, run.final())
         for name in SOCIAL:
             add(f"Final training {name}", label, run, run.final(name))
-        for name, value in run.final_measures().items() if run.config.measures else ():
+        for name, value in run.final_means("measures").items() if run.config.measures else ():
             add(f"Final {name}", label, run, value)
-    events = [run.final_events() for _, run in finished]
+    events = [run.final_means("events") for _, run in finished]
     for name in sorted({name for counts in events for name in counts}):
         for (label, run), counts in zip(finished, events, strict=True):
             if run.config.count_events and run.final() is not None:

@@ -7,6 +7,7 @@ import functools
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -62,13 +63,14 @@ class RunData:
         late = self._late(key)
         return float(np.average(late[key], weights=late["episodes"])) if len(late) else None
 
-    def final_measures(self) -> dict[str, float]:
-        """Returns the mean of each of the user's measures, over the episodes that `final` takes."""
-        known: dict[str, list[float]] = collections.defaultdict(list)
-        for line in self._late("episodes").lines():
-            for name, value in (line.get("measures") or {}).items():
-                known[name] += [] if value is None else [value] * line["episodes"]
-        return {name: float(np.mean(values)) for name, values in known.items() if values}
+    def final_means(self, kind: str) -> dict[str, float]:
+        """Returns the mean of each of the `events` or `measures`, over the episodes of `final`."""
+        late = self._late("episodes")
+        return {
+            name: float(np.average(values[known], weights=late["episodes"][known]))
+            for name, values in _nested_columns(list(late.lines()), kind).items()
+            if (known := ~np.isnan(values)).any()
+        }
 
     @functools.cached_property
     def nested_curves(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
@@ -76,9 +78,8 @@ class RunData:
         table = self.metrics.with_episodes("episodes")
         table = table.rows(thinned(len(table)))
         lines, every, curves = list(table.lines()), np.arange(len(table)), {}
-        for kind, absent in (("events", 0), ("measures", None)):
-            for name in sorted({name for line in lines for name in line.get(kind) or ()}):
-                values = np.array([line.get(kind, {}).get(name, absent) for line in lines], float)
+        for kind in ("events", "measures"):
+            for name, values in sorted(_nested_columns(lines, kind).items()):
                 means = trailing_mean(values, table["episodes"], _SMOOTHED_EPISODES, every)
                 known = ~np.isnan(means)
                 curves[f"{kind}/{name}"] = table["agent_steps"][known], means[known]
@@ -103,15 +104,6 @@ class RunData:
             return sum(weight[0].numel() for weight in load_checkpoint(self.path).weights.values())
         return None
 
-    def final_events(self) -> dict[str, float]:
-        """Returns each event's mean count, over the episodes that `final` takes."""
-        late, means = self._late("episodes"), collections.defaultdict[str, float](float)
-        total = float(late["episodes"].sum())
-        for line in late.lines():
-            for name, count in (line.get("events") or {}).items():
-                means[name] += count * line["episodes"] / total
-        return dict(means)
-
     def final_partner_returns(self) -> dict[str, float]:
         """Returns the mean return beside each of a league's partners, in the last quarter."""
         table, known = self.metrics.with_episodes("episodes"), collections.defaultdict(list)
@@ -133,6 +125,13 @@ class RunData:
         if len(steps) == 1:
             return float(self.metrics["steps_per_second"][0])
         return float((steps[-1] - steps[0]) / (seconds[-1] - seconds[0]))
+
+
+def _nested_columns(lines: list[dict[str, Any]], kind: str) -> dict[str, np.ndarray]:
+    """Returns each name's values, [update]. A missing event did not occur; a measure is unknown."""
+    tables, absent = [line.get(kind) or {} for line in lines], 0 if kind == "events" else None
+    names = dict.fromkeys(name for table in tables for name in table)
+    return {name: np.array([table.get(name, absent) for table in tables], float) for name in names}
 
 
 def _by_kind(returns: dict[str, float]) -> dict[str, float]:

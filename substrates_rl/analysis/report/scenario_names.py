@@ -11,6 +11,7 @@ from substrates_rl.analysis.report.evaluations import Score
 from substrates_rl.players.strangers import STRANGERS_SCENARIOS
 from substrates_rl.plugins.identity import digest
 from substrates_rl.plugins.references import is_reference, substrate_label
+from substrates_rl.runs.variants import map_label
 
 
 class _Game(NamedTuple):
@@ -78,11 +79,10 @@ def _game(score: Score) -> _Game:
     if _is_elsewhere(score) and not _is_official(score):
         name = f"{substrate_label(row['substrate'])}:{name}"
     if _has_strangers(score):  # Each run of one evaluation meets the others.
-        cast = _hash(json.dumps(score.cast))
+        cast = hashlib.sha256(json.dumps(score.cast).encode()).hexdigest()
     changes = [f"{key}={value}" for key, value in sorted(row.get("substrate_options", {}).items())]
     if text := row.get("map"):
-        lines = text.splitlines()
-        changes.append(f"map={max(map(len, lines))}x{len(lines)}-{_hash(text)[:6]}")
+        changes.append(f"map={map_label(text)}")
     kind = "substrate code" if is_reference(row["substrate"]) else "modified content"
     described = f"{kind} {code[:6]}" if code else None
     if _is_official(score):
@@ -131,7 +131,3 @@ def _is_official(score: Score) -> bool:
     """By its name, as a row's `official` is also false for a changed game or privileged agents."""
     substrate, _, number = score.scenario["name"].partition(f"{score.scenario['substrate']}_")
     return not substrate and number[:1].isdigit()
-
-
-def _hash(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()

@@ -116,7 +116,7 @@ def curves_csv(by_substrate: Mapping[str, list[Variant]]) -> bytes:
     """Has a row for each update in which episodes ended. Python's csv is too slow for so many."""
     contents = io.BytesIO()
     for substrate, variants in by_substrate.items():
-        for variant, run in ((variant, run) for variant in variants for run in variant.runs):
+        for variant, run in ((v, run) for v in variants for run in v.runs):
             table = run.metrics.with_episodes()
             fixed = {"substrate": substrate, "variant": variant.label, "seed": run.config.seed}
             columns = {name: pyarrow.repeat(as_cell(x), len(table)) for name, x in fixed.items()}
