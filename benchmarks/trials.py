@@ -30,8 +30,7 @@ class Trial:
     @property
     def config(self) -> srl.Config:
         """With a budget in seconds, the learning rate falls over all of it."""
-        seconds = self.values.get("seconds")
-        schedule = {"ppo": {"anneal_seconds": seconds}} if seconds else {}
+        schedule = {"ppo": {"anneal_steps": None}} if self.values.get("seconds") else {}
         return srl.Config(**merge(dict(self.values), {"workers": 1, **schedule}))
 
     @property

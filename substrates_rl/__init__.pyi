@@ -52,12 +52,16 @@ from .networks.heads import Head as Head
 from .networks.heads import Sizes as Sizes
 from .networks.heads import Steps as Steps
 from .networks.network import Outputs as Outputs
+from .planning.plan import Plan as Plan
+from .planning.plan import plan as plan
 from .players.custom_scenario import CustomScenario as CustomScenario
 from .players.foreign import PolicyPopulation as PolicyPopulation
 from .players.measures import Trace as Trace
 from .players.policy import NoopPolicy as NoopPolicy
 from .players.policy import Policy as Policy
 from .players.policy import RandomPolicy as RandomPolicy
+from .rewards.term import Reward as Reward
+from .rewards.term import Transition as Transition
 from .runs.folder import Run as Run
 from .runs.population import Population as Population
 from .runs.population import load_population as load_population
@@ -66,19 +70,15 @@ from .sweeps.sweep import Sweep as Sweep
 from .sweeps.sweep import sweep as sweep
 from .training.check import check as check
 from .training.loop import StopTraining as StopTraining
-from .planning.plan import Plan as Plan
-from .planning.plan import plan as plan
-from .rewards.term import Reward as Reward
-from .rewards.term import Transition as Transition
 
 __version__: str
-from .rewards.term import BatchedReward as BatchedReward
-from .rewards.term import Transitions as Transitions
-from .rewards.social import Prosocial as Prosocial
-from .rewards.social import InequityAversion as InequityAversion
-from .rewards.social import Reciprocity as Reciprocity
 from .rewards.events import EventBonus as EventBonus
+from .rewards.exploration import Approach as Approach
 from .rewards.exploration import Novelty as Novelty
 from .rewards.exploration import Roaming as Roaming
-from .rewards.exploration import Approach as Approach
 from .rewards.exploration import Stock as Stock
+from .rewards.social import InequityAversion as InequityAversion
+from .rewards.social import Prosocial as Prosocial
+from .rewards.social import Reciprocity as Reciprocity
+from .rewards.term import BatchedReward as BatchedReward
+from .rewards.term import Transitions as Transitions

@@ -98,14 +98,12 @@ def cli(capfd):
 @pytest.fixture
 def short_episodes(monkeypatch):
     """Cuts off every episode in this process after 12 steps."""
-    from substrates_rl.engine.level import Outcome
-    from substrates_rl.players.episodes import Episode
+    from substrates_rl.players.episodes import Episodes
 
-    step = Episode.step
+    step = Episodes.step
 
-    def step_until_cut_off(episode):
-        step(episode)
-        if episode.running and episode.steps >= 12:
-            episode.outcome = Outcome.TRUNCATED
+    def step_until_cut_off(episodes):
+        episodes.max_steps = episodes.max_steps.clip(max=12)
+        step(episodes)
 
-    monkeypatch.setattr(Episode, "step", step_until_cut_off)
+    monkeypatch.setattr(Episodes, "step", step_until_cut_off)

@@ -15,8 +15,8 @@ import pytest
 import substrates_rl as srl
 from substrates_rl.cli.main import _COMMANDS
 from substrates_rl.evaluation.runner import Limits
-from substrates_rl.sweeps import executors, trial
 from substrates_rl.planning import resolve
+from substrates_rl.sweeps import executors, trial
 from tests.helpers import EXAMPLES, REPOSITORY, tiny_config
 
 PAGES = sorted([*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")])

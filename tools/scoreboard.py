@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.measure import table
 from benchmarks.trials import Result
-from substrates_rl.runs.zoo import zoo_results
+from substrates_rl.zoo import zoo_results
 from tools.zoo import AIDS, HELD_OUT
 
 PAGE = Path(__file__).parent.parent / "docs" / "scoreboard.md"

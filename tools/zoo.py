@@ -16,12 +16,12 @@ from typing import Any
 import substrates_rl as srl
 from benchmarks import measure, trials
 from benchmarks.trials import Result, Trial
+from substrates_rl import zoo
 from substrates_rl.analysis.report.run_data import find_runs
 from substrates_rl.config.recipes import ZOO, Recipe, find_recipe
 from substrates_rl.engine.catalogue import melting_pot_names
 from substrates_rl.evaluation.published import load_baselines
 from substrates_rl.players.selection import official_for
-from substrates_rl.runs import zoo
 from substrates_rl.runs.checkpoint import load_checkpoint, write_agents
 from substrates_rl.runtime.resources import usable_cores
 
@@ -67,12 +67,13 @@ AIDS = {
 
 
 def aids_of(config: srl.Config) -> list[str]:
-    mix = config.reward_options.get("mix", 0)
+    terms = {name for name, _ in config.reward_terms}
+    social = {"prosocial", "inequity_aversion", "reciprocity"}
     is_used = {
         "sharing": config.network.sharing != "none",
         "labels": "CELLS" in (config.observation.observe or ()),
-        "shaping": config.shaping.is_used or config.reward == "event_bonus",
-        "social": config.reward not in (None, "event_bonus") or mix,
+        "shaping": terms - social,
+        "social": terms & social,
         "league": config.league or config.teaching.partners,
         "teacher": config.teaching.is_used,
         "variant": config.early_options,
@@ -124,7 +125,7 @@ def _play_round(trial: Trial, out: Path) -> Result:
 def _end_of_training(run: srl.Run) -> Result:
     """Returns what recipes are tuned by, since the scenarios may be played only between rounds."""
     [data], _ = find_runs([run.path], None)
-    final, events = data.final(), data.final_events()
+    final, events = data.final(), data.final_means("events")
     return {
         "training_return": None if final is None else round(final, 2),
         "events": {name: round(count, 1) for name, count in sorted(events.items())},

@@ -9,8 +9,8 @@ import torch
 
 from encoders.convolutions import OUTPUT_CHANNELS, WINDOW
 from encoders.kernels.affine import product
-from substrates_rl.runtime.resources import usable_cores
 from substrates_rl.planning.resolve import ResolvedConfig
+from substrates_rl.runtime.resources import usable_cores
 
 _EPISODES, _SIDE = 5, 512
 

@@ -6,10 +6,10 @@ import numpy as np
 
 import substrates_rl as srl
 from benchmarks import measure
-from substrates_rl.engine.level import Outcome
-from substrates_rl.rollout.environments import Environments
 from substrates_rl.planning.resolve import resolve
-from substrates_rl.teachers.hook import TeacherRunner
+from substrates_rl.rollout.environments import Environments
+from substrates_rl.rollout.hooks import Briefing
+from substrates_rl.teachers.hook import ScriptedAdviser
 
 # Each with the role whose return counts, where the roles' returns differ.
 SUBSTRATES = {
@@ -35,13 +35,15 @@ def play(substrate: str, episodes: int, weight: float, steps: int | None = None)
     counts = [role in (seat_role, None) for seat_role in resolved.seating.roles]
     for index in range(episodes):
         environments = Environments(resolved.environments, [index], [0])
-        teachers = TeacherRunner(config.teaching, resolved.environments, environments)
-        [episode] = environments.episodes
-        while episode.outcome == Outcome.RUNNING and episode.steps != steps:
+        teachers = ScriptedAdviser(config.teaching, environments, Briefing())
+        teachers.begin_episodes([0])
+        episode, teachers.weight = environments.episodes, weight
+        shape = *environments.seats.shape, resolved.network.actions
+        while episode.running[0] and episode.steps[0] != steps:
             environments.observe()
-            advice = teachers.advise(weight, np.zeros_like(environments.seats))
-            environments.step(((advice > 0) + generator.random(advice.shape)).argmax(-1))
-        returns.append(episode.returns[counts].mean())
+            advice = np.asarray(teachers.probabilities(np.zeros_like(environments.seats)))
+            environments.step(((advice > 0) + generator.random(shape)).argmax(-1))
+        returns.append(episode.returns[0, counts].mean())
     return float(np.mean(returns))
 
 

@@ -77,6 +77,7 @@ class LearnerSpec(NamedTuple):
     gradient_steps_per_update: int
     replay: ReplayShape | None = None
     has_partners: bool = False  # Some agents' seats are handed to players who do not learn.
+    has_frozen_critics: bool = False  # Some of those have critics, as `has_critic` marks.
     losses: Sequence[ExtraLoss] = ()
 
 

@@ -59,7 +59,10 @@ class PPOAlgorithm(Algorithm):
 
     def prepare(self, update: int, agent_steps: int) -> UpdateSpec:
         buffer, settings = self.buffer, self._settings
-        names = [*Rollout._fields[:-1], "has_critic" if "has_critic" in buffer.memory else "playing"]
+        names = [
+            *Rollout._fields[:-1],
+            "has_critic" if self.spec.has_frozen_critics else "playing",
+        ]
         rollout = Rollout(*(buffer[name] for name in names))
         if settings.scale_rewards:
             spreads = self.reward_scale.observe(buffer)
@@ -160,7 +163,7 @@ class PPOLearner:
         context: LossContext,
     ) -> Loss:
         """Features may change the values and add losses. So may the user's heads, after them."""
-        heads, extra = self._network.modules.heads, {}
+        heads, extra = self._network.modules.heads, dict[str, Tensor]()
         fields = {**minibatch.fields, "features": outputs.features, "logits": outputs.logits}
         for extra_loss in self._spec.losses:
             outputs, losses = extra_loss(weights, outputs, fields)

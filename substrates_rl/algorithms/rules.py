@@ -18,9 +18,9 @@ from substrates_rl.buffers.rollout import RolloutBuffer
 from substrates_rl.config.schema import LEARNING_TABLES, Config
 from substrates_rl.config.sections import (
     DQNSettings,
-    ScheduledPPOSettings,
     ReplaySettings,
     SACSettings,
+    ScheduledPPOSettings,
     TD3Settings,
 )
 from substrates_rl.networks.behaviour import SAMPLING, Behaviour
@@ -73,7 +73,10 @@ class RuleChoice:
         return self._build("advantage", ADVANTAGES, Advantage)
 
     def _build(self, key: str, built_in: Mapping[str, type], base: type) -> Any:
-        arguments, options = {"settings": ScheduledPPOSettings(**self.config["ppo"])}, f"{key}_options"
+        arguments, options = (
+            {"settings": ScheduledPPOSettings(**self.config["ppo"])},
+            f"{key}_options",
+        )
         return plugins.build(self.config[key], built_in, base, arguments, self.config[options])
 
 

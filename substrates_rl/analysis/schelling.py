@@ -3,7 +3,6 @@
 import dataclasses
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, Literal
 
 import matplotlib
@@ -15,16 +14,16 @@ from scenarios.scoring import Estimate, estimate
 from substrates_rl._util.wording import counted
 from substrates_rl.analysis import figures
 from substrates_rl.analysis.mixtures import Arena, Mixture
-from substrates_rl.analysis.saving import save_result, write_result
+from substrates_rl.analysis.saving import MixtureResult, write_result
 from substrates_rl.config.game import game_settings
 from substrates_rl.errors import InputError
 from substrates_rl.evaluation.runner import DEFAULT_EPISODES, Limits
-from substrates_rl.players.sources import load_players, named_populations
+from substrates_rl.players.populations import PopulationLike, load_populations
 from substrates_rl.plugins.trust import Trust
 
 
 @dataclasses.dataclass(frozen=True)
-class Schelling:
+class Schelling(MixtureResult):
     """The result of `schelling`. Lists are indexed by the number of other cooperators.
 
     Attributes:
@@ -34,6 +33,8 @@ class Schelling:
         game: What was played, with the number of episodes and the seed.
     """
 
+    command = "schelling"
+
     populations: list[str]
     cooperator_returns: list[np.ndarray]
     defector_returns: list[np.ndarray]
@@ -42,12 +43,12 @@ class Schelling:
     @property
     def cooperators(self) -> list[float]:
         """A cooperator's mean return."""
-        return [float(own.mean()) for own in self.cooperator_returns]
+        return [float(returns.mean()) for returns in self.cooperator_returns]
 
     @property
     def defectors(self) -> list[float]:
         """A defector's mean return."""
-        return [float(own.mean()) for own in self.defector_returns]
+        return [float(returns.mean()) for returns in self.defector_returns]
 
     @property
     def gains(self) -> dict[str, Estimate]:
@@ -81,7 +82,7 @@ class Schelling:
         """Whether the intervals of `gains` allow the opposite answer for `dilemma`."""
         verdicts = set()
         for end, unknown in (("low", -np.inf), ("high", np.inf)):
-            ends = [getattr(own, end) for own in self.gains.values()]
+            ends = [getattr(gain, end) for gain in self.gains.values()]
             first, second, fear, greed = ((unknown if x is None else x) > 0 for x in ends)
             verdicts.add(first and second and (fear or greed))
         return len(verdicts) > 1
@@ -108,8 +109,10 @@ class Schelling:
             ("cooperator", self.cooperator_returns),
             ("defector", self.defector_returns),
         ):
-            for row, own in zip(rows, returns, strict=True):
-                row.update(zip((side, f"{side}_low", f"{side}_high"), estimate(own), strict=True))
+            for row, by_episode in zip(rows, returns, strict=True):
+                row.update(
+                    zip((side, f"{side}_low", f"{side}_high"), estimate(by_episode), strict=True)
+                )
         return rows
 
     def as_dict(self) -> dict[str, Any]:
@@ -153,24 +156,10 @@ class Schelling:
         figures.add_caption(figure, f"{self.verdict()} Bars are 95% intervals over {episodes}.")
         return figure
 
-    def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Writes `schelling.json`, the table as CSV and LaTeX, and the plot as PNG, PDF and SVG.
-
-        Args:
-            folder: Where to write them. It is created if needed.
-
-        Returns:
-            The folder.
-
-        Raises:
-            InputError: If the folder already holds such a result, or cannot be created.
-        """
-        return save_result(self, folder, "schelling")
-
 
 def schelling(
-    cooperators: Any,
-    defectors: Any,
+    cooperators: PopulationLike,
+    defectors: PopulationLike,
     *,
     episodes: int = DEFAULT_EPISODES,
     seed: int = 0,
@@ -209,18 +198,17 @@ def schelling(
         RunError: If the engine or a worker fails.
     """
     limits = Limits(episodes=episodes, seed=seed, workers=workers)
-    if len(named := named_populations([cooperators, defectors], substrate)) != 2:
+    if len(sources := load_populations([cooperators, defectors], trust, substrate)) != 2:
         raise InputError(
-            f"a Schelling diagram takes two populations, and these name {len(named)}. Name one "
+            f"a Schelling diagram takes two populations, and these name {len(sources)}. Name one "
             "run, or RUN@STEP, for each side."
         )
-    sources = [load_players(own, trust) for own in named]
     given = game_settings(substrate_options, players, map)
     arena = Arena(sources, substrate, given, trust, limits)
-    with arena.saving("schelling", out, resume) as folder:
+    with arena.saving(Schelling.command, out, resume) as folder:
         result = Schelling(arena.labels, *_play(arena, progress), arena.describe())
         if folder:
-            write_result(result, folder, "schelling")
+            write_result(result, folder)
     return result
 
 

@@ -1,7 +1,6 @@
 """A flag for every config field, made from the fields themselves."""
 
 import argparse
-import sys
 import types
 from pathlib import Path
 from typing import Any, Literal, Union, get_args, get_origin

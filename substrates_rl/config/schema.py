@@ -1,6 +1,5 @@
 """`Config`, the settings of a training run, and its TOML form."""
 
-import dataclasses
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,10 +17,9 @@ from substrates_rl.config.kept_copies import as_trained_with
 from substrates_rl.config.observation import AdapterSpec
 from substrates_rl.config.overriding import overridden
 from substrates_rl.config.recipes import over_recipe
+from substrates_rl.config.relative_paths import with_files_beside
 from substrates_rl.config.reward_list import in_plain_form, listed, options_by_term
 from substrates_rl.config.schedule import Budget, Moment
-from substrates_rl.runs.earlier_configs import migrated_config
-from substrates_rl.config.relative_paths import with_files_beside
 from substrates_rl.config.sections import (
     DQNSettings,
     NetworkSettings,
@@ -44,6 +42,7 @@ from substrates_rl.config.settings import (
 )
 from substrates_rl.config.teaching import TeachingSettings
 from substrates_rl.errors import InputError, unknown_name
+from substrates_rl.runs.migrations.configs import migrated_config
 
 DEFAULT_STEPS = 1_000_000
 # At the top of a run's config.toml.

@@ -80,10 +80,13 @@ class PPOSettings(Settings):
 
     @pydantic.model_validator(mode="after")
     def _check_schedule(self) -> Self:
-        if self.anneal_steps and (self.final_learning_rate, self.final_entropy_cost) == (None, None):
+        if self.anneal_steps and (self.final_learning_rate, self.final_entropy_cost) == (
+            None,
+            None,
+        ):
             raise InputError(
-                "ppo.anneal_steps goes with ppo.final_learning_rate or ppo.final_entropy_cost: give "
-                "a final value, or leave it out."
+                "ppo.anneal_steps goes with ppo.final_learning_rate or ppo.final_entropy_cost: "
+                "give a final value, or leave it out."
             )
         return self
 

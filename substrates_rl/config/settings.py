@@ -1,7 +1,6 @@
 """The base class of config tables: frozen, strict about keys, and with one-line errors."""
 
 import contextlib
-from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin
 
 import pydantic

@@ -72,7 +72,9 @@ class LuaBatch(Batch):
     def reset(self, env: int, seed: int, variant: Substrate | None = None) -> None:
         beat()
         # The old levels are freed before the new ones are built, to keep the peak memory down.
-        self._levels[env] = [(variant or self._substrate).level(self._roles, x) for x in self._sizes]
+        self._levels[env] = [
+            (variant or self._substrate).level(self._roles, x) for x in self._sizes
+        ]
         for level in self._levels[env]:
             level.reset(seed)
         self.rewards[env], self.outcomes[env] = 0, Outcome.RUNNING

@@ -4,7 +4,6 @@ import functools
 import itertools
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +15,6 @@ _PLAYER_WITH_PART = re.compile(
 )
 _CATEGORY = re.compile(rb"(class|type|colou?r|item|name|side)$", re.I)
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
-
 
 
 RawEvent = tuple[str, list[Any]]  # As the engine gives it: a name, and keys and values in turn.
@@ -44,7 +42,9 @@ class EventKind(NamedTuple):
         for field, value in self.details:
             if _CATEGORY.search(field.encode()):
                 players = details.get(f"player_{field}")
-                category = f":{value if players is None else 'own' if players == value else 'other'}"
+                category = (
+                    f":{value if players is None else 'own' if players == value else 'other'}"
+                )
         return self.name + category
 
     def matches(self, pattern: str) -> bool:
@@ -97,13 +97,21 @@ class EventKinds:
 
     def events(self, raised: Sequence[tuple[int, list[RawEvent]]], seats: int = 0) -> Events:
         """Converts what the engine gives for some environments."""
-        return self.numbered(
-            (env, seat, EventKind(event, *self._fields_of(payload) if self._is_detailed else ()))
-            for env, events in raised
-            for name, payload in events
-            for event, seat in seat_events([(name, payload)])
-            if seat is None or 0 <= seat < seats  # Lua may give another index for "no one".
-        ) if raised else self._none
+        return (
+            self.numbered(
+                (
+                    env,
+                    seat,
+                    EventKind(event, *self._fields_of(payload) if self._is_detailed else ()),
+                )
+                for env, events in raised
+                for name, payload in events
+                for event, seat in seat_events([(name, payload)])
+                if seat is None or 0 <= seat < seats  # Lua may give another index for "no one".
+            )
+            if raised
+            else self._none
+        )
 
     def numbered(self, events: Iterable[tuple[int, int | None, EventKind]]) -> Events:
         """Converts (environment, seat, kind) triples."""

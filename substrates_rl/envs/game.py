@@ -11,7 +11,7 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
-from scenarios.spec import BUILT_IN_NAMES, Scenario
+from scenarios.spec import BUILT_IN_NAMES, RANDOM, Scenario
 from substrates_rl._util.seeds import derive_seed
 from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.adapters.text import action_names
@@ -27,7 +27,8 @@ from substrates_rl.players.foreign import PolicyPopulation
 from substrates_rl.players.match import Match
 from substrates_rl.players.policy import Policy
 from substrates_rl.players.policy_team import checked_action
-from substrates_rl.players.sources import load_players, player_source
+from substrates_rl.players.populations import PopulationLike, load_players
+from substrates_rl.players.sources import player_source
 from substrates_rl.plugins.trust import Trust
 
 
@@ -81,7 +82,7 @@ class Game:
         self,
         scenario: Scenario,
         only_seat: int | None = None,
-        others: Any = None,
+        others: PopulationLike = RANDOM,
         **options: Unpack[Options],
     ) -> None:
         """Loads the players. With `only_seat`, `others` fills the remaining focal seats."""
@@ -188,9 +189,7 @@ class Game:
         world = self.world
         if self._started is None:
             raise InputError("there is no state yet; call reset() first.")
-        return world.read(
-            self._started.batch.level(0, world.engine_sprite_size), "WORLD.RGB", 0
-        )
+        return world.read(self._started.batch.level(0, world.engine_sprite_size), "WORLD.RGB", 0)
 
     def close(self) -> None:
         self._started, self._is_closed = None, self._match.has_policy_objects

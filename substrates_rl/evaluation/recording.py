@@ -13,6 +13,7 @@ import pyarrow
 import pyarrow.parquet
 
 from substrates_rl._util import files
+from substrates_rl._util.locks import LOCK_FILE, locked
 from substrates_rl._util.terminal import progress_bar
 from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.adapters.text import action_names
@@ -24,9 +25,10 @@ from substrates_rl.engine.level import Outcome
 from substrates_rl.errors import InputError
 from substrates_rl.evaluation import journal
 from substrates_rl.evaluation.runner import Batch, episode_batches
-from substrates_rl.evaluation.stage import Stage, set_stage
+from substrates_rl.evaluation.scenario_setup import ScenarioSetup, set_up_scenario
 from substrates_rl.players import selection
-from substrates_rl.players.episodes import Episode
+from substrates_rl.players.episodes import NO_LIMIT, Episodes
+from substrates_rl.players.populations import PopulationLike
 from substrates_rl.plugins.trust import Trust
 
 FORMAT_VERSION = 1
@@ -56,7 +58,7 @@ class _Limits(Settings):
 
 
 def record(
-    population: Any,
+    population: PopulationLike,
     out: str | os.PathLike[str],
     scenario: selection.Choice = "self_play",
     *,
@@ -104,20 +106,20 @@ def record(
     """
     limits = _Limits(episodes=episodes, max_steps=max_steps, seed=seed)
     given = game_settings(substrate_options, players, map)
-    stage = set_stage(population, scenario, substrate, given, bots, trust)
-    spec = stage.agents.adapter.spec if stage.agents.adapter else None
+    setup = set_up_scenario(population, scenario, substrate, given, bots, trust)
+    spec = setup.agents.adapter.spec if setup.agents.adapter else None
     if observe or spec is None:
-        keys: Any = observe
+        keys: Any = observe or None
         spec = AdapterSpec(observe=keys, allow_privileged=allow_privileged)
-    adapter = Adapter(stage.match.substrate, spec, stage.scenario.roles)
-    folder, blocks = Path(out).expanduser(), stage.runner.runs_foreign_code([stage.scenario])
-    recording = Recording(folder, stage, adapter, limits.seed, limits.max_steps, resume)
+    adapter = Adapter(setup.match.substrate, spec, setup.scenario.roles)
+    folder, blocks = Path(out).expanduser(), setup.runner.runs_foreign_code([setup.scenario])
+    recording = Recording(folder, setup, adapter, limits.seed, limits.max_steps, resume)
     with recording, progress_bar(progress) as bar:
-        task = bar.add_task("Recording", total=limits.episodes, status=stage.scenario.name)
+        task = bar.add_task("Recording", total=limits.episodes, status=setup.scenario.name)
         start = 0
         try:
-            for batch in episode_batches([stage.scenario], limits.episodes, limits.seed, blocks):
-                for _ in _record_batch(recording, stage, batch, start, blocks):
+            for batch in episode_batches([setup.scenario], limits.episodes, limits.seed, blocks):
+                for _ in _record_batch(recording, setup, batch, start, blocks):
                     bar.advance(task)
                 start += len(batch.seeds)
         except KeyboardInterrupt:
@@ -127,21 +129,21 @@ def record(
 
 
 def _record_batch(
-    recording: "Recording", stage: Stage, batch: Batch, start: int, may_remember: bool
+    recording: "Recording", setup: ScenarioSetup, batch: Batch, start: int, may_remember: bool
 ) -> Iterator[None]:
     """Policies that `may_remember` the batch's earlier episodes play those again on a resume."""
-    numbers, runner = range(start, start + len(batch.seeds)), stage.runner
+    numbers, runner = range(start, start + len(batch.seeds)), setup.runner
     if all(map(recording.holds, numbers)):
         yield from (None for _ in numbers)
         return
     with contextlib.closing(runner), contextlib.closing(runner.match(batch.scenario)) as match:
         for index, seed in zip(numbers, batch.seeds, strict=True):
             if may_remember or not recording.holds(index):
-                [episode], [names], act = match.start([seed], [recording.sprite_size])
-                episode.max_steps = recording.max_steps or math.inf
-                with recording.episode(index, episode, names) as writer:
-                    while episode.running:
-                        act()
+                episode = match.start([seed], [recording.sprite_size])
+                episode.max_steps[0] = recording.max_steps or NO_LIMIT
+                with recording.episode(index, episode) as writer:
+                    while episode.running[0]:
+                        episode.act()
                         writer.step()
             yield
 
@@ -152,30 +154,30 @@ class Recording:
     def __init__(
         self,
         folder: Path,
-        stage: Stage,
+        setup: ScenarioSetup,
         adapter: Adapter,
         seed: int,
         max_steps: int | None = None,
         resume: bool = False,
     ) -> None:
         """Makes the folder and writes its header, or with `resume` checks the one that it has."""
-        self.folder, self._stage, self._adapter = folder, stage, adapter
+        self.folder, self._setup, self._adapter = folder, setup, adapter
         self.max_steps, self.sprite_size = max_steps, adapter.engine_sprite_size
         self._lock = contextlib.ExitStack()
-        scenario, layers, record = stage.scenario, adapter.layers, stage.agents.provenance
-        keys = stage.runner.population_key(scenario), stage.runner.scenario_key(scenario)
+        scenario, layers, record = setup.scenario, adapter.layers, setup.agents.provenance
+        keys = setup.runner.population_key(scenario), setup.runner.scenario_key(scenario)
         header = {
             "format_version": FORMAT_VERSION,
-            "population": stage.agents.label,
+            "population": setup.agents.label,
             "provenance": record and record.as_dict(),
             "scenario": scenario.name,
-            "content": journal.content_key(*keys, adapter.spec.rescale, stage.open_seats),
+            "content": journal.content_key(*keys, adapter.spec.rescale, setup.open_seats),
             "substrate": scenario.substrate,
             "substrate_options": dict(scenario.substrate_options),
             "map": scenario.map,
             "seed": seed,
             "max_steps": max_steps,
-            "privileged": adapter.spec.privileged or stage.agents.privileged,
+            "privileged": adapter.spec.privileged or setup.agents.privileged,
             "action_names": action_names(adapter.substrate.action_set),
             "observations": {
                 key: {"shape": shape, "dtype": dtype.name}
@@ -189,27 +191,25 @@ class Recording:
             if resume and (folder / HEADER_FILE).exists():
                 self._check_resumable(json.loads(text))
                 files.remove_partial_files(folder)
-            elif any(path.name != journal.LOCK_FILE for path in folder.iterdir()):
+            elif any(path.name != LOCK_FILE for path in folder.iterdir()):
                 way_on = "add --resume to go on with it, or " * (folder / HEADER_FILE).exists()
                 raise InputError(f"{folder} is not empty; {way_on}choose another --out.")
             else:
                 files.write_atomically(folder / HEADER_FILE, text.encode())
 
     def __enter__(self) -> Self:
-        self._lock.enter_context(journal.locked(self.folder))
+        self._lock.enter_context(locked(self.folder))
         return self
 
     def __exit__(self, *exception: object) -> None:
-        (self.folder / journal.LOCK_FILE).unlink(missing_ok=True)
+        (self.folder / LOCK_FILE).unlink(missing_ok=True)
         self._lock.close()
 
     def holds(self, index: int) -> bool:
         return self._path(index).exists()
 
     @contextlib.contextmanager
-    def episode(
-        self, index: int, episode: Episode, policies: Sequence[str]
-    ) -> Iterator["EpisodeWriter"]:
+    def episode(self, index: int, episode: Episodes) -> Iterator["EpisodeWriter"]:
         """The episode's file appears when the block ends without an error."""
         columns = dict(_COLUMNS)
         for key, (shape, dtype) in self._adapter.specs.items():
@@ -219,11 +219,11 @@ class Recording:
             columns[key] = (
                 pyarrow.binary() if is_grid else pyarrow.list_(numbers) if shape else numbers
             )
-        scenario, schema = self._stage.scenario, pyarrow.schema(columns)
+        scenario, schema = self._setup.scenario, pyarrow.schema(columns)
         seats = [
             {"episode": index, "seat": seat, "role": role, "focal": focal, "policy": policy}
             for seat, (role, focal, policy) in enumerate(
-                zip(scenario.roles, scenario.is_focal, policies, strict=True)
+                zip(scenario.roles, scenario.is_focal, episode.policies[0], strict=True)
             )
         ]
         # Statistics of whole frames would stay in memory until the file is closed.
@@ -252,7 +252,7 @@ class Recording:
 
 class EpisodeWriter:
     def __init__(
-        self, parquet: Any, adapter: Adapter, episode: Episode, seats: list[dict[str, Any]]
+        self, parquet: Any, adapter: Adapter, episode: Episodes, seats: list[dict[str, Any]]
     ) -> None:
         self._parquet, self._adapter, self._episode, self._seats = parquet, adapter, episode, seats
         self._rows: list[dict[str, Any]] = []
@@ -266,13 +266,14 @@ class EpisodeWriter:
         """Steps the episode with the actions that its players have set, and records that."""
         episode, rows = self._episode, self._observed()
         episode.step()
+        events = episode.batch.events.named(0)
         for seat, row in enumerate(rows):
-            row["action"], row["reward"] = episode.actions[seat], episode.rewards[seat]
-            row["events"] = [name for name, own in episode.last_events if own in (seat, None)]
-            row["terminated"] = episode.outcome is Outcome.TERMINATED
-            row["truncated"] = episode.outcome is Outcome.TRUNCATED
-            if episode.decisions and seat in episode.decisions:
-                row["value"], row["probabilities"] = episode.decisions[seat]
+            row["action"], row["reward"] = episode.actions[0, seat], episode.batch.rewards[0, seat]
+            row["events"] = [name for name, owner in events if owner in (seat, None)]
+            row["terminated"] = episode.outcomes[0] == Outcome.TERMINATED
+            row["truncated"] = episode.outcomes[0] == Outcome.TRUNCATED
+            if episode.decisions and (0, seat) in episode.decisions:
+                row["value"], row["probabilities"] = episode.decisions[0, seat]
         self._rows += rows
         if len(self._rows) >= self._most_rows:
             self._flush()
@@ -283,13 +284,13 @@ class EpisodeWriter:
         self._flush()
 
     def _observed(self) -> list[dict[str, Any]]:
-        adapter, step = self._adapter, self._episode.steps
-        level = self._episode.levels[adapter.engine_sprite_size]
+        adapter, step = self._adapter, int(self._episode.steps[0])
+        level = self._episode.batch.level(0, adapter.engine_sprite_size)
         seen = adapter.observe_seats(level, range(len(self._seats)))
         return [
             {**seat, "step": step, "terminated": False, "truncated": False}
-            | {key: self._cell(key, value) for key, value in own.items()}
-            for seat, own in zip(self._seats, seen, strict=True)
+            | {key: self._cell(key, value) for key, value in observation.items()}
+            for seat, observation in zip(self._seats, seen, strict=True)
         ]
 
     def _cell(self, key: str, value: np.ndarray) -> Any:

@@ -16,9 +16,10 @@ from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.evaluation.journal import Journal, Key, content_key, plain_key
 from substrates_rl.players.background import Backgrounds
-from substrates_rl.players.foreign import PolicyPopulation
+from substrates_rl.players.foreign import PolicyFile, PolicyPopulation
 from substrates_rl.players.match import EpisodeRecord, Match, episode_seed
-from substrates_rl.players.sources import PlayerSource, is_trained, player_source
+from substrates_rl.players.populations import LoadedPopulation, is_trained
+from substrates_rl.players.sources import PlayerSource, player_source
 from substrates_rl.plugins.content import content_sha256
 from substrates_rl.plugins.identity import changed_part, digest, source_of
 from substrates_rl.plugins.objects import has_no_file
@@ -66,7 +67,9 @@ def episode_batches(
 class EpisodeRunner:
     """Sets up matches for one population. Each worker has a copy."""
 
-    def __init__(self, source: Any, backgrounds: Backgrounds, measures: Sequence[str] = ()) -> None:
+    def __init__(
+        self, source: LoadedPopulation, backgrounds: Backgrounds, measures: Sequence[str] = ()
+    ) -> None:
         self._source, self._measures = source, measures
         self.backgrounds = backgrounds
         self._sources: dict[tuple[Substrate, tuple[str, ...]], PlayerSource] = {}
@@ -90,10 +93,8 @@ class EpisodeRunner:
     def scenario_key(self, scenario: Scenario) -> str:
         """Identifies a scenario that has been matched: its game, its seats and its background."""
         backgrounds, name = self.backgrounds, scenario.substrate
-        code, bots = (
-            (load_substrate(name).source(), code_key(name)),
-            backgrounds.bots_used([scenario]),
-        )
+        code = load_substrate(name).source(), code_key(name)
+        bots = backgrounds.bots_used([scenario])
         parts = scenario.name, backgrounds.scenario_sha256(scenario), code, bots and bots["models"]
         return plain_key(*parts) if backgrounds.is_identified(scenario) else content_key(None)
 
@@ -103,34 +104,29 @@ class EpisodeRunner:
 
     def close(self) -> None:
         """Closes the policies that were built from a file. The next batch gets new ones."""
-        if isinstance(self._source, str):
+        if isinstance(self._source, PolicyFile):
             while self._sources:
                 self._sources.popitem()[1].close()
 
     def holds_policy_objects(self, scenarios: Sequence[Scenario]) -> bool:
-        entries = [e for scenario in scenarios for own in scenario.background.values() for e in own]
+        entries = [
+            e for scenario in scenarios for listed in scenario.background.values() for e in listed
+        ]
         in_background = not all(isinstance(entry, str) or is_trained(entry) for entry in entries)
         return isinstance(self._source, PolicyPopulation) or in_background
 
     def runs_foreign_code(self, scenarios: Sequence[Scenario]) -> bool:
-        named = [self._source, *(scenario.background for scenario in scenarios)]
-        return any(references_in(named)) or self.holds_policy_objects(scenarios)
+        in_background = any(references_in([scenario.background for scenario in scenarios]))
+        has_file = in_background or isinstance(self._source, PolicyFile)
+        return has_file or self.holds_policy_objects(scenarios)
 
     def was_trained_in(self, scenario: Scenario) -> bool:
         if not is_trained(source := self._source) or source.seat_roles != scenario.roles:
             return False
         home, played = source.network.adapter.substrate, load_substrate(*scenario.game)
-        now = (
-            source_of(played.name) if plugins.is_reference(played.name) else {}
-        ) | played.source()
-        is_edited = changed_part(source.sources.get("substrate", {}), now)
+        code = source_of(played.name) if plugins.is_reference(played.name) else {}
+        is_edited = changed_part(source.sources.get("substrate", {}), code | played.source())
         return (home.name, home.changes) == (played.name, played.changes) and not is_edited
-
-    def workers_for(self, scenarios: Sequence[Scenario], asked: int | str) -> int:
-        """Resolves "auto" to one for each core, or to this process alone for Policy objects."""
-        if isinstance(asked, int):
-            return asked
-        return 1 if self.holds_policy_objects(scenarios) else usable_cores()
 
     def match(self, scenario: Scenario) -> Match:
         return Match(scenario, self.focal(scenario), self.backgrounds, measures=self._measures)
@@ -181,7 +177,7 @@ def play_missing(
     total, left = (sum(len(batch.seeds) for _, batch in part) for part in (batches, to_do))
     # The bar starts last, since its thread would rule out forking the workers.
     with (
-        play(runner, [batch for _, batch in to_do], workers, scheduler) as played,
+        _playing(runner, [batch for _, batch in to_do], workers, scheduler) as played,
         progress_bar(bool(progress)) as bar,
     ):
         task = bar.add_task(progress or "", total=total, completed=total - left, status="")
@@ -192,38 +188,31 @@ def play_missing(
     return [journal.recall(key, batch.seeds) for key, batch in batches]
 
 
-def play(
+@contextlib.contextmanager
+def _playing(
     runner: EpisodeRunner, batches: Sequence[Batch], workers: int | str, scheduler: str | None
-) -> contextlib.AbstractContextManager[Played]:
-    if not batches:
-        return contextlib.nullcontext(iter(()))
-    if scheduler:
-        return _play_on_cluster(runner, batches, scheduler)
-    return _play_here(runner, batches, runner.workers_for([b.scenario for b in batches], workers))
-
-
-@contextlib.contextmanager
-def _play_here(runner: EpisodeRunner, batches: Sequence[Batch], workers: int) -> Iterator[Played]:
-    # Foreign code may have threads of its own, which rules out forking.
-    may_fork = not runner.runs_foreign_code([batch.scenario for batch in batches])
-    build = functools.partial(_Worker, runner, batches)
-    with Pool(min(workers, len(batches)), build, may_fork=may_fork) as pool:
-        yield pool.distribute("play", range(len(batches)))
-
-
-@contextlib.contextmanager
-def _play_on_cluster(
-    runner: EpisodeRunner, batches: Sequence[Batch], scheduler: str
 ) -> Iterator[Played]:
+    if not batches:
+        yield iter(())
+    elif scheduler:
+        with Cluster(scheduler) as cluster:
+            yield _played_on(cluster, runner, batches)
+    else:
+        scenarios = [batch.scenario for batch in batches]
+        if not isinstance(workers, int):  # "auto" leaves Policy objects in this process.
+            workers = 1 if runner.holds_policy_objects(scenarios) else usable_cores()
+        # Foreign code may have threads of its own, which rules out forking.
+        may_fork = not runner.runs_foreign_code(scenarios)
+        build = functools.partial(_Worker, runner, batches)
+        with Pool(min(workers, len(batches)), build, may_fork=may_fork) as pool:
+            yield pool.distribute("play", range(len(batches)))
+
+
+def _played_on(cluster: Cluster, runner: EpisodeRunner, batches: Sequence[Batch]) -> Played:
     starts = range(0, len(batches), _BATCHES_IN_A_TASK)
     tasks = [Task(_Worker(runner, batches[i : i + starts.step]).play_all) for i in starts]
-
-    def played(cluster: Cluster) -> Played:
-        user_files = [*plugins.loaded_files(), *runner.backgrounds.files_read()]
-        for index, result in cluster.run(tasks, user_files):
-            if isinstance(result, Exception):
-                raise result
-            yield from enumerate(result, starts[index])
-
-    with Cluster(scheduler) as cluster:
-        yield played(cluster)
+    user_files = [*plugins.loaded_files(), *runner.backgrounds.files_read()]
+    for index, result in cluster.run(tasks, user_files):
+        if isinstance(result, Exception):
+            raise result
+        yield from enumerate(result, starts[index])

@@ -20,10 +20,11 @@ from substrates_rl.config.observation import AdapterSpec
 from substrates_rl.config.settings import Count, Settings, Whole, setting
 from substrates_rl.engine.level import FULL_SPRITE_SIZE
 from substrates_rl.errors import InputError, RunError
-from substrates_rl.evaluation.stage import set_stage
+from substrates_rl.evaluation.scenario_setup import set_up_scenario
 from substrates_rl.players import selection
-from substrates_rl.players.episodes import Episode
+from substrates_rl.players.episodes import Episodes
 from substrates_rl.players.match import episode_seed
+from substrates_rl.players.populations import PopulationLike
 from substrates_rl.plugins.trust import Trust
 
 DEFAULT_STEPS = 500
@@ -39,7 +40,7 @@ class _Limits(Settings):
 
 
 def watch(
-    population: Any,
+    population: PopulationLike,
     out: str | os.PathLike[str],
     scenario: selection.Choice = "self_play",
     *,
@@ -88,7 +89,7 @@ def watch(
     if path.suffix.lower() not in (".gif", ".mp4"):
         raise InputError(f"cannot write {path.name!r}: the name must end in .gif or .mp4.")
     given = game_settings(substrate_options, players, map)
-    chosen, agents, match, seat, *_ = set_stage(
+    chosen, agents, match, seat, *_ = set_up_scenario(
         population, scenario, substrate, given, bots, trust, seat
     )
     if decisions and not agents.population:
@@ -104,11 +105,13 @@ def watch(
     files.make_folder(path.parent)
 
     def frames() -> Iterator[Image.Image]:
-        [episode], [names], act = match.start([first_seed], also_sizes=[FULL_SPRITE_SIZE])
-        painter = _Painter(episode, adapter, title, chosen.focal_seats, seat, names[seat])
+        episode = match.start([first_seed], [FULL_SPRITE_SIZE, adapter.engine_sprite_size])
+        painter = _Painter(
+            episode, adapter, title, chosen.focal_seats, seat, episode.policies[0][seat]
+        )
         episode.decisions = {} if decisions else None
-        while episode.running and episode.steps < limits.max_steps:
-            act()
+        while episode.running[0] and episode.steps[0] < limits.max_steps:
+            episode.act()
             yield painter.paint()
             episode.step()
         episode.decisions = {} if decisions else None  # Nobody acts on the last frame.
@@ -122,20 +125,26 @@ def watch(
 
 class _Painter:
     def __init__(
-        self, episode: Episode, adapter: Adapter, title: str, focal: list[int], seat: int, name: str
+        self,
+        episode: Episodes,
+        adapter: Adapter,
+        title: str,
+        focal: list[int],
+        seat: int,
+        name: str,
     ) -> None:
         self._episode, self._adapter = episode, adapter
         self._title, self._focal, self._seat, self._name = title, focal, seat, name
         self._actions = action_names(adapter.substrate.action_set)
         self._font = ImageFont.load_default(13)
-        self._level = episode.levels[FULL_SPRITE_SIZE]
+        self._level = episode.batch.level(0, FULL_SPRITE_SIZE)
         self._has_positions = "POSITION" in self._level.observation_specs()
 
     def paint(self) -> Image.Image:
         episode, adapter = self._episode, self._adapter
         world = self._world()
-        own_level = episode.levels.get(adapter.engine_sprite_size, self._level)
-        view = _enlarged(adapter.read(own_level, "RGB", self._seat), _VIEW_SIDE)
+        seen_level = episode.batch.level(0, adapter.engine_sprite_size)
+        view = _enlarged(adapter.read(seen_level, "RGB", self._seat), _VIEW_SIDE)
         top, left = _MARGIN + _LINE, 2 * _MARGIN + world.width
         right, shown = left + _VIEW_SIDE + _MARGIN, episode.decisions is not None
         below = max(world.height, _VIEW_SIDE + 6 * _LINE, shown * len(self._actions) * _LINE)
@@ -143,11 +152,11 @@ class _Painter:
         frame = Image.new("RGB", (sides[0] + sides[0] % 2, sides[1] + sides[1] % 2), _PAPER)
         frame.paste(world, (_MARGIN, top))
         frame.paste(view, (left, top))
-        background = np.delete(episode.returns, self._focal)
+        background = np.delete(episode.returns[0], self._focal)
         lines = [
-            f"step {episode.steps}",
-            f"seat {self._seat} return {episode.returns[self._seat]:z.1f}",
-            f"focal per capita {episode.returns[self._focal].mean():z.1f}",
+            f"step {episode.steps[0]}",
+            f"seat {self._seat} return {episode.returns[0, self._seat]:z.1f}",
+            f"focal per capita {episode.returns[0, self._focal].mean():z.1f}",
             *([f"background per capita {background.mean():z.1f}"] if len(background) else []),
             *(["framed players are focal"] if self._has_positions else []),
         ]
@@ -158,7 +167,7 @@ class _Painter:
         for row, line in enumerate(lines):
             draw.text((left, top + view.height + _MARGIN + row * _LINE), line, _INK, self._font)
         if episode.decisions:
-            self._draw_decision(draw, right, top, *episode.decisions[self._seat])
+            self._draw_decision(draw, right, top, *episode.decisions[0, self._seat])
         return frame
 
     def _draw_decision(
@@ -167,7 +176,7 @@ class _Painter:
         title = "no value" if value is None else f"value {value:z.2f}"
         draw.text((left, _MARGIN - 2), title, _INK, self._font)
         for action, (name, chance) in enumerate(zip(self._actions, probabilities, strict=True)):
-            y, is_taken = top + action * _LINE, action == self._episode.actions[self._seat]
+            y, is_taken = top + action * _LINE, action == self._episode.actions[0, self._seat]
             draw.rectangle((left, y, left + chance * _VIEW_SIDE, y + _LINE - 3), _BAR)
             colour = _FOLLOWED if is_taken else _INK
             draw.text((left + 3, y), name[:28], colour, self._font)
@@ -209,28 +218,10 @@ def _as_mp4(frames: Iterator[Image.Image]) -> bytes:
         os.fdopen(files.nameless_file(), "rb") as video,
         os.fdopen(files.nameless_file(), "rb") as log,
     ):
-        command = [imageio_ffmpeg.get_ffmpeg_exe(), "-y", "-v", "error", "-f", "rawvideo"]
-        command += [
-            "-s",
-            f"{first.width}x{first.height}",
-            "-pix_fmt",
-            "rgb24",
-            "-r",
-            str(_FRAMES_PER_SECOND),
-            "-i",
-            "-",
-        ]
-        command += [
-            "-c:v",
-            "libx264",
-            "-crf",
-            "10",
-            "-pix_fmt",
-            "yuv420p",
-            "-f",
-            "mp4",
-            f"/dev/fd/{video.fileno()}",
-        ]
+        size = f"{first.width}x{first.height}"
+        source = f"-f rawvideo -s {size} -pix_fmt rgb24 -r {_FRAMES_PER_SECOND}"
+        target = f"-c:v libx264 -crf 10 -pix_fmt yuv420p -f mp4 /dev/fd/{video.fileno()}"
+        command = [imageio_ffmpeg.get_ffmpeg_exe(), *f"-y -v error {source} -i - {target}".split()]
         ffmpeg = subprocess.Popen(
             command, stdin=subprocess.PIPE, stderr=log, pass_fds=[video.fileno()]
         )

@@ -27,8 +27,8 @@ from substrates_rl.engine.level import FULL_SPRITE_SIZE
 from substrates_rl.errors import InputError
 from substrates_rl.networks.custom_core import initial_leaves
 from substrates_rl.networks.network import Network
+from substrates_rl.players.populations import PopulationLike, load_players
 from substrates_rl.players.selection import official_for
-from substrates_rl.players.sources import is_trained, load_players
 from substrates_rl.plugins.trust import Trust
 from substrates_rl.runs.marks import ATLAS_FILE, EXPORT_FORMAT, MANIFEST_FILE, POLICY_FILE
 from substrates_rl.runs.population import Population
@@ -36,7 +36,7 @@ from substrates_rl.runs.population import Population
 _TYPES = {"RGB": "uint8", CELLS: "int64"}  # All other observations are float32.
 
 
-def export(population: Any, out: str | os.PathLike[str], *, trust: Trust = ()) -> Path:
+def export(population: PopulationLike, out: str | os.PathLike[str], *, trust: Trust = ()) -> Path:
     """Writes a run's agents in a form that plays in stock Melting Pot, without this package.
 
     Args:
@@ -54,13 +54,15 @@ def export(population: Any, out: str | os.PathLike[str], *, trust: Trust = ()) -
     if not all(map(importlib.util.find_spec, ("onnx", "onnxscript"))):
         raise InputError("export needs the ONNX packages: pip install 'substrates-rl[export]'.")
     source, folder = load_players(population, trust), Path(out).expanduser()
+    if not isinstance(source, Population):
+        raise InputError("only a run's trained agents can be exported.")
     _check_exportable(source)
     if folder.is_dir() and any(folder.iterdir()):
         raise InputError(f"{folder} is not empty; choose another --out.")
     network, contents = source.network, {}
     roles: dict[str, list[str]] = {}
     for number in sorted(set(source.networks)):
-        agents = [agent for agent, own in enumerate(source.networks) if own == number]
+        agents = [agent for agent, index in enumerate(source.networks) if index == number]
         roles[name := source.names[agents[0]]] = sorted({source.roles[agent] for agent in agents})
         contents[f"{name}.onnx"] = _as_onnx(network, source.weights[agents[0]])
     if CELLS in network.adapter.keys:
@@ -90,7 +92,7 @@ class _OneStep(nn.Module):
             inputs[len(keys) :],
         )
         counts = [seen[key].reshape(1, -1) for key in network.adapter.vector_keys]
-        counts = [own.sign() * own.abs().log1p() for own in counts]  # ONNX lacks `copysign`.
+        counts = [n.sign() * n.abs().log1p() for n in counts]  # ONNX lacks `copysign`.
         grids = [
             encoder(view.as_input(self._rescaled(key, seen[key])))
             for (key, view), encoder in zip(network.views.items(), agent.encoders, strict=True)
@@ -117,9 +119,7 @@ class _OneStep(nn.Module):
         return (blocks.sum((2, 4)) / factor**2 + 0.5).floor()
 
 
-def _check_exportable(source: Any) -> None:
-    if not is_trained(source):
-        raise InputError("only a run's trained agents can be exported.")
+def _check_exportable(source: Population) -> None:
     if source.privileged:
         raise InputError(
             f"{source.path} sees privileged observations, which stock Melting Pot does not give "
@@ -148,7 +148,9 @@ def _observations(network: Network) -> dict[str, dict[str, Any]]:
     shapes = {key: list(spec.shape) for key, spec in network.adapter.specs.items()}
     if view := network.views.get("RGB"):
         shapes["RGB"] = [view.rows * FULL_SPRITE_SIZE, view.columns * FULL_SPRITE_SIZE, 3]
-    return {key: {"shape": own, "dtype": _TYPES.get(key, "float32")} for key, own in shapes.items()}
+    return {
+        key: {"shape": shape, "dtype": _TYPES.get(key, "float32")} for key, shape in shapes.items()
+    }
 
 
 def _manifest(source: Population, roles: dict[str, list[str]]) -> dict[str, Any]:
@@ -165,15 +167,15 @@ def _manifest(source: Population, roles: dict[str, list[str]]) -> dict[str, Any]
         "action_names": action_names(network.adapter.substrate.action_set),
         "observations": _observations(network),
         "state": [
-            {"shape": [1, *own.shape], "dtype": own.dtype.name} for own in network.state_specs()
+            {"shape": [1, *spec.shape], "dtype": spec.dtype.name} for spec in network.state_specs()
         ],
     }
 
 
 def _as_onnx(network: Network, weights: torch.Tensor) -> bytes:
     inputs = {
-        key: torch.from_numpy(np.zeros([1, *own["shape"]], own["dtype"]))
-        for key, own in _observations(network).items()
+        key: torch.from_numpy(np.zeros([1, *spec["shape"]], spec["dtype"]))
+        for key, spec in _observations(network).items()
     }
     inputs |= {
         "previous_action": torch.zeros(1, dtype=torch.int64),

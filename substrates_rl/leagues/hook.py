@@ -40,7 +40,9 @@ class LeagueHook(Hook):
         partners: Each environment's partners, by the agent whose seat they have.
     """
 
-    def __init__(self, spec: LeagueHookSpec, environments: Environments, briefing: Briefing) -> None:
+    def __init__(
+        self, spec: LeagueHookSpec, environments: Environments, briefing: Briefing
+    ) -> None:
         super().__init__(environments, briefing)
         self.spec, self.network, self._league = spec.league, spec.network, spec.league.build()
         self.pool = torch.from_numpy(briefing.news[WEIGHTS][WEIGHTS])
@@ -54,7 +56,9 @@ class LeagueHook(Hook):
 
     def begin_rollout(self, collection: Collection) -> None:
         super().begin_rollout(collection)
-        collection.actor = self._actor = RoutedActor(self.network, self.pool, self.briefing.behaviour)
+        collection.actor = self._actor = RoutedActor(
+            self.network, self.pool, self.briefing.behaviour
+        )
         self._actor.route(self.rows)
         collection.reports[LEAGUE] = self.report = LeagueReport([], [], set())
 
@@ -71,7 +75,9 @@ class LeagueHook(Hook):
         seats = self.environments.seats[:, env]
         agents = sorted(np.flatnonzero(seats >= 0).tolist(), key=seats.__getitem__)
         drawn = self.spec.draw(self._league, self.view.partners, generator)
-        self.partners[env] = {a: partner for a, partner in zip(agents, drawn, strict=True) if partner}
+        self.partners[env] = {
+            a: partner for a, partner in zip(agents, drawn, strict=True) if partner
+        }
         for agent, partner in self.partners[env].items():
             if partner.slot is None:
                 self.environments.hand_over(agent, env, NOOP if partner.kind == IDLE else RANDOM)

@@ -12,9 +12,9 @@ from substrates_rl.buffers.shared import SharedArrays
 from substrates_rl.config.league import DiverseOptions
 from substrates_rl.config.schedule import Progress, Schedule
 from substrates_rl.leagues.diverse.bonuses import EventRates, Prices, Tally
-from substrates_rl.leagues.partners import DIVERSE, IDLE, PAST, RANDOM, Partner, side
 from substrates_rl.leagues.diverse.payoffs import Payoffs
 from substrates_rl.leagues.diverse.preferences import Preferences, describe, draw_switch_rule
+from substrates_rl.leagues.partners import DIVERSE, IDLE, PAST, RANDOM, Partner, side
 from substrates_rl.leagues.spec import WEIGHTS, LeagueSpec
 
 # Shares of the partners' training. A sudden change would break the ways in which they meet.

@@ -80,8 +80,8 @@ Forward = Callable[[Inputs, State], Outputs]
 class Conditioning(NamedTuple):
     """A further input, such as a goal or a preference, with the head that learns about it.
 
-    A matrix with no bias adds it to the MLP's first layer. So an agent whose input is 0 is the plain
-    network, and plays without the head.
+    A matrix with no bias adds it to the MLP's first layer. So an agent whose input is 0 is the
+    plain network, and plays without the head.
     """
 
     size: int

@@ -3,9 +3,9 @@
 import math
 import sys
 
+from substrates_rl.config.league import DiverseOptions
 from substrates_rl.config.schedule import Progress
 from substrates_rl.config.schema import Config
-from substrates_rl.config.league import DiverseOptions
 from substrates_rl.config.sections import ReplaySettings
 from substrates_rl.errors import InputError
 from substrates_rl.leagues.spec import LeagueSpec

@@ -18,8 +18,8 @@ from substrates_rl.errors import InputError
 from substrates_rl.leagues.pool import PartnerPool
 from substrates_rl.networks.custom_core import initial_leaves
 from substrates_rl.networks.network import Network, Outputs
-from substrates_rl.runtime.threads import one_thread
 from substrates_rl.planning.resolve import ResolvedConfig
+from substrates_rl.runtime.threads import one_thread
 
 TOLERANCE = 1e-4
 _BATCH, _SEQUENCE, _DRAWS = 3, 8, 50
@@ -108,7 +108,9 @@ def _check_league(resolved: ResolvedConfig) -> list[str]:
     if not (spec := resolved.league):
         return []
     pool = PartnerPool(spec, resolved.config.seed)
-    pool.grow(Progress(10**15, 1e15, 1.0), ())  # As late in a run, so that the pool has every kind of partner.
+    pool.grow(
+        Progress(10**15, 1e15, 1.0), ()
+    )  # As late in a run, so that the pool has every kind of partner.
     league, partners = spec.build(), pool.view().partners
     first, again = (
         [spec.draw(league, partners, np.random.default_rng(seed)) for seed in seeds]

@@ -8,11 +8,11 @@ import numpy as np
 
 from substrates_rl.adapters.batch import frame_specs
 from substrates_rl.algorithms.optim.stacked import parameter_specs
-from substrates_rl.buffers.replay import ReplayShape, ending_specs
+from substrates_rl.buffers.replay import ReplayShape
 from substrates_rl.config.schema import Config
 from substrates_rl.config.sections import ReplaySettings
 from substrates_rl.errors import InputError
-from substrates_rl.networks.network import OTHERS_PREFERENCES, PREFERENCES, VECTOR, Network
+from substrates_rl.networks.network import VECTOR, Network
 from substrates_rl.networks.rows import Rows, shard_count, sharing_groups
 from substrates_rl.players.seating import Seating
 from substrates_rl.rollout.hooks import HookSpec
@@ -49,14 +49,20 @@ def observation_fields(network: Network) -> dict[str, ArraySpec]:
     return frame_specs(network.adapter, as_tiles=network.settings.fast_path) | {VECTOR: vector}
 
 
-def dimensions_of(config: Config, seating: Seating, network: Network, hooks: Sequence[HookSpec]) -> Dimensions:
+def dimensions_of(
+    config: Config, seating: Seating, network: Network, hooks: Sequence[HookSpec]
+) -> Dimensions:
     """Computes the sizes. It builds nothing, so `plan` can try many.
 
     Raises:
         InputError: If the replay is too small to hold a sequence.
     """
     agents, envs, steps = seating.agents, config.rollout.envs, config.rollout.steps
-    fields, state, on_cpu = observation_fields(network), network.state_specs(), config.device == "cpu"
+    fields, state, on_cpu = (
+        observation_fields(network),
+        network.state_specs(),
+        config.device == "cpu",
+    )
     stored = fields | {name: spec for hook in hooks for name, spec in hook.fields.items()}
     if config.uses_ppo:
         length, replay = config.ppo.sequence_length, None

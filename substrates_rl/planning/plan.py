@@ -16,15 +16,15 @@ from substrates_rl._util.terminal import as_size
 from substrates_rl.buffers.rollout import rollout_specs
 from substrates_rl.config.schema import Config, as_config
 from substrates_rl.errors import InputError
-from substrates_rl.plugins.trust import Trust
-from substrates_rl.runtime.resources import usable_memory
-from substrates_rl.runtime.threads import one_thread
-from substrates_rl.specs import array_bytes
 from substrates_rl.planning.admission import admit
 from substrates_rl.planning.dimensions import dimensions_of
 from substrates_rl.planning.footprint import Footprint
 from substrates_rl.planning.resolve import ResolvedConfig, resolve
 from substrates_rl.planning.resume import changes_in, checkpoint_to_resume, resolve_resumed
+from substrates_rl.plugins.trust import Trust
+from substrates_rl.runtime.resources import usable_memory
+from substrates_rl.runtime.threads import one_thread
+from substrates_rl.specs import array_bytes
 
 CPU = "cpu"
 # The settings to suggest lowering when a job does not fit.
@@ -220,7 +220,9 @@ def _largest(
         if value := next((size for size in values if _divides(resolved.config, key, size)), None):
             with contextlib.suppress(InputError):
                 config = Config(**merge(resolved.config.as_dict(), nested({key: value})))
-                dimensions = dimensions_of(config, resolved.seating, resolved.network, resolved.hooks)
+                dimensions = dimensions_of(
+                    config, resolved.seating, resolved.network, resolved.hooks
+                )
                 return value, dataclasses.replace(resolved, config=config, dimensions=dimensions)
         return None
 

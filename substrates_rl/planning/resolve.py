@@ -18,21 +18,26 @@ from substrates_rl.algorithms.advantages import ADVANTAGES
 from substrates_rl.algorithms.base import LearnerSpec
 from substrates_rl.algorithms.rules import RuleChoice
 from substrates_rl.config import guard
-from substrates_rl.config.league import DiverseOptions
 from substrates_rl.config.schema import Config
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.substrate import Substrate
-from substrates_rl.rollout.environments import EnvironmentSpec, TimeLimit
 from substrates_rl.errors import InputError
 from substrates_rl.leagues.diverse.head import ON_PREFERENCES
 from substrates_rl.leagues.matchmakers import LEAGUES
-from substrates_rl.leagues.spec import LeagueChoice, LeagueSpec
+from substrates_rl.leagues.spec import LeagueSpec
 from substrates_rl.networks import encoder_choice
 from substrates_rl.networks.cores import CORES
 from substrates_rl.networks.head_stack import HeadChoice
 from substrates_rl.networks.heads import HEADS
 from substrates_rl.networks.network import Network
-from substrates_rl.networks.rows import network_of
+from substrates_rl.planning import hooks
+from substrates_rl.planning.dimensions import Dimensions, dimensions_of
+from substrates_rl.planning.starting_point import (
+    check_origin,
+    continuing,
+    origin_legend,
+    origin_name,
+)
 from substrates_rl.players import bot_files
 from substrates_rl.players.background import Backgrounds
 from substrates_rl.players.custom_scenario import background_entries
@@ -46,24 +51,16 @@ from substrates_rl.plugins.identity import (
     sources_of,
     texts_by_place,
 )
-from substrates_rl.plugins.references import RUN_PREFIX
+from substrates_rl.plugins.run_reference import RunReference
 from substrates_rl.plugins.trust import Trust
+from substrates_rl.rewards.hook import TermSpec, canonical_term
+from substrates_rl.rollout.collector import CollectorSpec
+from substrates_rl.rollout.environments import EnvironmentSpec, TimeLimit
+from substrates_rl.rollout.hooks import HookSpec
 from substrates_rl.runs.checkpoint import Checkpoint, load_checkpoint
 from substrates_rl.runs.naming import every_snapshot, means_whole_zoo
 from substrates_rl.runs.population import Population, legend_of
 from substrates_rl.runs.provenance import Provenance
-from substrates_rl.runs.zoo import is_zoo_agent
-from substrates_rl.rollout.collector import CollectorSpec
-from substrates_rl.planning.dimensions import Dimensions, dimensions_of
-from substrates_rl.planning import hooks
-from substrates_rl.rewards.hook import TermSpec, canonical_term
-from substrates_rl.rollout.hooks import HookSpec
-from substrates_rl.planning.starting_point import (
-    check_origin,
-    continuing,
-    origin_legend,
-    origin_name,
-)
 from substrates_rl.teachers.hook import check_teaching
 
 # `Config` itself checks these, and whether a config resolves does not depend on them.
@@ -113,6 +110,7 @@ class ResolvedConfig:
             sizes.gradient_steps_per_update,
             sizes.replay,
             has_partners=bool(self.league) or self.config.teaching.is_used,
+            has_frozen_critics=bool(self.league),
             losses=hooks.losses_of(self.config, self.league),
         )
 
@@ -345,8 +343,8 @@ def _absolute(name: str) -> str:
 
 
 def _absolute_run(name: str) -> Path:
-    path = Path(name.removeprefix(RUN_PREFIX)).expanduser()
-    return path if is_zoo_agent(path) or means_whole_zoo(path) else path.absolute()
+    run = RunReference.parse(name)
+    return Path(run) if run.is_zoo_agent or means_whole_zoo(run) else Path(run).absolute()
 
 
 def _seating(config: Config) -> Seating:

@@ -8,12 +8,11 @@ from typing import Any
 from substrates_rl import plugins
 from substrates_rl._util import files
 from substrates_rl._util.nesting import flattened, merge, nested
-from substrates_rl.runs.earlier_configs import migrated_config
-from substrates_rl.runs.earlier_recipes import recipe_as_trained
-from substrates_rl.config.reward_list import in_plain_form
 from substrates_rl.config.recipes import is_auto, over_recipe
+from substrates_rl.config.reward_list import in_plain_form
 from substrates_rl.config.schema import Config, as_config, with_tables
 from substrates_rl.errors import InputError
+from substrates_rl.planning.resolve import ResolvedConfig, resolve
 from substrates_rl.plugins.identity import (
     CLASS,
     MAIN_FILE,
@@ -24,12 +23,14 @@ from substrates_rl.plugins.identity import (
     texts_by_place,
 )
 from substrates_rl.plugins.objects import has_no_file
-from substrates_rl.plugins.references import RUN_PREFIX, is_reference
+from substrates_rl.plugins.references import is_reference
+from substrates_rl.plugins.run_reference import RUN_PREFIX
 from substrates_rl.plugins.trust import Trust, trusted
 from substrates_rl.runs.checkpoint import Checkpoint, checkpoint_paths, load_checkpoint
 from substrates_rl.runs.folder import run_files
+from substrates_rl.runs.migrations.configs import migrated_config
+from substrates_rl.runs.migrations.recipes import recipe_as_trained
 from substrates_rl.runs.naming import pinned_path
-from substrates_rl.planning.resolve import ResolvedConfig, resolve
 
 Changes = Mapping[str, Any]  # The values that the user gave, as in a config file.
 _BUDGET = ("steps", "seconds")
@@ -112,7 +113,9 @@ def _has_schedules(config: Config) -> bool:
     terms_change = any(name not in steady or "until" in x for name, x in config.reward_terms)
     anneals = config.ppo.final_learning_rate or config.ppo.final_entropy_cost is not None
     is_fixed = isinstance(config.ppo.anneal_steps, int | str)
-    aids_fade = config.teaching.is_used or config.early_options or config.league not in (None, "past")
+    aids_fade = (
+        config.teaching.is_used or config.early_options or config.league not in (None, "past")
+    )
     return bool(terms_change or (anneals and not is_fixed) or aids_fade)
 
 

@@ -12,8 +12,8 @@ from substrates_rl._util.seeds import derive_seed
 from substrates_rl.adapters.adapter import LAYER_KEYS
 from substrates_rl.adapters.legend import Legend
 from substrates_rl.config.guard import CELLS
-from substrates_rl.config.schema import LEARNING_TABLES, Config
 from substrates_rl.config.overriding import overridden
+from substrates_rl.config.schema import LEARNING_TABLES, Config
 from substrates_rl.config.sections import ScheduledPPOSettings
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.substrate import Substrate

@@ -15,7 +15,7 @@ from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError
 from substrates_rl.players.background import Backgrounds
 from substrates_rl.players.episodes import Episodes, Team
-from substrates_rl.players.measures import Values, load_measure, user_measures, social_measures
+from substrates_rl.players.measures import Values, load_measure, social_measures, user_measures
 from substrates_rl.players.policy_team import PolicyTeam
 from substrates_rl.players.sources import PlayerSource
 from substrates_rl.plugins.references import substrate_label
@@ -141,7 +141,9 @@ class Match:
     ) -> None:
         """Starts an episode, and seats the policies that its seed draws."""
         episodes.begin(env, seed, variant)
-        episodes.policies[env] = draw_policies(self.scenario, self._focal_names, seed, self._weights)
+        episodes.policies[env] = draw_policies(
+            self.scenario, self._focal_names, seed, self._weights
+        )
         seats: dict[Team, dict[int, str]] = {}
         for number, name in enumerate(episodes.policies[env]):
             if not self.scenario.is_focal[number]:

@@ -49,7 +49,9 @@ def social_measures(episodes: Episodes, env: int, removes_players: bool) -> Valu
     }
 
 
-def user_measures(references: Sequence[str], episodes: Episodes, env: int, scenario: Scenario) -> Values:
+def user_measures(
+    references: Sequence[str], episodes: Episodes, env: int, scenario: Scenario
+) -> Values:
     """Calls the user's measures on an episode that has kept its history."""
     values: Values = {}
     history = episodes.history[env] if episodes.history else []

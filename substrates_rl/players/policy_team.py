@@ -116,7 +116,9 @@ class _PolicyEpisode:
             for index, seat in enumerate(self.seats):
                 seen = team.adapter.observe(seat.level(team.sprite_size), seat.number)
                 with team.errors("run step(timestep, state)"):
-                    result = team.policies[seat.policy].step(seat.timestep(seen), self._states[index])
+                    result = team.policies[seat.policy].step(
+                        seat.timestep(seen), self._states[index]
+                    )
                 if not seat.running:
                     continue
                 if not isinstance(result, tuple | list) or len(result) != 2:

@@ -63,13 +63,12 @@ def _trusted_reference(reference: str, recorded: Mapping[str, str], trust: Trust
         if reference in offered or (is_from_first_release and len(offered) == 1):
             return reference if reference in offered else offered[0]
     named = [f"{file}:{attribute}" for file in _trusted_paths(trust)]
-    for own in (*offered, *named):
-        if recorded.get(str(path)) in fingerprints(own).values():
-            return own
-    namesakes = list(
-        dict.fromkeys(offered + [own for own in named if split_reference(own)[0].name == path.name])
-    )
-    namesakes = [own for own in namesakes if split_reference(own)[0] == path] or namesakes
+    for candidate in (*offered, *named):
+        if recorded.get(str(path)) in fingerprints(candidate).values():
+            return candidate
+    alike = [file for file in named if split_reference(file)[0].name == path.name]
+    namesakes = list(dict.fromkeys(offered + alike))
+    namesakes = [name for name in namesakes if split_reference(name)[0] == path] or namesakes
     if not namesakes:
         raise InputError(
             f"this run was built with {path}, and loading it runs that file's code. If you trust "

@@ -26,7 +26,9 @@ class Counts:
         before = self._counts[place] * self._decay ** (now - self._steps[place])
         self._counts[place], self._steps[place] = before, now
         np.add.at(self._counts, place, 1)
-        return 1 + before + _earlier_repeats(np.ravel_multi_index(place, self._counts.shape, "wrap"))
+        return (
+            1 + before + _earlier_repeats(np.ravel_multi_index(place, self._counts.shape, "wrap"))
+        )
 
 
 def _earlier_repeats(items: np.ndarray) -> np.ndarray:

@@ -64,7 +64,9 @@ class EventBonus(BatchedReward):
         amounts = self._amounts(events).astype(float)
         if self._fading:
             matched, pattern = self._fades(events).nonzero()
-            counts = self._counts.add(events.env[matched], events.seat[matched], pattern, steps.steps)
+            counts = self._counts.add(
+                events.env[matched], events.seat[matched], pattern, steps.steps
+            )
             fading = np.array(list(self._fading.values()))[pattern] * self._decay ** (counts - 1)
             np.add.at(amounts, matched, fading)
         bonuses = by_seat(events, amounts, steps.rewards.shape)
@@ -80,16 +82,16 @@ def by_seat(events: Events, amounts: np.ndarray, shape: tuple[int, ...]) -> np.n
 
 def check_names(patterns: Iterable[str], substrate: Substrate) -> None:
     """Raises an `InputError` for an event or a field that the substrate's Lua does not have."""
-    known = substrate.event_fields()
+    known = substrate.event_fields() or {}
     for name, fields in map(parse_event_pattern, patterns if known else ()):
-        if known and name not in known:
+        if name not in known:
             raise unknown_name(f"event in {substrate.name}:", name, known.keys())
-        for field in sorted(fields.keys() - known[name]) if known else ():
+        for field in sorted(fields.keys() - known[name]):
             raise unknown_name(f"field of {name}:", field, known[name])
 
 
 def refuse_idle_events(
-    term: str, patterns: Iterable[str], games: Sequence[Substrate], roles: Sequence[str]
+    term: str, patterns: Iterable[str], games: Sequence[Substrate], roles: tuple[str, ...]
 ) -> None:
     """Raises an `InputError` if a bonus could be paid in none of `games`."""
     known = [events for game in games if (events := game.possible_events(roles)) is not None]

@@ -1,6 +1,5 @@
 """Bonuses that lead agents to rewards which are too rare to find by chance."""
 
-import numbers
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -18,7 +17,7 @@ _NOT_NOVEL = ("zap", "sanctioning", "set_sanctioning_level", "removal_due_to_san
 class _Bonus(BatchedReward):
     def __init__(self, agents: int, bonus: float = 0.1) -> None:
         super().__init__(agents)
-        if not isinstance(bonus, numbers.Real) or not bonus:
+        if isinstance(bonus, bool) or not isinstance(bonus, int | float) or not bonus:
             raise InputError(f"the bonus must be a number other than 0, not {bonus!r}.")
         self._bonus = float(bonus)
 
@@ -87,10 +86,10 @@ class Roaming(_MovementBonus):
         self._counts.clear(envs)
 
     def apply(self, steps: Transitions) -> np.ndarray:
-        walkers, rewards = self._moves(steps)[1].nonzero(), steps.rewards.copy()
-        x, y = np.abs(self._places[walkers].T)
+        (env, seat), rewards = self._moves(steps)[1].nonzero(), steps.rewards.copy()
+        x, y = np.abs(self._places[env, seat].T)
         cells = (x + y) * (x + y + 1) // 2 + y  # Numbers the cells of a map of any size.
-        rewards[walkers] += self._bonus / self._counts.add(*walkers[:2], cells, steps.steps) ** 2
+        rewards[env, seat] += self._bonus / self._counts.add(env, seat, cells, steps.steps) ** 2
         return rewards
 
 
@@ -105,7 +104,9 @@ class Approach(_MovementBonus):
     def apply(self, steps: Transitions) -> np.ndarray:
         before, has_walked = self._moves(steps)
         seats = np.arange(has_walked.shape[1])
-        gaps = np.abs(np.stack([before, self._places])[:, :, :, None] - self._places[:, None]).sum(-1)
+        gaps = np.abs(np.stack([before, self._places])[:, :, :, None] - self._places[:, None]).sum(
+            -1
+        )
         gaps[:, :, seats, seats] = 2**30  # A player is not its own neighbour.
         was, now = gaps.min(-1)
         return steps.rewards + self._bonus * (was - now) * has_walked

@@ -55,7 +55,9 @@ class TermSpec:
     agents: int
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return plugins.reduced(TermSpec, (self.reference, self.options, self.agents), self.reference)
+        return plugins.reduced(
+            TermSpec, (self.reference, self.options, self.agents), self.reference
+        )
 
     @property
     def name(self) -> str:
@@ -122,7 +124,9 @@ class _Rewards(Hook):
         super().begin_rollout(collection)
         progress = self.briefing.progress
         self._weights = [schedule.at(progress) if schedule else 1 for *_, schedule in self._terms]
-        collection.paid |= {name: np.zeros(self.environments.seats.shape) for name, *_ in self._terms}
+        collection.paid |= {
+            name: np.zeros(self.environments.seats.shape) for name, *_ in self._terms
+        }
 
     def begin_episodes(self, envs: list[int]) -> None:
         self._agents: np.ndarray | None = None  # Later hooks may still hand seats over.

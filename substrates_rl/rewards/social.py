@@ -8,7 +8,9 @@ from substrates_rl.errors import InputError
 from substrates_rl.rewards.term import BatchedReward, PerAgent, Transitions, check_shares
 
 
-def mixed(rewards: np.ndarray, mix: float | np.ndarray, among: np.ndarray | None = None) -> np.ndarray:
+def mixed(
+    rewards: np.ndarray, mix: float | np.ndarray, among: np.ndarray | None = None
+) -> np.ndarray:
     """Moves rewards [env, seat] by `mix` towards their mean, within the seats that are `among`."""
     among = np.ones(rewards.shape, bool) if among is None else among
     mean = rewards.sum(1, keepdims=True) / np.maximum(among.sum(1, keepdims=True), 1)

@@ -175,10 +175,16 @@ class BatchedReward(Reward):
             self.restart([0], seen)
             self._kinds = EventKinds()
         self._steps_alone += 1
-        events = step.event_arrays or self._kinds.numbered((0, x, EventKind(n)) for n, x in step.events)
-        rewards, actions, agents = (np.asarray(x)[None] for x in (step.rewards, step.actions, step.agents))
+        events = step.event_arrays or self._kinds.numbered(
+            (0, x, EventKind(n)) for n, x in step.events
+        )
+        rewards, actions, agents = (
+            np.asarray(x)[None] for x in (step.rewards, step.actions, step.agents)
+        )
         count = np.array([self._steps_alone])
-        return self.apply(Transitions(rewards, actions, events, seen, agents, count, step.share_done))[0]
+        return self.apply(
+            Transitions(rewards, actions, events, seen, agents, count, step.share_done)
+        )[0]
 
 
 def check_shares(term: str, **options: PerAgent) -> None:

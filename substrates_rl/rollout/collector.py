@@ -44,7 +44,9 @@ class Collector:
             hook.begin_episodes(list(range(len(envs))))
         self._memory = fresh_memory(spec.network, *self._environments.seats.shape)
 
-    def collect(self, buffer: RolloutBuffer, weights: torch.Tensor, briefing: Briefing) -> Collected:
+    def collect(
+        self, buffer: RolloutBuffer, weights: torch.Tensor, briefing: Briefing
+    ) -> Collected:
         """`weights` has a row for each agent."""
         environments, hooks, stopwatch = self._environments, self._hooks, Stopwatch()
         collection, draws = self._begin(buffer, weights, briefing)

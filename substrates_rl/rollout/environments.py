@@ -98,8 +98,8 @@ class Environments:
     def hand_over(self, agent: int, env: int, policy: str | None = None) -> None:
         """Gives an agent's seat to a player who does not learn, for the rest of a new episode.
 
-        The `policy` "noop" or "random" plays as a co-player does. With none, the caller supplies the
-        seat's actions in the agent's place.
+        The `policy` "noop" or "random" plays as a co-player does. With none, the caller supplies
+        the seat's actions in the agent's place.
         """
         self.playing[agent, env] = False
         if policy:
@@ -107,7 +107,10 @@ class Environments:
 
     def agents_by_seat(self) -> np.ndarray:
         """Returns the agent in each seat, or NO_AGENT if it does not learn, [env, seat]."""
-        agents, (learners, envs) = np.full_like(self.episodes.actions, NO_AGENT), self.playing.nonzero()
+        agents, (learners, envs) = (
+            np.full_like(self.episodes.actions, NO_AGENT),
+            self.playing.nonzero(),
+        )
         agents[envs, self.seats[learners, envs]] = learners
         return agents
 

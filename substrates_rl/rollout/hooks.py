@@ -68,7 +68,7 @@ class Step:
     memory: Memory
     decision: Decision
     actions: np.ndarray
-    fields: dict[str, np.ndarray]
+    fields: dict[str, Any]
     rewards: Any = None
     shaping: Any = 0.0
 

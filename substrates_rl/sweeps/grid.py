@@ -13,13 +13,13 @@ import pydantic
 
 from substrates_rl._util.nesting import flattened, nested
 from substrates_rl._util.text_files import read_toml
-from substrates_rl.runs.earlier_configs import RETIRED_KEYS
 from substrates_rl.config.relative_paths import with_files_beside
 from substrates_rl.config.schema import Config, own_path, tables_with
 from substrates_rl.config.settings import Count, Settings, Whole, setting
 from substrates_rl.errors import InputError, unknown_name
 from substrates_rl.plugins.identity import digest, sources_of
 from substrates_rl.plugins.references import as_text, with_parent, without_folder
+from substrates_rl.runs.migrations.configs import RETIRED_KEYS
 
 MOST_TRIALS = 20_000
 

@@ -15,20 +15,20 @@ from substrates_rl._util.nesting import flattened
 from substrates_rl._util.signals import handling_interrupts
 from substrates_rl._util.terminal import progress_bar
 from substrates_rl.config.recipes import is_auto
-from substrates_rl.runs.earlier_recipes import recipe_as_trained
 from substrates_rl.config.schema import Config
 from substrates_rl.errors import InputError
+from substrates_rl.planning.resume import first_conflict
 from substrates_rl.plugins.identity import changed_part, describe_change, texts_by_place
 from substrates_rl.plugins.trust import Trust
 from substrates_rl.runs import sweep_records
 from substrates_rl.runs.folder import CONFIG_FILE, lock_folder
+from substrates_rl.runs.migrations.recipes import recipe_as_trained
 from substrates_rl.runs.provenance import read_sources
 from substrates_rl.sweeps import executors
 from substrates_rl.sweeps.grid import Trial, read_sweep
-from substrates_rl.sweeps.preflight import Plan, plan, refuse_unused_scenarios, settings_in_use
+from substrates_rl.sweeps.preflight import TrialChecker, refuse_unused_scenarios, settings_in_use
 from substrates_rl.sweeps.progress import trial_bars
 from substrates_rl.sweeps.trial import Assignment, describe
-from substrates_rl.planning.resume import first_conflict
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,9 +94,10 @@ def sweep(
     chosen = trials if trial is None else [trials[trial]]
     started = {trial.name for trial in chosen if (home / trial.name / CONFIG_FILE).exists()}
     is_here, shared = not (scheduler or dry_run), settings_in_use(trials, settings)
-    planned = plan(chosen, settings, trust, is_here, shared, started)
-    refuse_unused_scenarios(settings, {own.config.substrate for own in trials})
-    for note in planned.notes:
+    checker = TrialChecker(settings, trust, is_here, shared)
+    assignments = [checker.assign(trial, trial.name not in started) for trial in chosen]
+    refuse_unused_scenarios(settings, {trial.config.substrate for trial in trials})
+    for note in checker.notes:
         warnings.warn(note, stacklevel=2)
     listing = [
         {"number": t.number, "name": t.name, "label": t.label, "variant": t.variant} for t in trials
@@ -104,24 +105,19 @@ def sweep(
     # A job array's trials run concurrently, and each locks only its own folder.
     with lock_folder(folder) if trial is None and not dry_run else contextlib.nullcontext():
         to_do = [
-            dataclasses.replace(own, group=own.trial.config.wandb and folder.resolve().name)
-            for own in planned.assignments
-            if _needs_work(own, home)
+            dataclasses.replace(
+                assignment, group=assignment.trial.config.wandb and folder.resolve().name
+            )
+            for assignment in assignments
+            if _needs_work(assignment, home)
         ]
         if not dry_run:
             sweep_records.read_record(folder / sweep_records.SWEEP_FILE)  # Is it one of ours?
             sweep_records.write_record(folder / sweep_records.SWEEP_FILE, {"trials": listing})
             with _sigterm_interrupts():
-                _run(
-                    dataclasses.replace(planned, assignments=to_do),
-                    chosen,
-                    home,
-                    scheduler,
-                    progress,
-                    path.read_bytes(),
-                )
+                _run(to_do, checker.files(), chosen, home, scheduler, progress, path.read_bytes())
     return Sweep(
-        folder, sweep_records.trial_states(folder, [listing[own.number] for own in chosen])
+        folder, sweep_records.trial_states(folder, [listing[trial.number] for trial in chosen])
     )
 
 
@@ -155,7 +151,7 @@ def _refuse_changes(assignment: Assignment, stored: Config, folder: Path) -> Non
     if has_former_default and "n_steps" not in config.replay.model_fields_set:
         config = config.replace(replay=config.replay.replace(n_steps=5))  # It resumes with that.
     if key := first_conflict(stored, config):
-        was, now = (flattened(own.as_dict()).get(key) for own in (stored, config))
+        was, now = (flattened(version.as_dict()).get(key) for version in (stored, config))
         raise InputError(f"{where} has {key} = {was!r}, and the file now says {now!r}. {fix}")
     for place, source in read_sources(folder).items():
         if place.startswith("measures."):  # They do not affect what is learned.
@@ -166,7 +162,8 @@ def _refuse_changes(assignment: Assignment, stored: Config, folder: Path) -> Non
 
 
 def _run(
-    planned: Plan,
+    to_do: Sequence[Assignment],
+    user_files: Sequence[Path],
     trials: Sequence[Trial],
     home: Path,
     scheduler: str | None,
@@ -174,23 +171,20 @@ def _run(
     sweep_file: bytes,
 ) -> None:
     def record(assignment: Assignment, status: str, **more: str) -> None:
-        fixed: dict[str, Any] = {
-            "config": assignment.trial.config.as_dict(),
-            "goal": assignment.goal,
-        }
-        fixed["scenario_hashes"] = assignment.scenario_hashes
+        fixed = {"config": assignment.trial.config.as_dict(), "goal": assignment.goal}
+        hashes = {"scenario_hashes": assignment.scenario_hashes}
         path = home / assignment.trial.name / sweep_records.TRIAL_FILE
-        sweep_records.write_record(path, {"status": status, **more, **fixed})
+        sweep_records.write_record(path, {"status": status, **more, **fixed, **hashes})
         files.write_atomically(path.with_name(sweep_records.SWEEP_COPY), sweep_file)
 
-    to_do, failures = planned.assignments, 0
     if not to_do:
         return
+    failures = 0
     for assignment in to_do:
         record(assignment, sweep_records.PENDING)
     running: set[str] = set()
     outcomes = (
-        executors.run_on_cluster(to_do, home, planned.files, scheduler)
+        executors.run_on_cluster(to_do, home, user_files, scheduler)
         if scheduler
         else executors.run_here(to_do, home, running)
     )

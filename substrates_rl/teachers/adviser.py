@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from encoders.stacked import Weights
-from substrates_rl.networks.network import Outputs
 from substrates_rl.config.schedule import Schedule
+from substrates_rl.networks.network import Outputs
 from substrates_rl.rollout.hooks import Collection, Hook, Step
 from substrates_rl.specs import ArraySpec
 
@@ -32,7 +32,9 @@ class Adviser(Hook):
         self.weight = self.schedule.at(self.briefing.progress)
 
     def before_step(self, step: Step) -> None:
-        step.fields[ADVICE] = self.weight * self.advise(step) + step.fields.get(ADVICE, np.float32(0))
+        step.fields[ADVICE] = self.weight * self.advise(step) + step.fields.get(
+            ADVICE, np.float32(0)
+        )
 
 
 def imitation_loss(

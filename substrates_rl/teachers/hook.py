@@ -11,11 +11,11 @@ from substrates_rl.adapters.adapter import Adapter
 from substrates_rl.adapters.text import action_names
 from substrates_rl.config.guard import CELLS
 from substrates_rl.config.teaching import TeachingSettings
+from substrates_rl.errors import InputError
 from substrates_rl.rollout.environments import Environments
 from substrates_rl.rollout.hooks import Briefing, Hook, Step
 from substrates_rl.specs import ArraySpec
 from substrates_rl.teachers.adviser import Adviser, advice_fields
-from substrates_rl.errors import InputError
 from substrates_rl.teachers.choice import teacher_of
 from substrates_rl.teachers.teacher import SeatBriefing, Teacher
 from substrates_rl.teachers.view import MapView, Sight
@@ -65,7 +65,9 @@ class ScriptedAdviser(Adviser):
         self.schedule, self._partners = settings.schedule, settings.partners
         adapter, self._roles = environments.spec.adapter, environments.spec.seating.roles
         self._kind, self._sight = teacher_of(adapter.substrate.name), Sight(adapter)
-        self._options = adapter.substrate.option_defaults() | dict(adapter.substrate.changes.options)
+        self._options = adapter.substrate.option_defaults() | dict(
+            adapter.substrate.changes.options
+        )
         self._names = action_names(adapter.substrate.action_set)
         self._actions = {name: action for action, name in enumerate(self._names)}
         self._teachers: dict[int, dict[int, Teacher]] = {}  # By environment and agent.
@@ -85,11 +87,14 @@ class ScriptedAdviser(Adviser):
                 self._teachers[env][agent] = self._kind(SeatBriefing(*game, role, is_partner))
 
     def advise(self, step: Step) -> np.ndarray | float:
-        """Also sets the actions of the seats that teachers play."""
+        return self.probabilities(step.actions)
+
+    def probabilities(self, actions: np.ndarray) -> np.ndarray | float:
+        """Also writes the actions of the seats that teachers play into `actions` [agent, env]."""
         if not (self.weight or self._partners):
             return 0.0
         episodes, seats = self.environments.episodes, self.environments.seats.tolist()
-        advice = np.zeros((*step.actions.shape, len(self._actions)))
+        advice = np.zeros((*actions.shape, len(self._actions)))
         numbers = {key: episodes.batch.observe(key).tolist() for key in _keys_of(self._kind)}
         numbers["ACTION"] = np.array(self._names)[episodes.actions].tolist()
         stacks, steps = self._stacks(), episodes.steps.tolist()
@@ -103,7 +108,7 @@ class ScriptedAdviser(Adviser):
                     advice[agent, env, self._actions[name]] += 1 / len(names)
                 if teacher.seat.is_partner:
                     name = teacher.seat.chance.choice(names or self._names)
-                    step.actions[agent, env] = self._actions[name]
+                    actions[agent, env] = self._actions[name]
         return advice
 
     def _stacks(self) -> list[list[list[int]]]:

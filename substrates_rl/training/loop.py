@@ -15,18 +15,9 @@ from substrates_rl._util import files
 from substrates_rl._util.signals import deferred_interrupts
 from substrates_rl.config.schema import BOTS_MARK, PRIVILEGED_MARK, Config, as_config
 from substrates_rl.errors import InputError, RunError, TrainingWarning, describe_os_error
-from substrates_rl.plugins.trust import Trust
-from substrates_rl.runs.checkpoint import checkpoint_paths, save_checkpoint
-from substrates_rl.runs.copies import keep_copies, pin_co_players
-from substrates_rl.runs.folder import CONFIG_FILE, Run, lock_folder, refuse_existing_run
-from substrates_rl.runs.metrics_log import MetricsLog, lines_from_end
-from substrates_rl.runs.provenance import write_provenance
-from substrates_rl.runtime.threads import one_thread
 from substrates_rl.planning.admission import admit
-from substrates_rl.training.health import Health
 from substrates_rl.planning.oversize import refuse_oversized
 from substrates_rl.planning.plan import check_memory
-from substrates_rl.training.progress import TrainingProgress
 from substrates_rl.planning.resolve import ResolvedConfig, resolve
 from substrates_rl.planning.resume import (
     Changes,
@@ -35,6 +26,15 @@ from substrates_rl.planning.resume import (
     clean_folder,
     resolve_resumed,
 )
+from substrates_rl.plugins.trust import Trust
+from substrates_rl.runs.checkpoint import checkpoint_paths, save_checkpoint
+from substrates_rl.runs.copies import keep_copies, pin_co_players
+from substrates_rl.runs.folder import CONFIG_FILE, Run, lock_folder, refuse_existing_run
+from substrates_rl.runs.metrics_log import MetricsLog, lines_from_end
+from substrates_rl.runs.provenance import write_provenance
+from substrates_rl.runtime.threads import one_thread
+from substrates_rl.training.health import Health
+from substrates_rl.training.progress import TrainingProgress
 from substrates_rl.training.snapshotter import Scorer, Snapshotter
 from substrates_rl.training.trainer import Trainer
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from scenarios.scoring import equality
-from substrates_rl.rollout.environments import FinishedEpisode
 from substrates_rl.players.measures import SOCIAL
 from substrates_rl.rollout.collector import Collected
+from substrates_rl.rollout.environments import FinishedEpisode
 
 STAGES = ("engine", "adapters", "acting", "learning")
 

@@ -16,22 +16,22 @@ from substrates_rl.adapters.batch import tile_dictionaries
 from substrates_rl.algorithms.rules import algorithm_for
 from substrates_rl.buffers.rollout import RolloutBuffer
 from substrates_rl.buffers.shared import SharedArrays
+from substrates_rl.config.schedule import Progress
 from substrates_rl.errors import RunError
 from substrates_rl.leagues.pool import LEAGUE, PartnerPool
 from substrates_rl.leagues.spec import WEIGHTS
-from substrates_rl.config.schedule import Progress
-from substrates_rl.rollout.hooks import Briefing
 from substrates_rl.networks.rows import network_of
+from substrates_rl.planning.resolve import ResolvedConfig
+from substrates_rl.planning.starting_point import initial_weights
+from substrates_rl.rollout.collector import Collected
+from substrates_rl.rollout.hooks import Briefing
+from substrates_rl.rollout.shared_tiles import SharedTiles
 from substrates_rl.runs.checkpoint import Checkpoint
 from substrates_rl.runs.population import agent_rows
 from substrates_rl.runs.replay_file import load_replay, save_replay
 from substrates_rl.runtime.memory import MemoryGauge
 from substrates_rl.runtime.pool import Pool
 from substrates_rl.training import metrics
-from substrates_rl.rollout.collector import Collected
-from substrates_rl.planning.resolve import ResolvedConfig
-from substrates_rl.rollout.shared_tiles import SharedTiles
-from substrates_rl.planning.starting_point import initial_weights
 from substrates_rl.training.worker import TrainingWorker
 
 

@@ -13,15 +13,13 @@ from substrates_rl._util.seeds import derive_seed
 from substrates_rl.algorithms.base import Algorithm, Tiles, UpdateSpec
 from substrates_rl.algorithms.optim.stacked import StackedOptimiser
 from substrates_rl.buffers.shared import SharedArrays
-from substrates_rl.leagues.pool import PoolView
-from substrates_rl.leagues.spec import WEIGHTS
+from substrates_rl.rollout.collector import Collected, Collector, CollectorSpec
 from substrates_rl.rollout.hooks import Briefing
+from substrates_rl.rollout.shared_tiles import Renumbering
 from substrates_rl.runtime.allocator import keep_freed_memory
 from substrates_rl.runtime.heartbeat import expecting_beats, paused
 from substrates_rl.runtime.resources import share
 from substrates_rl.runtime.serve import WorkerContext
-from substrates_rl.rollout.collector import Collected, Collector, CollectorSpec
-from substrates_rl.rollout.shared_tiles import Renumbering
 
 _SECONDS_FOR_AN_AGENT_STEP = 0.001  # A gradient step on a large rollout sends no heartbeat.
 

@@ -5,13 +5,13 @@ import pytest
 import torch
 
 import substrates_rl as srl
+from substrates_rl.leagues.hook import _Temper
 from substrates_rl.leagues.partners import SwitchRule
 from substrates_rl.leagues.spec import WEIGHTS
 from substrates_rl.networks.network import Inputs
 from substrates_rl.runs.checkpoint import load_checkpoint
 from substrates_rl.runs.metrics_log import read_metrics
 from substrates_rl.runtime import processes
-from substrates_rl.leagues.hook import _Temper
 from tests import probes
 from tests.helpers import ARENA, EXAMPLES, KITCHEN, python, tiny_config, without_timings
 

@@ -3,9 +3,9 @@ import types
 
 import numpy as np
 import pytest
+from substrates_rl.config.shaping import ShapingSettings
 
 import substrates_rl as srl
-from substrates_rl.config.shaping import ShapingSettings
 from substrates_rl.engine.catalogue import load_substrate, melting_pot_names
 from substrates_rl.engine.events import EventAmounts, seat_events
 from substrates_rl.planning.resolve import resolve

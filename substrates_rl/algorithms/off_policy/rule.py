@@ -7,9 +7,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from substrates_rl.config.schedule import Progress, Schedule
 from substrates_rl.algorithms.base import LearningRule, Loss, LossContext
 from substrates_rl.algorithms.off_policy import multistep
+from substrates_rl.config.schedule import Progress, Schedule
 from substrates_rl.config.sections import OffPolicySettings, ReplaySettings
 from substrates_rl.networks.behaviour import SAMPLING, Behaviour
 from substrates_rl.networks.functional import taken

@@ -13,10 +13,11 @@ from typing import Any
 
 from scenarios.scoring import equality, per_capita
 from substrates_rl._util.text_files import as_cell
-from substrates_rl.analysis.report.run_data import SOCIAL, RunData, weights_at
-from substrates_rl.runs.metrics_log import METRICS_FILE
+from substrates_rl.analysis.report.run_data import SOCIAL, RunData
+from substrates_rl.evaluation.results import EPISODES_FILE, SCORES_FILE
+from substrates_rl.runs.migrations.results import label_names_run
 
-_SCORES_FILE, _EPISODES_FILE, _FOLDER = "scores.json", "episodes.csv", "evaluations"
+_FOLDER = "evaluations"
 FOCAL_RETURN = "focal return"
 Row = dict[str, Any]
 Episodes = dict[str, list[float | None]]  # Each measure's value in each episode.
@@ -55,7 +56,7 @@ def find_scores(folders: Sequence[Path], runs: Sequence[RunData], notes: list[st
             notes.append(f"{file} could not be read, and is left out: {error!r}")
             continue
         if not all(score.has_episodes for score in found):
-            notes.append(f"{file} has lost its {_EPISODES_FILE}: its intervals cover seeds only.")
+            notes.append(f"{file} has lost its {EPISODES_FILE}: its intervals cover seeds only.")
         scores += found
     return scores
 
@@ -63,11 +64,11 @@ def find_scores(folders: Sequence[Path], runs: Sequence[RunData], notes: list[st
 def _score_files(folders: Sequence[Path], runs: Sequence[RunData]) -> set[Path]:
     """Looks below the folders, and wherever `evaluate` saves by default."""
     homes = {above for run in runs for above in run.path.resolve().parents} | {Path("runs")}
-    found = {file for home in homes for file in home.glob(f"{_FOLDER}/*/{_SCORES_FILE}")}
+    found = {file for home in homes for file in home.glob(f"{_FOLDER}/*/{SCORES_FILE}")}
     for folder in folders:
         for here, below, names in os.walk(folder):
             below[:] = [name for name in below if not name.startswith(".")]
-            found |= {Path(here, _SCORES_FILE)} if _SCORES_FILE in names else set()
+            found |= {Path(here, SCORES_FILE)} if SCORES_FILE in names else set()
     return {file.resolve() for file in found}
 
 
@@ -81,19 +82,8 @@ class _Evaluation:
     def is_of(self, population: Row, run: RunData) -> bool:
         if "weights_sha256" in population and run.weights:
             return bool(population["weights_sha256"] == run.weights)
-        # Earlier releases stored no hash, but the path as it was typed. It may have moved since.
-        label, path = Path(population.get("population", "")), run.path.resolve()
-        label = label.parent.parent if label.suffix == ".pt" else label
-        label = Path(str(label).rpartition("@")[0] or label) if "@" in label.name else label
-        places = [above / label for above in (*self._folder.parents, Path.cwd())]
-        named = next((place.resolve() for place in places if (place / METRICS_FILE).exists()), None)
-        home = self._folder.parent.parent
-        is_inside = self._folder.is_relative_to(path) and len(self.populations) == 1
-        is_below = path.is_relative_to(home) and path != home
-        is_near = is_inside or (is_below and f"/{label}".endswith(f"/{path.relative_to(home)}"))
-        if named in (None, path):
-            return named == path or is_near
-        return is_near and bool(run.weights) and weights_at(named, run.agent_steps) == run.weights
+        label, is_alone = population.get("population", ""), len(self.populations) == 1
+        return label_names_run(label, self._folder, is_alone, run.path.resolve(), run.agent_steps)
 
     def scores(self, index: int, run: RunData) -> Iterator[Score]:
         population, tree = self.populations[index], self._result.get("content") or {}
@@ -144,7 +134,7 @@ class _Evaluation:
         seen: collections.Counter[tuple[Any, ...]] = collections.Counter()
         with (
             contextlib.suppress(FileNotFoundError),
-            (self._folder / _EPISODES_FILE).open(encoding="utf-8", newline="") as file,
+            (self._folder / EPISODES_FILE).open(encoding="utf-8", newline="") as file,
         ):
             for row in csv.DictReader(file):
                 label = row["population"] if len(self.populations) > 1 else None

@@ -31,7 +31,7 @@ class BestResponse(Adviser):
     def begin_rollout(self, collection: Collection) -> None:
         super().begin_rollout(collection)
         league = self._league
-        self._routed = np.zeros(0, int)
+        self._routed: np.ndarray = np.zeros(0, int)
         is_needed = self.weight and not league.view.trains_partners
         self._actor = RoutedActor(league.network, league.pool) if is_needed else None
 
@@ -63,7 +63,10 @@ class BestResponse(Adviser):
         if not np.array_equal(self._rows, self._routed):
             self._routed = self._rows.copy()
             self._actor.route(self._rows)
-        memory, observations = step.memory._replace(state=self._state), self.environments.observations
+        memory, observations = (
+            step.memory._replace(state=self._state),
+            self.environments.observations,
+        )
         decision = self._actor.act(observations, memory, self._draws, self._responses)
         self._state = decision.memory.state
         return np.exp(decision.logits) * (self._rows >= 0)[..., None]

@@ -1,7 +1,7 @@
 """The head with which a learner predicts the other seats' preferences, and values them."""
 
+import dataclasses
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import torch
 from torch import nn
@@ -32,7 +32,8 @@ class PreferenceHead(nn.Module):
 ON_PREFERENCES = Conditioning(PREFERENCES, "league", "league.preferences", PreferenceHead)
 
 
-class PreferenceLoss(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class PreferenceLoss:
     prediction_cost: float
 
     def __call__(

@@ -61,7 +61,9 @@ class Switcher:
 
 
 class _DiverseHook(LeagueHook):
-    def __init__(self, spec: LeagueHookSpec, environments: Environments, briefing: Briefing) -> None:
+    def __init__(
+        self, spec: LeagueHookSpec, environments: Environments, briefing: Briefing
+    ) -> None:
         super().__init__(spec, environments, briefing)
         assert isinstance(self.spec.options, DiverseOptions)
         self._options, shape = self.spec.options, self.rows.shape
@@ -116,7 +118,7 @@ class _DiverseHook(LeagueHook):
         """Pays the partners that are in training, and switches preferences."""
         episodes, batch = self.environments.episodes, self.environments.episodes.batch
         rewards = step.rewards - step.shaping  # An aid to exploration helps each seat alike.
-        is_paid, is_due = batch.rewards.any(1), episodes.steps >= self._due
+        is_paid, is_due = np.asarray(batch.rewards.any(1)), episodes.steps >= self._due
         is_eventful = is_paid | rewards.any(0)
         is_eventful[batch.events.env] = True
         for env in self._training:

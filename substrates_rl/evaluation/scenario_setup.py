@@ -1,7 +1,7 @@
 """Sets up one scenario for `watch`, `record` and `play`."""
 
 import os
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from scenarios.spec import Scenario
 from substrates_rl.config.game import GameSettings
@@ -10,11 +10,12 @@ from substrates_rl.evaluation.runner import EpisodeRunner
 from substrates_rl.players import bot_files, selection
 from substrates_rl.players.background import Backgrounds
 from substrates_rl.players.match import Match
-from substrates_rl.players.sources import PlayerSource, load_players
+from substrates_rl.players.populations import PopulationLike, load_players
+from substrates_rl.players.sources import PlayerSource
 from substrates_rl.plugins.trust import Trust
 
 
-class Stage(NamedTuple):
+class ScenarioSetup(NamedTuple):
     scenario: Scenario
     agents: PlayerSource
     match: Match
@@ -23,8 +24,8 @@ class Stage(NamedTuple):
     open_seats: list[int]  # Those whose actions the caller gives.
 
 
-def set_stage(
-    population: Any,
+def set_up_scenario(
+    population: PopulationLike,
     choice: selection.Choice,
     substrate: str | None,
     given: GameSettings,
@@ -32,7 +33,7 @@ def set_stage(
     trust: Trust,
     seat: int | None = None,
     is_open: bool = False,
-) -> Stage:
+) -> ScenarioSetup:
     """With `is_open`, the caller gives the actions of `seat`, by default the first focal one."""
     source = load_players(population, trust)
     scenario = selection.ScenarioFinder.of(source, substrate, given).find(choice)
@@ -44,4 +45,4 @@ def set_stage(
     runner = EpisodeRunner(source, Backgrounds(bot_files.bots_folder(bots), trust))
     agents, open_seats = runner.focal(scenario), [seat] * is_open
     match = Match(scenario, agents, runner.backgrounds, open_seats)
-    return Stage(scenario, agents, match, seat, runner, open_seats)
+    return ScenarioSetup(scenario, agents, match, seat, runner, open_seats)

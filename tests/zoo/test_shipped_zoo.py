@@ -6,11 +6,11 @@ import json
 import pytest
 
 import substrates_rl as srl
+from substrates_rl import zoo
 from substrates_rl.engine.catalogue import melting_pot_names
-from substrates_rl.runs import zoo
 from substrates_rl.runs.checkpoint import load_checkpoint
 from tests.helpers import KITCHEN
-from tests.runs import zoo_openings
+from tests.zoo import zoo_openings
 from tools import scoreboard
 from tools.zoo import shipped_trials
 
