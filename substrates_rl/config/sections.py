@@ -71,6 +71,9 @@ class PPOSettings(Settings):
     final_entropy_cost: float | None = setting(
         None, "the entropy cost after annealing; left out, it is constant", ge=0
     )
+    learning_rate_warmup: Steps | None = setting(
+        None, "agent steps, or a share of the budget, over which the rate rises from a fiftieth"
+    )
     weight_decay: float = setting(
         0.0,
         "each step shrinks the hidden layers' matrices by this times the learning rate",
@@ -103,6 +106,9 @@ class ScheduledPPOSettings(PPOSettings):
             if (final := getattr(self, f"final_{name}")) is not None:
                 schedule = Schedule(getattr(self, name), final, self.anneal_steps or 1.0)
                 now[name] = schedule.at(progress)
+        if self.learning_rate_warmup:
+            factor = Schedule(1 / 50, 1, self.learning_rate_warmup).at(progress)
+            now["learning_rate"] = factor * now.get("learning_rate", self.learning_rate)
         return self.model_copy(update=now)
 
 

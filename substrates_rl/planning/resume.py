@@ -111,12 +111,13 @@ def _has_schedules(config: Config) -> bool:
     """A user's reward or league may follow the budget too."""
     steady = ("prosocial", "event_bonus", "inequity_aversion")
     terms_change = any(name not in steady or "until" in x for name, x in config.reward_terms)
-    anneals = config.ppo.final_learning_rate or config.ppo.final_entropy_cost is not None
-    is_fixed = isinstance(config.ppo.anneal_steps, int | str)
+    anneals = (config.ppo.final_learning_rate, config.ppo.final_entropy_cost) != (None, None)
+    anneals &= not isinstance(config.ppo.anneal_steps, int | str)
+    anneals |= isinstance(config.ppo.learning_rate_warmup, float)
     aids_fade = (
         config.teaching.is_used or config.early_options or config.league not in (None, "past")
     )
-    return bool(terms_change or (anneals and not is_fixed) or aids_fade)
+    return bool(terms_change or anneals or aids_fade)
 
 
 def _keeping_schedules(config: Config, stored: Config, given: Collection[str]) -> Config:

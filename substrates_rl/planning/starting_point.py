@@ -29,13 +29,15 @@ from substrates_rl.runs.provenance import PROVENANCE_FILE, read_provenance
 
 # These are tied to the size of a rollout, or to the budget of the run that is over.
 _NOT_CONTINUED = ("sequence_length", "minibatches", "anneal_", "final_", "budget")
+_WARMUP_STEPS = 300_000
 
 
 def continuing(config: Config, origin: Checkpoint, trust: Trust) -> Config:
     """Takes what a config leaves out of its observations, layers and learning from `origin`.
 
     A fresh run's learning rate and entropy cost would undo what the agents have learned, so they
-    go on with those that their own training ended with.
+    go on with those that their own training ended with. The rate also warms up: the optimiser is
+    new, and the critic may have learned other rewards.
     """
     stored, given = Config(**origin.config), config.given()
     layers = stored.network.model_dump(exclude={"sharing", "fast_path"})
@@ -50,9 +52,12 @@ def continuing(config: Config, origin: Checkpoint, trust: Trust) -> Config:
     if not stored.uses_ppo and not any(map(given.get, ("algorithm", *LEARNING_TABLES))):
         changes["algorithm"] = stored.algorithm
     if config.uses_ppo and stored.uses_ppo:
-        scheduled = ScheduledPPOSettings(**dict(stored.ppo), budget=stored.schedule_budget)
+        settings = dict(stored.ppo) | {"learning_rate_warmup": None}
+        scheduled = ScheduledPPOSettings(**settings, budget=stored.schedule_budget)
         ended = scheduled.after(origin.agent_steps, origin.seconds)
         learning = {key: x for key, x in ended if not key.startswith(_NOT_CONTINUED)}
+        if "learning_rate" not in given.get("ppo", {}):
+            learning["learning_rate_warmup"] = _WARMUP_STEPS
         changes["ppo"] = learning | given.get("ppo", {})
     elif (name := changes.get("algorithm", config.algorithm)) == stored.algorithm:
         changes[name] = dict(stored.learning) | given.get(name, {})
