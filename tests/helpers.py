@@ -7,6 +7,8 @@ import numpy as np
 
 import substrates_rl as srl
 from substrates_rl._util.nesting import merge
+from substrates_rl.engine.events import EventKinds
+from substrates_rl.players.episodes import Episodes
 
 REPOSITORY = Path(__file__).parent.parent
 EXAMPLES = REPOSITORY / "examples"
@@ -47,3 +49,12 @@ def python(code, cwd=None, **environment):
     environment = {**os.environ, "PYTHONPATH": str(REPOSITORY), **environment}
     command = [sys.executable, "-c", code]
     return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+
+
+def one_episode(substrate, roles=None, sprite_size=1, seed=0):
+    """A batch of one, with no players seated, whose events have their details."""
+    episodes = Episodes(
+        substrate, roles or substrate.default_roles, [0], [sprite_size], EventKinds(True)
+    )
+    episodes.begin(0, seed)
+    return episodes

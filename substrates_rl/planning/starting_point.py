@@ -52,7 +52,7 @@ def continuing(config: Config, origin: Checkpoint, trust: Trust) -> Config:
     if not stored.uses_ppo and not any(map(given.get, ("algorithm", *LEARNING_TABLES))):
         changes["algorithm"] = stored.algorithm
     if config.uses_ppo and stored.uses_ppo:
-        settings = dict(stored.ppo) | {"learning_rate_warmup": None}
+        settings: dict[str, Any] = dict(stored.ppo) | {"learning_rate_warmup": None}
         scheduled = ScheduledPPOSettings(**settings, budget=stored.schedule_budget)
         ended = scheduled.after(origin.agent_steps, origin.seconds)
         learning = {key: x for key, x in ended if not key.startswith(_NOT_CONTINUED)}

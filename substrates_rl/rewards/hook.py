@@ -80,6 +80,7 @@ class TermSpec:
         """Raises an `InputError` if it needs an event or an observation that is not there."""
         term, specs = self.build(), substrate.observation_specs
         check_names(term.patterns, substrate)
+        _ = self.schedule
         for key in (key for key in plugins.observed_by(term) if key not in specs):
             raise unknown_name(f"observation for {self.reference}:", key, specs)
         if not isinstance(term, OneByOne):

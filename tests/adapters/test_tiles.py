@@ -82,10 +82,10 @@ def test_views_that_are_not_drawn_have_the_tiles_of_the_drawn_ones(name, spec):
     environments = Environments(EnvironmentSpec(adapter, seating, match, 0), [0], [0])
     batch = environments.observations
     for step, actions in enumerate(random_actions(substrate, 240)):
-        _, outcomes = environments.step(actions[:, None])
-        environments.restart(outcomes + (step % 80 == 79))
+        environments.step(actions[:, None])
+        environments.restart([0] if step % 80 == 79 or not environments.episodes.running[0] else [])
         environments.observe()
-        [level] = environments.levels
+        level = environments.episodes.batch.level(0, adapter.engine_sprite_size)
         assert level.sprites() is not None
         for agent, seat in enumerate(environments.seats[:, 0]):
             seen = adapter.observe(level, seat)

@@ -1,23 +1,13 @@
-import pickle
 from pathlib import Path
 
 import pytest
 
 import substrates_rl as srl
+from substrates_rl._util.nesting import flattened
 from substrates_rl.config.recipes import find_recipe
-from substrates_rl.engine.catalogue import melting_pot_names
 from substrates_rl.planning.resolve import resolve
-from substrates_rl.sweeps.grid import read_sweep
-from tests.helpers import KITCHEN
+from tests.helpers import ARENA, EXAMPLES, KITCHEN
 
-TIED = [
-    {"network": {"encoder": "narrow"}},
-    {"observation": {"sprite_size": 1}},
-    {"rollout": {"envs": 4, "steps": 16}},
-    {"co_players": {"seats": [1]}},
-    {"reward": "prosocial", "reward_options": {}},
-    {"agents": 4},
-]
 pytestmark = pytest.mark.filterwarnings("ignore:no reward has been seen")
 
 
@@ -25,45 +15,63 @@ def config(recipe, **values):
     return srl.Config(**{"substrate": KITCHEN, "recipe": recipe, **values})
 
 
-def test_auto_is_the_zoos_recipe_with_any_seed_budget_and_machine():
-    values = {"seed": 7, "seconds": 60, "workers": 1, "out": "a", "evaluate_steps": 100}
-    assert config(" Auto", **values) == config("zoo", **values) != config("basic", **values)
-    assert config("auto").replace(**values) == config("zoo").replace(**values)
-    assert resolve(config("auto")).config.observation.observe == ("CELLS", "REWARD")
+@pytest.mark.parametrize("substrate", [ARENA, "lab2d/pushbox", str(EXAMPLES / "marsh.py")])
+def test_auto_is_one_recipe_with_what_each_substrate_permits(substrate):
+    auto = config(" Auto", substrate=substrate)
+    assert auto.replace(substrate=KITCHEN) == config("auto")
+    permitted = [key for key in srl.make(substrate).adapter.keys if key != "RGB"]
+    assert resolve(auto).config.observation.observe == ("CELLS", *permitted, "REWARD")
 
 
-@pytest.mark.parametrize("values", TIED)
-def test_auto_is_the_basic_recipe_once_what_is_learned_changes(values):
-    assert config("auto", **values) == config("basic", **values)
-    for given in ({"seed": 3}, {"steps": 99}, {"seconds": 5}):
-        auto = pickle.loads(pickle.dumps(config("auto", **given).replace(workers=1)))
-        assert auto.replace(**values) == config("basic", workers=1, **given).replace(**values)
-    assert config("zoo", **values).network.layer_norm
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"network": {"encoder": "narrow"}},
+        {"rollout": {"envs": 8}},
+        {"rollout": {"envs": 4, "steps": 16}},
+        {"co_players": {"seats": [1]}},
+        {"reward": "prosocial"},
+        {"agents": 4},
+    ],
+)
+def test_a_key_overrides_just_that_key(values):
+    expected = flattened(config("auto").as_dict()) | flattened(values)
+    assert flattened(config("auto", **values).as_dict()) == expected
+    assert config("auto").replace(**values) == config("auto", **values)
 
 
-def test_the_command_says_which_key_made_auto_basic(cli):
-    command = "plan", KITCHEN, "--recipe", "auto"
-    assert "Since you set network.encoder," in cli(*command, "--encoder", "narrow")[2]
-    assert "Since" not in cli(*command, "--seed", 3)[2]
+@pytest.mark.parametrize("recipe", ["auto", "zoo"])
+@pytest.mark.parametrize(("encoder", "view"), [("conv8x8", "RGB"), (srl.Cells, "CELLS")])
+def test_an_encoder_brings_its_view(recipe, encoder, view):
+    keys = resolve(config(recipe, network={"encoder": encoder})).config.observation.observe
+    assert (keys[0], keys[-1], len({"RGB", "CELLS"} & set(keys))) == (view, "REWARD", 1)
+
+
+def test_what_is_observed_can_be_given():
+    given = config("auto", observation={"observe": ["CELLS"]})
+    assert resolve(given).config.observation.observe == ("CELLS",)
+
+
+def test_a_reward_over_a_recipe_keeps_only_its_own_options():
+    changed = config("zoo_coop_mining", substrate="coop_mining", reward=["approach", "prosocial"])
+    assert changed.reward_terms == [("approach", {"bonus": 0.01, "until": 0.6}), ("prosocial", {})]
 
 
 @pytest.mark.parametrize("substrate", ["chemistry__mine.py", "lab2d/pushbox"])
-def test_other_substrates_have_only_basic_recipes(substrate):
-    assert find_recipe("auto", substrate).kind == "basic"
-    with pytest.raises(srl.InputError, match="use --recipe basic"):
+def test_other_substrates_have_no_zoo_recipe(substrate):
+    with pytest.raises(srl.InputError, match="use --recipe auto"):
         find_recipe("zoo", substrate)
 
 
 def test_a_zoo_recipe_for_one_substrate_names_it():
-    assert srl.Config(recipe="zoo_daycare") == srl.Config(recipe="auto", substrate="daycare")
+    assert srl.Config(recipe="zoo_daycare") == srl.Config(recipe="zoo", substrate="daycare")
 
 
-@pytest.mark.parametrize("kind", ["basic", "zoo"])
+@pytest.mark.parametrize("kind", ["auto", "basic", "zoo"])
 def test_a_run_resumes_with_auto_whichever_it_meant(kind):
     started = srl.train(config(kind, steps=1, workers=1), "run").config
-    for again in (config("auto", steps=9, out="run"), {"recipe": "auto", "steps": 9, "out": "run"}):
-        planned = srl.plan(again, resume=True).config
-        assert planned.replace(schedule_steps=None) == started.replace(steps=9, out="run")
+    planned = srl.plan({"recipe": "auto", "steps": 9, "out": "run"}, resume=True).config
+    assert planned.replace(schedule_steps=None) == started.replace(steps=9, out="run")
 
 
 def write_sweep(recipe, more=""):
@@ -72,23 +80,8 @@ def write_sweep(recipe, more=""):
     return Path("s.toml")
 
 
-@pytest.mark.parametrize(
-    ("more", "is_zoo"),
-    [("grid.seed = [1, 2]", True), ("variants = { a = {}, b = { encoder = 'narrow' } }", False)],
-)
-def test_auto_means_the_same_in_all_of_a_sweeps_trials(more, is_zoo):
-    _, trials = read_sweep(write_sweep("auto", more))
-    assert [own.config.network.layer_norm for own in trials] == [is_zoo] * 2
-
-
-def test_a_sweep_that_started_with_the_basic_recipes_keeps_them():
-    srl.sweep(write_sweep("basic", "grid.seed = [1]"))
+@pytest.mark.parametrize("kind", ["basic", "zoo"])
+def test_a_sweep_keeps_the_recipes_that_auto_meant_when_it_started(kind):
+    srl.sweep(write_sweep(kind, "grid.seed = [1]"))
     trials = srl.sweep(write_sweep("auto", "grid.seed = [1, 2]"), dry_run=True).trials
-    assert [own["status"] for own in trials] == ["done", "pending"]
-
-
-@pytest.mark.parametrize("substrate", melting_pot_names())
-def test_every_substrates_zoo_recipe_names_what_it_has_and_keeps_scores_official(substrate):
-    assert find_recipe("auto", substrate).kind == "zoo"
-    resolved = resolve(srl.Config(substrate=substrate, recipe="auto", workers=1)).config
-    assert not resolved.observation.privileged and not resolved.co_players.seats
+    assert [trial["status"] for trial in trials] == ["done", "pending"]

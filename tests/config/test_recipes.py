@@ -7,7 +7,7 @@ import substrates_rl as srl
 from substrates_rl.config.recipes import find_recipe, recipes
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.planning.resolve import resolve
-from substrates_rl.rewards.social import EventBonus
+from substrates_rl.rewards.events import EventBonus
 from tests.helpers import ARENA, KITCHEN, REPOSITORY, TINY_FLAGS
 
 
@@ -17,7 +17,7 @@ def test_every_substrate_has_a_recipe_whose_events_it_can_raise(substrate):
     assert (config.substrate, config.network.sharing) == (substrate, "role")
     assert config.observation == srl.AdapterSpec() and not config.co_players.seats
     if config.reward == "event_bonus":
-        events = EventBonus(1, **config.reward_options).events
+        events = EventBonus(1, **config.reward_options).patterns
         assert set(events) <= load_substrate(substrate).event_names()
 
 

@@ -102,11 +102,11 @@ def assert_skilled_play_repeats(name, bots, steps):
     match = Match(
         scenario, player_source("random", load_substrate(scenario.substrate)), Backgrounds(bots)
     )
-    [episode], _, act = match.start([3])
+    episode = match.start([3])
     script = []
-    while episode.running and len(script) < steps:
-        act()
-        script.append(episode.actions.copy())
+    while episode.running[0] and len(script) < steps:
+        episode.act()
+        script.append(episode.actions[0].copy())
         episode.step()
     played = scenario.roles, script
     prints = [

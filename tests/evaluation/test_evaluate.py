@@ -149,18 +149,18 @@ def test_a_small_sprite_agent_beside_bots_gets_the_pixels_it_would_have_had_in_t
         srl.PolicyPopulation({"r": recorder}, observation={"sprite_size": 1}), substrate
     )
     scenario = find_scenario(f"{KITCHEN}_0", None)
-    [episode], _, act = Match(scenario, entrant, Backgrounds(bots)).start([5])
+    episode = Match(scenario, entrant, Backgrounds(bots)).start([5])
     alone = substrate.level(scenario.roles, sprite_size=1)
     alone.reset(5)
-    while episode.running:
-        act()
+    while episode.running[0]:
+        episode.act()
         np.testing.assert_array_equal(
             recorder.timesteps[-1].observation["RGB"], alone.observe("RGB", 0)
         )
         episode.step()
-        alone.step(episode.actions)
-    assert sorted(episode.levels) == [1, 8]
-    assert episode.returns[0] > 0
+        alone.step(episode.actions[0])
+    assert sorted(episode.sprite_sizes) == [1, 8]
+    assert episode.returns[0, 0] > 0
 
 
 def test_a_foreign_policy_gets_its_spec_and_upstreams_timesteps():

@@ -58,16 +58,16 @@ def test_a_row_has_the_observation_that_its_action_and_probabilities_answer(aren
 def test_rows_are_written_in_bounded_groups_and_a_finished_episode_survives_an_interrupt(
     monkeypatch,
 ):
-    from substrates_rl.players.episodes import Episode
+    from substrates_rl.players.episodes import Episodes
 
-    step, calls = Episode.step, iter(range(90))
+    step, calls = Episodes.step, iter(range(90))
 
     def step_until_interrupted(episode):
         if next(calls, None) is None:
             raise KeyboardInterrupt
         step(episode)
 
-    monkeypatch.setattr(Episode, "step", step_until_interrupted)
+    monkeypatch.setattr(Episodes, "step", step_until_interrupted)
     with pytest.raises(KeyboardInterrupt):
         srl.record("random", "out", substrate=ARENA, episodes=3, max_steps=60)
     assert sorted(path.name for path in Path("out").iterdir()) == [

@@ -2,11 +2,11 @@ from collections import Counter
 
 import pytest
 
-from substrates_rl.config.league import DiverseOptions
+from substrates_rl.config.league import PartnerStyle
 from substrates_rl.leagues.diverse.bonuses import Bonuses, EventRates, Prices, SeatStep, Tally
 from substrates_rl.leagues.diverse.preferences import PREFERENCES
 
-OPTIONS = DiverseOptions(curiosity=0.25, zeal=2, taste=3, decay=0.5)
+STYLE = PartnerStyle(exploration_bonus=0.25, reward_bonus=2, event_bonus=3, bonus_decay=0.5)
 PRICES = Prices(reward=10, events={"take": 4, "zap.target": 8})
 
 
@@ -36,14 +36,23 @@ def test_kinds_keep_their_elements_and_those_beyond_the_last_have_only_a_price()
 
 
 def test_a_bonus_shrinks_until_that_seats_next_reward_and_a_fine_does_not():
-    bonuses, liked, disliked = Bonuses(OPTIONS), ("take", 1), ("take", -0.5)
+    bonuses, liked, disliked = Bonuses(STYLE), ("take", 1), ("take", -0.5)
     steps = [step(liked), step(disliked), step(liked), step(disliked), step(liked, seat=1)]
     steps += [step(is_rewarded=True), step(liked), step(liked, seat=1)]
-    assert [bonuses.pay(own, PRICES, 1) for own in steps] == [12, -6, 6, -6, 12, 20, 12, 6]
+    assert [bonuses.pay(seat_step, PRICES, 1) for seat_step in steps] == [
+        12,
+        -6,
+        6,
+        -6,
+        12,
+        20,
+        12,
+        6,
+    ]
 
 
 @pytest.mark.parametrize(
-    ("own", "early", "late"),
+    ("seat_step", "early", "late"),
     [
         (step(("take", 0)), 1, 0),
         (step(("zap.target", 0)), 0, 0),
@@ -55,5 +64,7 @@ def test_a_bonus_shrinks_until_that_seats_next_reward_and_a_fine_does_not():
         (step(("take", -1), is_rewarded=True), 20 + 1 - 12, -12),
     ],
 )
-def test_curiosity_ends_and_so_does_zeal_where_it_would_outweigh_a_preference(own, early, late):
-    assert [Bonuses(OPTIONS).pay(own, PRICES, maturity) for maturity in (0, 1)] == [early, late]
+def test_exploration_ends_and_so_does_the_reward_bonus_where_it_would_outweigh_a_preference(
+    seat_step, early, late
+):
+    assert [Bonuses(STYLE).pay(seat_step, PRICES, strength) for strength in (0, 1)] == [early, late]

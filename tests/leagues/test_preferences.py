@@ -1,18 +1,15 @@
 import numpy as np
 import pytest
 
-from substrates_rl.config.league import DiverseOptions
+from substrates_rl.config.league import PartnerStyle
 from substrates_rl.engine.catalogue import load_substrate
-from substrates_rl.engine.events import event_kinds
 from substrates_rl.leagues.diverse.preferences import (
     describe,
-    draw_conduct,
-    is_harmed,
-    others_rewards,
+    draw_switch_rule,
 )
 from substrates_rl.leagues.partners import Conduct
-from substrates_rl.players.episodes import Episode
-from tests.helpers import ARENA, random_actions
+from substrates_rl.rewards.social import is_harmed, others_rewards
+from tests.helpers import ARENA, one_episode, random_actions
 
 
 @pytest.mark.parametrize(
@@ -25,20 +22,21 @@ from tests.helpers import ARENA, random_actions
 def test_kinds_of_events_come_from_the_engine(name, expected):
     substrate, kinds = load_substrate(name), set()
     for seed in range(2):
-        episode = Episode(substrate, substrate.default_roles, [1], seed)
-        for episode.actions in random_actions(substrate, 300, seed=seed):
+        episode = one_episode(substrate, seed=seed)
+        for episode.actions[0] in random_actions(substrate, 300, seed=seed):
             episode.step()
-            for kind, seat in event_kinds(episode.raw_events):
-                kinds.add(kind)
+            events = episode.batch.events
+            for number, seat in zip(events.kind, events.seat, strict=True):
+                kinds.add(kind := events.kinds[number].with_category)
                 if kind == "coin_consumed:other":
-                    assert episode.rewards[1 - seat] < 0
+                    assert episode.batch.rewards[0, 1 - seat] < 0
     assert expected <= kinds
 
 
-def test_drawn_partners_have_every_favourite_and_every_temper():
+def test_drawn_partners_have_every_favourite_and_every_rule():
     kinds = {"take:1": 900, "take:2": 900, "take:3": 900, "zap": 100}
-    options, generator = DiverseOptions(tastes=1), np.random.default_rng(0)
-    drawn = [draw_conduct(kinds, {}, options, generator) for _ in range(800)]
+    options, generator = PartnerStyle(specialists=1), np.random.default_rng(0)
+    drawn = [draw_switch_rule(kinds, {}, options, generator) for _ in range(800)]
     favourites = {(1, -0.5, -0.5, 0), (-0.5, 1, -0.5, 0), (-0.5, -0.5, 1, 0)}
     assert {own.first[1:5] for own in drawn} == favourites | {(0, 0, 0, 1), (0, 0, 0, -1)}
     steady = [own.first for own in drawn if not own.patience]
@@ -53,7 +51,7 @@ def test_drawn_partners_have_every_favourite_and_every_temper():
 
 def test_without_events_partners_have_orientations():
     generator = np.random.default_rng(0)
-    drawn = [draw_conduct({}, {}, DiverseOptions(tastes=1), generator) for _ in range(100)]
+    drawn = [draw_switch_rule({}, {}, PartnerStyle(specialists=1), generator) for _ in range(100)]
     assert {90 * own.first[0] for own in drawn} == {-45, 0, 60}
 
 
@@ -61,8 +59,8 @@ def test_without_events_partners_have_orientations():
 def test_reciprocators_turn_from_what_helps_the_others_to_what_hurts_them(calm, angry):
     kinds = {"take:1": 9, "take:2": 9}
     benefits = {calm + (0,) * 21: 0.1, angry + (0,) * 21: -0.1}
-    options, generator = DiverseOptions(reciprocators=1), np.random.default_rng(0)
-    drawn = [draw_conduct(kinds, benefits, options, generator) for _ in range(100)]
+    options, generator = PartnerStyle(reciprocators=1), np.random.default_rng(0)
+    drawn = [draw_switch_rule(kinds, benefits, options, generator) for _ in range(100)]
     tempers = [(own.first[:3], own.second[:3]) for own in drawn]
     assert tempers.count((calm, angry)) > 70
     assert (angry, calm) not in tempers

@@ -35,18 +35,16 @@ def record_episode(bot, config, bots, path):
     background = {role: [bot if role in config.roles else "random"] for role in roles}
     custom = srl.CustomScenario(background=background, roles=roles, focal=[0 if seat else 1])
     scenario = custom.resolve(substrate.name)
-    [episode], _, act = Match(
-        scenario, player_source("random", substrate), Backgrounds(bots)
-    ).start([0])
+    episode = Match(scenario, player_source("random", substrate), Backgrounds(bots)).start([0])
     seen, actions = collections.defaultdict(list), []
-    while episode.running:
+    while episode.running[0]:
         for key in substrate.published_observations - {"WORLD.RGB"}:
-            seen[key].append(episode.levels[8].observe(key, seat))
-        seen["reward"].append(episode.rewards[seat])
-        act()
-        actions.append(int(episode.actions[seat]))
+            seen[key].append(episode.batch.level(0, 8).observe(key, seat))
+        seen["reward"].append(episode.batch.rewards[0, seat])
+        episode.act()
+        actions.append(int(episode.actions[0, seat]))
         episode.step()
-    np.savez(path, bot=bot, seed=Seat(episode, seat, bot).seed, **seen)
+    np.savez(path, bot=bot, seed=Seat(episode, 0, seat, bot).seed, **seen)
     return actions
 
 

@@ -6,8 +6,7 @@ import pytest
 import substrates_rl as srl
 from scenarios import measures
 from substrates_rl.engine.catalogue import load_substrate
-from substrates_rl.players.episodes import Episode
-from tests.helpers import EXAMPLES, tiny_config
+from tests.helpers import EXAMPLES, one_episode, tiny_config
 
 COMMONS = "commons_harvest__open"
 FORWARD, ZAP = 1, 7
@@ -68,14 +67,12 @@ def test_a_real_episode_with_a_known_zap():
 @pytest.mark.parametrize("name", [COMMONS, "territory__rooms", "paintball__king_of_the_hill"])
 def test_the_log_of_presence_agrees_with_asking_on_every_step(name):
     substrate, generator = load_substrate(name), np.random.default_rng(0)
-    episode, asked = Episode(substrate, substrate.default_roles, [1], seed=0), []
-    while episode.running and (episode.steps < 200 or np.all(asked)):
-        episode.actions[:] = generator.integers(
-            len(substrate.action_set), size=len(episode.actions)
-        )
+    episode, asked, seats = one_episode(substrate), [], len(substrate.default_roles)
+    while episode.running[0] and (episode.steps[0] < 200 or np.all(asked)):
+        episode.actions[0] = generator.integers(len(substrate.action_set), size=seats)
         episode.step()
-        asked.append([episode.levels[1].is_present(seat) for seat in range(len(episode.actions))])
-    assert episode.presence().tolist() == asked and not np.all(asked)
+        asked.append(list(map(episode.batch.level(0, 1).is_present, range(seats))))
+    assert episode.presence(0).tolist() == asked and not np.all(asked)
 
 
 def test_peace_is_null_where_nobody_can_be_zapped(short_episodes):

@@ -6,9 +6,9 @@ from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.content import content_root
 from substrates_rl.engine.upstream import import_upstream
 from substrates_rl.players.bot_team import BotTeam
-from substrates_rl.players.episodes import Episode, Seat
+from substrates_rl.players.episodes import Seat
 from substrates_rl.players.selection import all_official
-from tests.helpers import random_actions
+from tests.helpers import one_episode, random_actions
 
 
 class GoalRecorder:
@@ -35,11 +35,12 @@ def test_every_puppeteer_finds_its_observations_and_picks_one_goal():
     puppets = {name: bot.substrate for name, bot in configs.items() if bot.puppeteer_builder}
     model = GoalRecorder()
     for substrate in map(load_substrate, sorted(set(puppets.values()))):
-        episode = Episode(substrate, substrate.default_roles, [8], seed=0)
-        seats = [Seat(episode, 0, name) for name in puppets if puppets[name] == substrate.name]
-        act = BotTeam(model, configs, substrate).players(seats)
+        episode = one_episode(substrate, sprite_size=8)
+        seats = [Seat(episode, 0, 0, name) for name in puppets if puppets[name] == substrate.name]
+        players = BotTeam(model, configs, substrate).players(episode)
+        players.add(seats)
         for actions in random_actions(substrate, 20):
-            act()
+            players.act()
             episode.actions[:] = actions
             episode.step()
     assert len(model.goals) == 213 * 20
@@ -51,8 +52,8 @@ def test_every_official_seating_that_is_not_the_default_builds():
     for name, roles in sorted(seatings):
         substrate = load_substrate(name)
         if roles != substrate.default_roles:
-            episode = Episode(substrate, roles, [8], seed=0)
+            episode = one_episode(substrate, roles, 8)
             episode.step()
-            found = episode.levels[8].observation_specs()
+            found = episode.batch.level(0, 8).observation_specs()
             for key, spec in substrate._config.timestep_spec.observation.items():
                 assert found[key].shape == spec.shape, (name, roles, key)

@@ -14,7 +14,7 @@ from substrates_rl import plugins
 from substrates_rl.networks.cores import CORES
 from substrates_rl.networks.heads import HEADS
 from substrates_rl.planning.resolve import resolve
-from substrates_rl.rewards.social import REWARDS
+from substrates_rl.rewards.hook import REWARDS
 from substrates_rl.runs.checkpoint import load_checkpoint
 from substrates_rl.training.trainer import Trainer
 from tests.helpers import KITCHEN, python, tiny_config

@@ -35,7 +35,7 @@ def test_a_run_plays_as_it_did_and_keeps_its_labels_when_it_resumes(run):
 def test_provenance_is_read_from_the_config():
     taught, tuned = (srl.load_population(run).provenance for run in ("taught", "tuned"))
     assert (taught.teacher, taught.leagues) == (True, ("diverse",))
-    assert taught.reward_terms == ("shaping.roaming",)
+    assert taught.reward_terms == ("roaming",)
     assert (tuned.origin, tuned.inherited_steps) == (("cells",), None)
 
 

@@ -7,7 +7,9 @@ import pytest
 
 import substrates_rl as srl
 from substrates_rl import zoo
+from substrates_rl._util.nesting import flattened
 from substrates_rl.engine.catalogue import melting_pot_names
+from substrates_rl.planning.resolve import resolve
 from substrates_rl.runs.checkpoint import load_checkpoint
 from tests.helpers import KITCHEN
 from tests.zoo import zoo_openings
@@ -22,7 +24,15 @@ def test_every_substrate_has_a_file_and_a_result_and_all_fit_in_30_mb():
     assert sum(file.stat().st_size for file in zoo.ZOO_FOLDER.iterdir()) <= 30e6
 
 
-def test_no_recipe_has_changed_since_its_agents_were_trained():
+@pytest.mark.parametrize("name", RESULTS)
+def test_no_recipe_and_no_default_has_changed_since_its_agents_were_trained(name):
+    stored = load_checkpoint(f"zoo:{name}").config
+    today = resolve(srl.Config(substrate=name, recipe="zoo", seed=stored["seed"], workers=1)).config
+    assert flattened(today.as_dict()) == flattened(stored)
+    assert not today.observation.privileged and not today.co_players.seats
+
+
+def test_the_results_are_those_of_todays_trials():
     keys = {trial.name: trial.key for trial in shipped_trials()}
     assert [name for name, result in RESULTS.items() if result["key"] != keys[name]] == []
 

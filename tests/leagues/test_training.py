@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import substrates_rl as srl
-from substrates_rl.leagues.hook import _Temper
+from substrates_rl.leagues.diverse.hook import Switcher
 from substrates_rl.leagues.partners import SwitchRule
 from substrates_rl.leagues.spec import WEIGHTS
 from substrates_rl.networks.network import Inputs
@@ -285,8 +285,8 @@ def test_a_saved_agent_plays_as_the_learner_with_no_preferences():
     ],
 )
 def test_a_partner_switches_on_a_timer_or_after_harm(conduct, harms, angry):
-    temper = _Temper(0, 0, SwitchRule((0,), (1,), **conduct))
-    assert [step for step in range(10) if temper.preferences(step, step in harms)[0]] == angry
+    switcher = Switcher(SwitchRule((0,), (1,), **conduct))
+    assert [step for step in range(10) if switcher.preferences(step, step in harms)[0]] == angry
 
 
 def test_a_reciprocator_in_play_turns_on_the_step_after_it_is_exploited():
@@ -308,7 +308,7 @@ def test_a_reciprocator_in_play_turns_on_the_step_after_it_is_exploited():
 KILLED = """
 import os
 import substrates_rl as srl
-from tests.training.test_leagues import league_config
+from tests.leagues.test_training import league_config
 
 def kill(line):
     if line["update"] == 8:

@@ -7,7 +7,8 @@ import substrates_rl as srl
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.events import Event
 from substrates_rl.planning.resolve import resolve
-from substrates_rl.rewards.social import EventBonus, InequityAversion, Prosocial, Reciprocity
+from substrates_rl.rewards.events import EventBonus
+from substrates_rl.rewards.social import InequityAversion, Prosocial, Reciprocity
 from substrates_rl.training.trainer import Trainer
 from tests import probes
 from tests.helpers import EXAMPLES, TINY_FLAGS, tiny_config

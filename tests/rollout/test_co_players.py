@@ -130,7 +130,7 @@ def test_init_from_copies_weights_and_nothing_else(kitchen_run):
         ("--co-players-seats 0 1", "at least one"),
         ("--co-players-policies noop", "needs co_players.seats"),
         ("--co-players-seats 0 --co-players-policies nop", "did you mean 'noop'"),
-        ("--init-from RUN --sprite-size 8", "observation.sprite_size = 1"),
+        ("--init-from RUN --sprite-size 8 --encoder patch", "observation.sprite_size = 1"),
         ("--init-from RUN --sprite-size 1 --core gru", "do not fit at 'core."),
         ("--init-from RUN@1M", "only at 0, 64"),
         ("--init-from RUN@best", "--evaluate-steps"),
@@ -245,9 +245,9 @@ def test_a_runs_agents_act_once_for_all_environments_and_as_they_would_alone(
     def play(envs):
         environments, actions = Environments(spec, envs, [0] * len(envs)), []
         for _ in range(16):
-            _, outcomes = environments.step(np.zeros((6, len(envs)), int))
-            actions.append(environments.actions.copy())
-            environments.restart(outcomes)
+            environments.step(np.zeros((6, len(envs)), int))
+            actions.append(environments.episodes.actions.copy())
+            environments.restart(np.flatnonzero(~environments.episodes.running).tolist())
         return np.array(actions)
 
     alone = np.concatenate([play([env]) for env in range(3)], 1)

@@ -6,10 +6,10 @@ import pytest
 
 import substrates_rl as srl
 from substrates_rl._util.nesting import merge, nested
+from substrates_rl.planning import plan as planning
 from substrates_rl.planning.footprint import Footprint
 from substrates_rl.planning.resolve import resolve
 from substrates_rl.runtime.resources import memory_limits
-from substrates_rl.training import plan as planning
 from substrates_rl.training.trainer import Trainer
 from tests.helpers import ARENA, EXAMPLES, KITCHEN, tiny_config
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import substrates_rl as srl
-from tests.helpers import KITCHEN, TINY_FLAGS, tiny_config
+from tests.helpers import KITCHEN, tiny_config
 
 PLUGINS = """
 import torch
@@ -97,12 +97,6 @@ def test_no_episode_is_self_play_when_snapshots_are_the_only_partners():
     metrics = srl.train(tiny_config(league="past", league_options=options, **changes)).metrics
     assert list(metrics[0]["partner_returns"]) == ["past 0"]
     assert {line["learning_share"] for line in metrics} == {0.5}
-
-
-def test_a_second_reward_is_not_dropped(cli):
-    flags = ["--reward", "prosocial", "--reward", "inequity_aversion", *TINY_FLAGS]
-    status, _, error = cli("train", KITCHEN, *flags)
-    assert (status, "prosocial and inequity_aversion" in error) == (2, True)
 
 
 def test_replace_changes_only_the_keys_that_it_names():
