@@ -81,7 +81,7 @@ def test_a_study_runs_only_the_trials_that_its_file_lacks(tmp_path, monkeypatch,
 
     def run(trial, out):
         ran.append(trial.name)
-        seconds, score = trial.config.ppo.anneal_seconds, trial.config.seed / 10
+        seconds, score = trial.config.seconds, trial.config.seed / 10
         measured = {"seconds": seconds, "agent_steps": 1e7 * score, "score": score, "acb": 0.5}
         return {"name": trial.name, "key": trial.key, "hardware": "a CPU", **measured}
 

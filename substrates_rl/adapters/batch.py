@@ -8,7 +8,8 @@ import numpy as np
 from substrates_rl.adapters.adapter import TURNED_LAYER, Adapter
 from substrates_rl.adapters.drawn import DrawnCells
 from substrates_rl.adapters.tiles import TileDictionary
-from substrates_rl.config.guard import CELLS
+from substrates_rl.config.guard import CELLS, REWARD
+from substrates_rl.engine.batch import Batch
 from substrates_rl.engine.level import COLLECTIVE_REWARD, Level
 from substrates_rl.specs import ArraySpec
 
@@ -38,12 +39,12 @@ class ObservationBatch:
 
     def __init__(self, adapter: Adapter, shape: tuple[int, ...], as_tiles: bool = True) -> None:
         self._adapter = adapter
-        self._drawn: dict[tuple[str, object], DrawnCells] = {}  # By key and look.
+        self._drawn: dict[tuple[str, object], DrawnCells] = {}  # By key and sprite set.
         self.dictionaries = tile_dictionaries(adapter) if as_tiles else {}
         self._frame_specs = frame_specs(adapter, as_tiles)
-        self.resize(shape)
+        self._resize(shape)
 
-    def resize(self, shape: tuple[int, ...]) -> None:
+    def _resize(self, shape: tuple[int, ...]) -> None:
         """Replaces the arrays by blank ones, and keeps the dictionaries."""
         adapter = self._adapter
         self.frames = {
@@ -64,14 +65,28 @@ class ObservationBatch:
         for key, part in self._parts.items():
             part[index] = read(key)
 
-    def write_levels(self, levels: Sequence[Level], which: np.ndarray, seats: np.ndarray) -> None:
-        """Fills the whole batch, in far fewer calls than `write` for each seat.
+    def follow(self, batch: Batch, envs: np.ndarray, seats: np.ndarray) -> None:
+        """Chooses what `read` reads. Call this whenever the seats or their episodes have changed.
 
         Args:
-            levels: Levels with equal numbers of seats.
-            which: Indices into `levels`, which broadcast to the batch's shape.
-            seats: Each one's seat in its level, in the batch's shape.
+            batch: The environments.
+            envs: Each place's environment. It broadcasts to the shape of `seats`.
+            seats: Each place's seat.
         """
+        if seats.shape != self.vector.shape[:-1]:
+            self._resize(seats.shape)
+        distinct, which = np.unique(envs, return_inverse=True)
+        self._batch, self._envs, self._seats = batch, envs, seats
+        self._distinct, self._which = distinct.tolist(), which.reshape(envs.shape)
+        in_use = {level.sprite_set for level in self._levels()}
+        self._drawn = {key: cells for key, cells in self._drawn.items() if key[1] in in_use}
+
+    def unfollow(self) -> None:
+        vars(self).pop("_batch", None)
+
+    def read(self) -> None:
+        """Fills every place, in far fewer calls than `write` for each."""
+        batch, levels, which, seats = self._batch, self._levels(), self._which, self._seats
         for key in self.frames:
             if key in _DRAWN_KEYS and self.dictionaries and levels[0].sprites() is not None:
                 self._look_up(key, levels, which, seats)
@@ -80,16 +95,12 @@ class ObservationBatch:
                 frame = self._adapter.read(levels[level], key, int(seats[index]))
                 self._write_frame(key, index, frame)
         for key, part in self._parts.items():
-            if key == COLLECTIVE_REWARD:  # The same for all seats, so it needs no array.
-                part[...] = np.array([sum(level.rewards.tolist()) for level in levels])[which]
+            if key == COLLECTIVE_REWARD:  # Summed in the engine's order, which numpy's is not.
+                part[...] = np.array(list(map(sum, batch.rewards.tolist())))[self._envs]
             else:
-                values = [self._adapter.read_all(level, key) for level in levels]
-                part[...] = np.array(values)[which, seats]
-
-    def keep_looks(self, levels: Sequence[Level]) -> None:
-        """Drops what is cached for any but these levels. Call this when episodes have changed."""
-        looks = {level.look for level in levels}
-        self._drawn = {key: cells for key, cells in self._drawn.items() if key[1] in looks}
+                part[...] = (batch.rewards if key == REWARD else batch.observe(key))[
+                    self._envs, seats
+                ]
 
     def tiles(self) -> dict[str, np.ndarray]:
         return {key: dictionary.tiles for key, dictionary in self.dictionaries.items()}
@@ -107,12 +118,15 @@ class ObservationBatch:
             self.frames[key].fill(0)
         return True
 
+    def _levels(self) -> list[Level]:
+        return [self._batch.level(env, self._adapter.engine_sprite_size) for env in self._distinct]
+
     def _look_up(
         self, key: str, levels: Sequence[Level], which: np.ndarray, seats: np.ndarray
     ) -> None:
-        """Finds tile ids from the sprites, with one call for all the levels of one look."""
-        look, frames = levels[0].look, self.frames[key]
-        if any(level.look != look for level in levels):
+        """Finds tile ids from the sprites, with one call for all the levels of one sprite set."""
+        sprite_set, frames = levels[0].sprite_set, self.frames[key]
+        if any(level.sprite_set != sprite_set for level in levels):
             which = np.broadcast_to(which, seats.shape)
             for number, level in enumerate(levels):
                 is_here = which == number
@@ -123,7 +137,7 @@ class ObservationBatch:
             frames[...] = self._cells(key, levels[0]).tile_ids(levels, places).reshape(frames.shape)
 
     def _cells(self, key: str, level: Level) -> DrawnCells:
-        if (entry := (key, level.look)) not in self._drawn:
+        if (entry := (key, level.sprite_set)) not in self._drawn:
             self._drawn[entry] = DrawnCells(self._adapter, key, self.dictionaries[key], level)
         return self._drawn[entry]
 

@@ -22,7 +22,7 @@ _UNKNOWN = np.iinfo(np.uint16).max
 class DrawnCells:
     """Maps stacks of sprites to the tile ids of an observation, such as RGB.
 
-    It is valid for levels of one `look`, and until `tiles` is cleared.
+    It is valid for levels of one `sprite_set`, and until `tiles` is cleared.
     """
 
     def __init__(self, adapter: Adapter, key: str, tiles: TileDictionary, level: Level) -> None:
@@ -58,13 +58,13 @@ class DrawnViews:
 
     def __init__(self, adapter: Adapter, reader: CellReader) -> None:
         self._adapter, self._reader = adapter, reader
-        self._drawn: dict[object, DrawnCells] = {}  # Of the last look.
+        self._drawn: dict[object, DrawnCells] = {}  # Of the last sprite set.
 
     def __call__(self, level: Level, seats: Sequence[int]) -> dict[str, np.ndarray]:
         """Returns arrays [index in `seats`, ...] by key. The level must have `sprites`."""
-        reader, look = self._reader, level.look
-        if reader.make_room() or look not in self._drawn:
-            self._drawn = {look: DrawnCells(self._adapter, "RGB", reader.tiles, level)}
-        ids = self._drawn[look].tile_ids([level], np.asarray(seats, np.int64))
+        reader, sprite_set = self._reader, level.sprite_set
+        if reader.make_room() or sprite_set not in self._drawn:
+            self._drawn = {sprite_set: DrawnCells(self._adapter, "RGB", reader.tiles, level)}
+        ids = self._drawn[sprite_set].tile_ids([level], np.asarray(seats, np.int64))
         pixels = {"RGB": reader.tiles.decode(ids)} if "RGB" in self._adapter.keys else {}
         return {CELLS: reader.labels(ids), **pixels}

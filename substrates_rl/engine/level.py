@@ -38,7 +38,7 @@ class Level(abc.ABC):
     """The interface of a running level."""
 
     rewards: np.ndarray  # [seat], from the last step.
-    look: object = None  # In episodes with equal looks, equal `sprites` give equal pixels.
+    sprite_set: object = None  # Where these are equal, equal `sprites` give equal pixels.
 
     @abc.abstractmethod
     def reset(self, seed: int) -> None:
@@ -157,7 +157,8 @@ class EngineLevel(Level):
         self._sprites: np.ndarray | None = None
         self._legend: tuple[list[str], list[str]] | None = None
         drawings, names = (lab2d.read_property(f"prelude.{n}") for n in ("drawings", "sprites"))
-        self.look = hashlib.sha256(f"{drawings}{names}".encode()).digest() if drawings else object()
+        digest = hashlib.sha256(f"{drawings}{names}".encode()).digest()
+        self.sprite_set = digest if drawings else object()
         self._time_limit = int(lab2d.read_property("prelude.timeLimit"))
         self.rewards = np.zeros(self._seats)
         self._known = set(lab2d.observation_names())

@@ -192,7 +192,8 @@ class Game:
         return world.read(self._started.batch.level(0, world.engine_sprite_size), "WORLD.RGB", 0)
 
     def close(self) -> None:
-        self._started, self._is_closed = None, self._match.has_policy_objects
+        self._abandon()
+        self._is_closed = self._match.has_policy_objects
         self._match.close()
 
     def _new_match(self) -> Match:
@@ -204,9 +205,14 @@ class Game:
     def _start(self, seed: int) -> Episodes:
         if self._is_closed:  # A closed environment may be reset, and then needs new policies.
             self._match, self._is_closed = self._new_match(), False
-        self._started, self._history = None, []
+        self._abandon()
         self._started = self._match.start([seed], also_sizes=[self.adapter.engine_sprite_size])
         return self._started
+
+    def _abandon(self) -> None:
+        if self._started:
+            self._started.close()
+        self._started, self._history = None, []
 
     def _advance(self, started: Episodes, seats: Any, actions: Any) -> None:
         started.act()

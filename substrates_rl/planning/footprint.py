@@ -33,14 +33,15 @@ class Footprint:
         program = _resident()
         adapter, match = resolved.network.adapter, resolved.environments.match
         sizes = [adapter.engine_sprite_size]
-        level = match.start([0], sizes).batch.level(0, sizes[0])
+        batch = match.start([0], sizes).batch
         before = _resident()
         others = [match.start([seed], sizes) for seed in range(_TRIAL_LEVELS)]
         each = max(0, _resident() - before) // len(others)
 
         seats = np.array(resolved.seating.agent_seats[:1])
         seen = ObservationBatch(adapter, (1, 1), resolved.config.network.fast_path)
-        seen.write_levels([level], np.zeros(1, int), seats[None])
+        seen.follow(batch, np.zeros(1, int), seats[None])
+        seen.read()
         saved = _saved_bytes(resolved.network, seen, 2 * _TRIAL_BATCH) - _saved_bytes(
             resolved.network, seen, _TRIAL_BATCH
         )

@@ -25,14 +25,14 @@ def describe(plan: Plan) -> str:
     )
     replay = {}
     if not config.uses_ppo:
-        own = config.replay
+        table = config.replay
         gradient_steps = (
-            f"an agent's {rollout.envs * rollout.steps:,} new steps / {own.learn_every}"
+            f"an agent's {rollout.envs * rollout.steps:,} new steps / {table.learn_every}"
         )
-        uses = own.batch_sequences * own.sequence_length / own.learn_every
+        uses = table.batch_sequences * table.sequence_length / table.learn_every
         replay["Replay"] = (
-            f"{own.capacity:,} agent steps, each learned from {uses:.3g} times on average, after "
-            f"{own.warmup_steps:,} of random play"
+            f"{table.capacity:,} agent steps, each learned from {uses:.3g} times on average, after "
+            f"{table.warmup_steps:,} of random play"
         )
     facts = {
         "Job": f"{shown(config.algorithm)} on {shown(config.substrate)}: "

@@ -315,9 +315,9 @@ def _canonical(
         core=name("core", config.network.core, CORES),
     )
     entries = [every_snapshot([entry]) for entry in config.co_players.policies]
-    policies = [_absolute(policy) for own in entries for policy in own]
+    policies = [_absolute(policy) for entry in entries for policy in entry]
     pairs = zip(entries, config.co_players.weights, strict=False)
-    weights = [weight / len(own) for own, weight in pairs for _ in own]
+    weights = [weight / len(entry) for entry, weight in pairs for _ in entry]
     resolved = config.replace(
         substrate=substrate.name,
         roles=roles,

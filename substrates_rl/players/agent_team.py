@@ -7,12 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from substrates_rl.adapters.batch import ObservationBatch
-from substrates_rl.engine.level import Level
 from substrates_rl.networks.actor import Memory, RoutedActor, fresh_memory
-from substrates_rl.players.episodes import Episodes, Players, Seat, levels_of
+from substrates_rl.players.episodes import Episodes, Players, Seat, places_of
 from substrates_rl.runs.population import Population
-
-_Places = tuple[list[Level], np.ndarray, np.ndarray]  # The arguments of `write_levels`.
 
 
 class AgentTeam:
@@ -37,7 +34,7 @@ class _AgentPlayers(Players):
         self._observations = ObservationBatch(self._network.adapter, (1, 0), as_tiles)
         self._seats: list[tuple[Seat, random.Random]] = []
         self._memory = fresh_memory(self._network, 1, 0)
-        self._places: _Places | None = None  # None after a change.
+        self._has_changed = True
 
     def add(self, seats: Sequence[Seat]) -> None:
         self._seats += [(seat, random.Random(seat.seed)) for seat in seats]
@@ -55,9 +52,12 @@ class _AgentPlayers(Players):
         if not self._seats:
             return
         if self._observations.trim_dictionaries():
-            self._actor, self._places = RoutedActor(self._network, self._weights), None
-        self._places = self._places or self._arrange()
-        self._observations.write_levels(*self._places)
+            self._actor, self._has_changed = RoutedActor(self._network, self._weights), True
+        if self._has_changed:
+            seats, self._has_changed = [seat for seat, _ in self._seats], False
+            self._observations.follow(*places_of(seats))
+            self._actor.route(np.array([self._rows[seat.policy] for seat in seats]))
+        self._observations.read()
         draws = np.array([[stream.random() for _, stream in self._seats]])
         decision = self._actor.act(self._observations, self._memory, draws)
         self._memory = decision.memory
@@ -67,17 +67,9 @@ class _AgentPlayers(Players):
                 value = float(decision.value[0, index]) if self._has_values else None
                 decisions[seat.env, seat.number] = value, np.exp(decision.logits[0, index])
 
-    def _arrange(self) -> _Places:
-        seats = [seat for seat, _ in self._seats]
-        levels, which, numbers = levels_of(seats, self._network.adapter.engine_sprite_size)
-        self._observations.resize((1, len(seats)))
-        self._observations.keep_looks(levels)
-        self._actor.route(np.array([self._rows[seat.policy] for seat in seats]))
-        return levels, which[None], numbers[None]
-
     def _set_memory(self, parts: list[np.ndarray]) -> None:
         *state, previous_action, first = parts
-        self._memory, self._places = Memory(state, previous_action, first), None
+        self._memory, self._has_changed = Memory(state, previous_action, first), True
 
 
 def _parts(memory: Memory) -> list[np.ndarray]:

@@ -221,15 +221,13 @@ class _BotPlayers(Players):
         if self._bots:
             state = [torch.cat(leaves) for leaves in zip(self._state, state, strict=True)]
         self._seat(self._bots + bots, state)
-        if self._views:
-            self._views.begin([bot.seat for bot in self._bots])
 
     def act(self) -> None:
         if not self._bots:
             return
         for row, bot in enumerate(self._bots):
             bot.write(self._inputs, row)
-        features = self._views.features([bot.seat for bot in self._bots]) if self._views else None
+        features = self._views.features(self._seats) if self._views else None
         actions, self._state = self._model.step(self._inputs, self._state, features)
         for bot, action in zip(self._bots, actions, strict=True):
             bot.seat.take(action)
@@ -241,5 +239,7 @@ class _BotPlayers(Players):
 
     def _seat(self, bots: list[_Bot], state: list[torch.Tensor]) -> None:
         self._bots, self._state, self._inputs = bots, state, self._model.empty_inputs(len(bots))
+        self._seats = [bot.seat for bot in bots]
         if self._views:
             del self._inputs["RGB"]
+            self._views.release()

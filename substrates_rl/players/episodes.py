@@ -106,8 +106,9 @@ class Episodes:
                 players.release_ended()
 
     def close(self) -> None:
-        for players in self._players.values():
-            players.close()
+        """Unseats all players, who would otherwise keep the levels alive."""
+        while self._players:
+            self._players.popitem()[1].close()
 
     def reward_history(self, env: int) -> np.ndarray:
         """Returns an episode's rewards so far, [step, seat]."""
@@ -188,10 +189,7 @@ class Team(Protocol):
     def players(self, episodes: Episodes) -> Players: ...
 
 
-def levels_of(
-    seats: Sequence[Seat], sprite_size: int
-) -> tuple[list[Level], np.ndarray, np.ndarray]:
-    """Returns the seats' distinct levels, and each seat's index among them and its number."""
-    envs, which = np.unique([seat.env for seat in seats], return_inverse=True)
-    levels = [seats[0].episodes.batch.level(env, sprite_size) for env in envs.tolist()]
-    return levels, which, np.array([seat.number for seat in seats])
+def places_of(seats: Sequence[Seat]) -> tuple[Batch, np.ndarray, np.ndarray]:
+    """Returns the seats' batch, their environments and their numbers, for an `ObservationBatch`."""
+    envs, numbers = np.array([[(seat.env, seat.number) for seat in seats]]).transpose(2, 0, 1)
+    return seats[0].episodes.batch, envs, numbers

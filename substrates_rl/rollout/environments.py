@@ -127,12 +127,11 @@ class Environments:
 
     def observe(self) -> None:
         """Fills `observations`. An episode that has ended shows its last frame until `restart`."""
-        self.observations.write_levels(self._levels, self._columns, self.seats)
+        self.observations.read()
 
     def restart(self, envs: Sequence[int]) -> dict[int, FinishedEpisode]:
         """Replaces these episodes, and returns their results."""
         finished, limit = {env: self._result(env) for env in envs}, self.spec.limit
-        self._levels.clear()  # So that each old level is freed before its successor is built.
         for env in envs:
             self._begin(env, limit.steps if limit else NO_LIMIT)
         self._follow_episodes()
@@ -164,7 +163,6 @@ class Environments:
         self.playing[:, env] = self.seats[:, env] != NO_SEAT
 
     def _follow_episodes(self) -> None:
-        size, self._is_seated = self.spec.adapter.engine_sprite_size, self.seats != NO_SEAT
+        self._is_seated = self.seats != NO_SEAT
         self._places = self._is_seated.nonzero()[1], self.seats[self._is_seated]
-        self._levels = [self.episodes.batch.level(env, size) for env in self._columns.tolist()]
-        self.observations.keep_looks(self._levels)
+        self.observations.follow(self.episodes.batch, self._columns, self.seats)

@@ -27,7 +27,7 @@ class SharedTiles:
         workers: int,
     ) -> None:
         self._dictionaries, self._buffer, self._replay = dictionaries, buffer, replay
-        self._shares = [own for w in range(workers) if (own := share(buffer.envs, workers, w))]
+        self._shares = [envs for w in range(workers) if (envs := share(buffer.envs, workers, w))]
 
     @property
     def tiles(self) -> dict[str, np.ndarray]:
@@ -63,8 +63,8 @@ class SharedTiles:
                     "replay.capacity, or train on plain pixels with --no-fast-path."
                 ) from None
             for name in (key, FINAL + key):
-                own = self._buffer[name][:, :, envs.start : envs.stop]
-                own[:] = ids.take(own, mode="clip")  # Where no episode ended, FINAL is stale.
+                frames = self._buffer[name][:, :, envs.start : envs.stop]
+                frames[:] = ids.take(frames, mode="clip")  # Where no episode ended, FINAL is stale.
 
     def _forget_unused_tiles(self, key: str, replay: Replay) -> None:
         dictionary, stored = self._dictionaries[key], replay[key]

@@ -11,7 +11,7 @@ from substrates_rl.adapters.batch import ObservationBatch
 from substrates_rl.adapters.text import action_names, describe_cells, describe_count
 from substrates_rl.engine.catalogue import load_substrate, substrate_names
 from substrates_rl.exports import standalone
-from tests.helpers import ARENA, EXAMPLES, KITCHEN, python, random_actions, tiny_config
+from tests.helpers import ARENA, EXAMPLES, KITCHEN, one_episode, python, random_actions, tiny_config
 
 BOTH = {"observe": ["RGB", "CELLS"], "seed": 0}
 
@@ -121,15 +121,12 @@ def test_the_plain_matcher_of_exports_equals_the_kernel():
 @pytest.mark.parametrize("key", ["CELLS", "TURNED_LAYER"])
 def test_the_batch_for_training_holds_what_the_adapter_reads(key):
     adapter = srl.make("clean_up", observe=[key], allow_privileged=True).adapter
-    level, batch, seats = (
-        adapter.level(["default"] * 7),
-        ObservationBatch(adapter, (7,)),
-        np.arange(7),
-    )
-    level.reset(0)
-    for actions in random_actions(adapter.substrate, 30):
-        level.step(actions)
-        batch.write_levels([level], np.zeros(7, int), seats)
+    episode, batch = one_episode(adapter.substrate, sprite_size=8), ObservationBatch(adapter, (7,))
+    level, seats = episode.batch.level(0, 8), np.arange(7)
+    batch.follow(episode.batch, np.zeros(7, int), seats)
+    for episode.actions[0] in random_actions(adapter.substrate, 30):
+        episode.step()
+        batch.read()
         expected = [adapter.read(level, key, seat) for seat in seats]
         np.testing.assert_array_equal(batch.tiles()[key][batch.frames[key]][..., 0, 0, :], expected)
 

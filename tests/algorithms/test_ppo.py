@@ -11,7 +11,7 @@ from substrates_rl.algorithms.optim.adam import EPSILON, adam_step, adam_step_re
 from substrates_rl.algorithms.ppo import PPO, PPOBatch
 from substrates_rl.algorithms.ppo_update import _standardised
 from substrates_rl.algorithms.returns import generalised_advantage, running_returns
-from substrates_rl.config.sections import PPOSettings
+from substrates_rl.config.sections import ScheduledPPOSettings
 from substrates_rl.errors import InputError
 from substrates_rl.networks.network import Outputs
 
@@ -52,7 +52,7 @@ def test_the_loss_and_its_gradient_match_a_derivation_by_hand():
         weight=torch.ones(1, 1, 2),
         value=torch.ones(1, 1, 2),
     )
-    settings = PPOSettings(clip=0.2, value_cost=0.5, entropy_cost=0.1)
+    settings = ScheduledPPOSettings(clip=0.2, value_cost=0.5, entropy_cost=0.1)
     outputs = Outputs(logits, torch.ones(1, 1, 2), [], None)
     by_step, statistics = PPO(settings).loss(outputs, batch, LossContext(0, 1))
     loss = by_step.mean()
@@ -84,13 +84,21 @@ def test_damping_keeps_faint_advantages_faint(size, damping, expected):
 
 
 def test_schedules_are_linear_and_then_stay():
-    settings = PPOSettings(
+    settings = ScheduledPPOSettings(
         learning_rate=0.5, final_learning_rate=0.1, entropy_cost=0.3, anneal_steps="1k"
     )
     later = [settings.after(steps) for steps in (0, 250, 1000, 5000)]
     assert [now.learning_rate for now in later] == pytest.approx([0.5, 0.4, 0.1, 0.1])
     assert {now.entropy_cost for now in later} == {0.3}
     assert settings.replace(final_entropy_cost=0).after(500).entropy_cost == pytest.approx(0.15)
-    for half in ({"anneal_steps": 10}, {"final_entropy_cost": 0}):
-        with pytest.raises(InputError, match="or neither"):
-            PPOSettings(**half)
+    with pytest.raises(InputError, match="give a final value"):
+        ScheduledPPOSettings(anneal_steps=10)
+
+
+@pytest.mark.parametrize(("span", "rate"), [(None, 3), (0.5, 1), ("4k", 4), ("40s", 4.5)])
+def test_a_span_is_the_budget_or_a_share_or_steps_or_seconds(span, rate):
+    rates = {"learning_rate": 5, "final_learning_rate": 1}
+    settings = ScheduledPPOSettings(**rates, anneal_steps=span, budget=(2000, None))
+    assert settings.after(1000, seconds=5).learning_rate == rate
+    warming = settings.replace(learning_rate_warmup=2000).after(1000, seconds=5)
+    assert warming.learning_rate == pytest.approx(0.51 * rate)

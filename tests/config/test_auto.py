@@ -15,7 +15,7 @@ def config(recipe, **values):
     return srl.Config(**{"substrate": KITCHEN, "recipe": recipe, **values})
 
 
-@pytest.mark.parametrize("substrate", [ARENA, "lab2d/pushbox", str(EXAMPLES / "marsh.py")])
+@pytest.mark.parametrize("substrate", [ARENA, "lab2d/clean_up", str(EXAMPLES / "marsh.py")])
 def test_auto_is_one_recipe_with_what_each_substrate_permits(substrate):
     auto = config(" Auto", substrate=substrate)
     assert auto.replace(substrate=KITCHEN) == config("auto")

@@ -42,7 +42,7 @@ def test_every_recipe_is_a_job_that_the_docs_name(cli):
     docs = (REPOSITORY / "docs/recipes.md").read_text()
     listed = [item["name"] for item in json.loads(cli("list", "recipes", "--json")[1])]
     assert listed == list(recipes())
-    for name in (own.name for own in recipes().values() if own.kind == "basic"):
+    for name in (recipe.name for recipe in recipes().values() if recipe.kind == "basic"):
         substrate = {"territory": "territory__rooms", "cooking": KITCHEN}.get(name)
         resolve(srl.Config(recipe=name, **({"substrate": substrate} if substrate else {})))
         assert f"| `{name}` |" in docs

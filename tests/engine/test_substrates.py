@@ -129,7 +129,7 @@ def test_episodes_share_a_look_only_if_their_sprites_are_drawn_alike():
             for seat, cells in enumerate(level.sprites()):
                 tiles = level.observe("RGB", seat).reshape(len(cells), 8, -1, 8, 3)
                 for y, x in np.ndindex(cells.shape[:2]):
-                    known, tile = found.setdefault(level.look, {}), tiles[y, :, x].tobytes()
+                    known, tile = found.setdefault(level.sprite_set, {}), tiles[y, :, x].tobytes()
                     assert known.setdefault(cells[y, x].tobytes(), tile) == tile
         return len(found)
 

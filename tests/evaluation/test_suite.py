@@ -117,7 +117,7 @@ def test_a_run_without_the_newer_keys_is_pooled_with_one_that_has_their_defaults
     kitchen_run, short_episodes
 ):
     older = srl.load_population(kitchen_run.path)
-    del older.config["shaping"], older.config["network"]["layer_norm"]
+    del older.config["teaching"], older.config["network"]["layer_norm"]
     older.config["seed"] += 1
     assert len(srl.evaluate([kitchen_run, older], "self_play", episodes=1, workers=1).runs) == 2
 

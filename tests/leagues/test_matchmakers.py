@@ -15,24 +15,24 @@ def draws(league, partners, count=3000):
 
 
 def record(*rewards):
-    own = Record()
+    result = Record()
     for reward in rewards:
-        own = own.after(reward)
-    return own
+        result = result.after(reward)
+    return result
 
 
 def test_the_learner_is_at_times_alone_and_at_times_everyone_in_any_seat():
     drawn = draws(League("abcde"), BLIND + PAST)
-    learns = np.array([[partner is None for partner in own] for own in drawn])
+    learns = np.array([[partner is None for partner in seats] for seats in drawn])
     np.testing.assert_allclose(np.bincount(learns.sum(1)) / 3000, [0] + [0.2] * 5, atol=0.03)
     np.testing.assert_allclose(learns.mean(0), 0.6, atol=0.03)
-    assert {len(set(own) - {None}) for own in drawn} == {0, 1, 2}
+    assert {len(set(seats) - {None}) for seats in drawn} == {0, 1, 2}
 
 
 def test_partners_of_a_kind_share_its_weight():
     league = League("ab", self_play=0, idle=1, random=0, past=2)
-    names = collections.Counter(p.name for own in draws(league, BLIND + PAST) for p in own if p)
-    assert set(names) == {"idle", *(own.name for own in PAST)}
+    names = collections.Counter(p.name for seats in draws(league, BLIND + PAST) for p in seats if p)
+    assert set(names) == {"idle", *(past.name for past in PAST)}
     assert (names["idle"], names["past 2"]) == pytest.approx((1000, 500), rel=0.1)
 
 
@@ -48,7 +48,7 @@ def test_regret_is_the_best_three_less_the_last_eight():
 def test_the_hardest_are_drawn_by_their_regret_on_the_learners_side():
     easy, hard, harder = record(*[5] * 11), record(6, 6, 6, *[5] * 8), record(8, 8, 8, *[5] * 8)
     sides = [(easy, harder), (hard, easy), (harder, easy), (Record(), easy)]
-    partners = [Partner(str(n), "diverse", 0, 0, None, *own) for n, own in enumerate(sides)]
+    partners = [Partner(str(n), "diverse", 0, 0, None, *records) for n, records in enumerate(sides)]
     league = Hardest("abcd")
     np.testing.assert_allclose(
         league.weights(partners, 2), 1 / 16 + 0.75 * np.array([0, 1, 3, 3]) / 7

@@ -8,7 +8,7 @@ ROCK, PAPER, RARE = (1.0,), (2.0,), (3.0,)
 
 def payoffs(table):
     """`table` gives (steps, reward) by one's own preferences and the other's."""
-    together, earned = ({pair: own[n] for pair, own in table.items()} for n in (0, 1))
+    together, earned = ({pair: sums[n] for pair, sums in table.items()} for n in (0, 1))
     measured = Payoffs()
     measured.add([Tally(together=together), Tally(earned=earned)])
     return Payoffs(measured.state())

@@ -7,7 +7,7 @@ from substrates_rl.leagues.diverse.preferences import (
     describe,
     draw_switch_rule,
 )
-from substrates_rl.leagues.partners import Conduct
+from substrates_rl.leagues.partners import SwitchRule
 from substrates_rl.rewards.social import is_harmed, others_rewards
 from tests.helpers import ARENA, one_episode, random_actions
 
@@ -38,21 +38,21 @@ def test_drawn_partners_have_every_favourite_and_every_rule():
     options, generator = PartnerStyle(specialists=1), np.random.default_rng(0)
     drawn = [draw_switch_rule(kinds, {}, options, generator) for _ in range(800)]
     favourites = {(1, -0.5, -0.5, 0), (-0.5, 1, -0.5, 0), (-0.5, -0.5, 1, 0)}
-    assert {own.first[1:5] for own in drawn} == favourites | {(0, 0, 0, 1), (0, 0, 0, -1)}
-    steady = [own.first for own in drawn if not own.patience]
-    assert np.mean([bool(own[4]) for own in steady]) == pytest.approx(0.1, abs=0.04)
-    assert {(bool(own.patience), bool(own.switch_step)) for own in drawn} == {
+    assert {rule.first[1:5] for rule in drawn} == favourites | {(0, 0, 0, 1), (0, 0, 0, -1)}
+    steady = [rule.first for rule in drawn if not rule.patience]
+    assert np.mean([bool(liked[4]) for liked in steady]) == pytest.approx(0.1, abs=0.04)
+    assert {(bool(rule.patience), bool(rule.switch_step)) for rule in drawn} == {
         (False, False),
         (True, False),
         (False, True),
     }
-    assert not any(own.first[0] or any(own.first[5:]) for own in drawn)
+    assert not any(rule.first[0] or any(rule.first[5:]) for rule in drawn)
 
 
 def test_without_events_partners_have_orientations():
     generator = np.random.default_rng(0)
     drawn = [draw_switch_rule({}, {}, PartnerStyle(specialists=1), generator) for _ in range(100)]
-    assert {90 * own.first[0] for own in drawn} == {-45, 0, 60}
+    assert {90 * rule.first[0] for rule in drawn} == {-45, 0, 60}
 
 
 @pytest.mark.parametrize(("calm", "angry"), [((0, 1, -1), (0, -1, 1)), ((0, -1, 1), (2 / 3, 0, 0))])
@@ -61,17 +61,18 @@ def test_reciprocators_turn_from_what_helps_the_others_to_what_hurts_them(calm, 
     benefits = {calm + (0,) * 21: 0.1, angry + (0,) * 21: -0.1}
     options, generator = PartnerStyle(reciprocators=1), np.random.default_rng(0)
     drawn = [draw_switch_rule(kinds, benefits, options, generator) for _ in range(100)]
-    tempers = [(own.first[:3], own.second[:3]) for own in drawn]
-    assert tempers.count((calm, angry)) > 70
-    assert (angry, calm) not in tempers
+    switches = [(rule.first[:3], rule.second[:3]) for rule in drawn]
+    assert switches.count((calm, angry)) > 70
+    assert (angry, calm) not in switches
 
 
 def test_a_partner_is_named_by_its_conduct():
     kinds = ["take:1", "take:2", "zap"]
-    switcher = Conduct((0, -1, 1, 0), (0, 0, 0, -1), 300)
+    switcher = SwitchRule((0, -1, 1, 0), (0, 0, 0, -1), 300)
     assert describe(switcher, kinds) == "+take:2, from step 300 -zap"
     assert (
-        describe(Conduct((1,), (-0.5,), 0, 2, 100), kinds) == "90°, after harm 2 -45° for 100 steps"
+        describe(SwitchRule((1,), (-0.5,), 0, 2, 100), kinds)
+        == "90°, after harm 2 -45° for 100 steps"
     )
 
 

@@ -5,13 +5,16 @@ import pytest
 import torch
 
 import substrates_rl as srl
+from substrates_rl.config.schedule import Progress
 from substrates_rl.leagues.diverse.hook import Switcher
 from substrates_rl.leagues.partners import SwitchRule
 from substrates_rl.leagues.spec import WEIGHTS
 from substrates_rl.networks.network import Inputs
+from substrates_rl.planning.resolve import resolve
 from substrates_rl.runs.checkpoint import load_checkpoint
 from substrates_rl.runs.metrics_log import read_metrics
 from substrates_rl.runtime import processes
+from substrates_rl.training.trainer import Trainer
 from tests import probes
 from tests.helpers import ARENA, EXAMPLES, KITCHEN, python, tiny_config, without_timings
 
@@ -38,7 +41,7 @@ def logits(network, weights, vector, preferences=None):
     """For one row of weights, at an episode's first step."""
     observations = {"vector": torch.tensor(vector, dtype=torch.float32).view(1, 1, 1, -1)}
     if preferences is not None:
-        observations["preferences"] = torch.tensor(preferences).float().view(1, 1, 1, -1)
+        observations["conditioning"] = torch.tensor(preferences).float().view(1, 1, 1, -1)
     first = torch.ones(1, 1, 1, dtype=torch.bool)
     forward = network.bind(network.layout.views(torch.tensor(weights)[None]))
     with torch.no_grad():
@@ -52,7 +55,7 @@ class Oldest(srl.League):
     """The first seat learns, and the oldest snapshot fills the others."""
 
     def draw(self, partners, generator):
-        past = [own for own in partners if own.kind == "past"]
+        past = [partner for partner in partners if partner.kind == "past"]
         return [None, *[past[0] if past else partners[0]] * (len(self.roles) - 1)]
 
 
@@ -130,12 +133,14 @@ def test_the_pool_is_bounded_spans_the_run_and_is_in_the_plan():
     with probe_league(league_options={"pool_size": 4, "snapshot_steps": 192}) as trainer:
         for _ in range(60):
             trainer.update()
-            past = [own for own in trainer.partners.view().partners if own.kind == "past"]
-            assert len({own.slot for own in past}) == len(past) <= 4
-        shares = np.array([own.agent_steps for own in past]) / trainer.agent_steps
+            past = [
+                partner for partner in trainer.partners.view().partners if partner.kind == "past"
+            ]
+            assert len({partner.slot for partner in past}) == len(past) <= 4
+        shares = np.array([partner.agent_steps for partner in past]) / trainer.agent_steps
         assert np.diff([0, *shares, 1]).max() < 0.4
     plan = srl.plan(league_config(league="past"))
-    [pool] = [own for own in plan.buffers if own.name == "league.pool"]
+    [pool] = [buffer for buffer in plan.buffers if buffer.name == "league.pool"]
     assert pool.shape[0] == 2 + 3 + 2  # The learners, the snapshots, and the spare slots.
     assert pool.bytes >= 4 * 7 * plan.parameters
 
@@ -144,13 +149,13 @@ def test_a_slot_is_not_overwritten_while_an_episode_uses_it():
     with probe_league() as trainer:
         trainer.update()
         pool = trainer.partners
-        pool.grow(100, 0, ())
+        pool.grow(Progress(100), ())
         rows = trainer.resolved.league.rows(0)
         before = pool.memory[WEIGHTS][rows].copy()
         pool.memory[WEIGHTS][:2] += 1
         for step in range(1, 20):
-            pool.grow(1000 * step, 0, {0})
-        assert 0 not in {own.slot for own in pool.view().partners}
+            pool.grow(Progress(1000 * step), {0})
+        assert 0 not in {partner.slot for partner in pool.view().partners}
         np.testing.assert_array_equal(pool.memory[WEIGHTS][rows], before)
 
 
@@ -167,16 +172,20 @@ def cooperation_of_partners(first_orientation, updates):
         lines = [trainer.update() for _ in range(updates + 3)]
         assert [line["trains_partners"] for line in lines] == [True] * (updates + 1) + [False] * 2
         assert lines[-3]["learning_share"] == 1 > lines[-1]["learning_share"]
-        diverse = [own for own in trainer.partners.view().partners if own.kind == "diverse"]
+        diverse = [
+            partner for partner in trainer.partners.view().partners if partner.kind == "diverse"
+        ]
         answers = trainer.partners.view().best_responses.values()
-        assert first_orientation or max(own[0] for own in answers) <= 0
-        tempers = [own.name for own in diverse if own.conduct.patience]
-        assert first_orientation or np.mean([": 60°, after" in name for name in tempers]) > 0.9
+        assert first_orientation or max(answer[0] for answer in answers) <= 0
+        reciprocators = [partner.name for partner in diverse if partner.conduct.patience]
+        assert (
+            first_orientation or np.mean([": 60°, after" in name for name in reciprocators]) > 0.9
+        )
         row = trainer.resolved.league.row(diverse[0].slot, "default")
         played = trainer.resolved.network, trainer.partners.memory[WEIGHTS][row], [1, 0, 0]
         return {
             angle: np.exp(logits(*played, [(angle - first_orientation) / 90] + [0] * 23)[0])
-            for angle in {90 * own.conduct.first[0] for own in diverse}
+            for angle in {90 * partner.conduct.first[0] for partner in diverse}
         }
 
 
@@ -193,7 +202,7 @@ def test_a_learner_beside_a_diverse_partner_is_advised_by_the_best_response():
     with probe_league(probes.PrisonersDilemma, "diverse", ppo=ppo, **changes) as trainer:
         assert [trainer.update()["advice_loss"] for _ in range(2)] == [0, 0]
         view, network, buffer = trainer.partners.view(), trainer.resolved.network, trainer.buffer
-        slot = next(own.slot for own in view.partners if own.conduct)
+        slot = next(partner.slot for partner in view.partners if partner.conduct)
         weights = trainer.partners.memory[WEIGHTS][trainer.resolved.league.row(slot, "default")]
         weights += np.random.default_rng(0).normal(0, 0.1, weights.shape)
         line = [trainer.update() for _ in range(2)][-1]
@@ -201,13 +210,13 @@ def test_a_learner_beside_a_diverse_partner_is_advised_by_the_best_response():
         assert 0.1 < is_advised.sum() / buffer["playing"].sum() < 0.6
         assert (buffer["playing"] & ~buffer["playing"][::-1])[is_advised].all()
         assert buffer["first"].any() and not is_advised[buffer["first"]].any()
-        responses = {round(other[0], 3): own for other, own in view.best_responses.items()}
+        responses = {round(other[0], 3): answer for other, answer in view.best_responses.items()}
         for agent, env in zip(*np.nonzero(is_advised[:, 0]), strict=True):
-            told = responses[round(float(buffer["preferences"][1 - agent, 0, env, 0]), 3)]
-            expected = 0.5 * np.exp(logits(network, weights, [1, 0, 0], told))
+            response = responses[round(float(buffer["conditioning"][1 - agent, 0, env, 0]), 3)]
+            expected = 0.5 * np.exp(logits(network, weights, [1, 0, 0], response))
             np.testing.assert_allclose(buffer["advice"][agent, 0, env], expected, atol=1e-5)
         # The learner is still close to uniform over its two actions.
-        shares = [own[buffer["playing"][n]].mean() for n, own in enumerate(is_advised)]
+        shares = [flags[buffer["playing"][n]].mean() for n, flags in enumerate(is_advised)]
         assert line["advice_loss"] == pytest.approx(0.5 * np.log(2) * np.mean(shares), rel=0.2)
 
 
@@ -224,7 +233,7 @@ def test_everyone_starts_kind_unless_the_game_is_zero_sum(payoffs, origin):
         for _ in range(4):
             trainer.update()
         assert trainer.partners.view().origin == pytest.approx(origin)
-        assert not trainer.buffer["preferences"].any()
+        assert not trainer.buffer["conditioning"].any()
 
 
 def test_the_learners_rewards_are_scaled_without_the_partners_bonuses():
@@ -236,7 +245,7 @@ def test_the_learners_rewards_are_scaled_without_the_partners_bonuses():
         assert counts[-2:] == [10 * 96, 192 + 96]
 
 
-def test_the_critic_is_told_the_others_preferences_in_acting_and_in_learning_alike():
+def test_the_critic_is_given_the_others_preferences_in_acting_and_in_learning_alike():
     options = {"partner_steps": 1, "self_play": 0, "first_orientation": 0}
     ppo = {"learning_rate": 1e-12, "epochs": 1, "minibatches": 1}
     with probe_league(league="diverse", league_options=options, ppo=ppo) as trainer:
@@ -248,7 +257,7 @@ def test_the_critic_is_told_the_others_preferences_in_acting_and_in_learning_ali
         views["league.critic.bias"][:, 0] = 3
         line = [trainer.update() for _ in range(4)][-1]
         buffer, playing = trainer.buffer, trainer.buffer["playing"]
-        angles = buffer["preferences"][::-1, ..., 0][playing]
+        angles = buffer["conditioning"][::-1, ..., 0][playing]
         assert len(set(angles)) > 2
         np.testing.assert_allclose(buffer["value"][playing], 3 * angles, atol=1e-5)
         errors = [np.square(buffer["value"] - buffer["target"])[a][playing[a]] for a in (0, 1)]
@@ -295,7 +304,7 @@ def test_a_reciprocator_in_play_turns_on_the_step_after_it_is_exploited():
     with probe_league(probes.PrisonersDilemma, "diverse", **changes) as trainer:
         for _ in range(4):
             trainer.update()
-        angles, actions = trainer.buffer["preferences"][..., 0], trainer.buffer["action"]
+        angles, actions = trainer.buffer["conditioning"][..., 0], trainer.buffer["action"]
         turns = (np.diff(angles, axis=1) != 0) & ~trainer.buffer["first"][:, 1:]
         exploited = (actions == 0) & (actions[::-1] == 1)
         assert turns.sum() > 10
@@ -328,10 +337,10 @@ def test_a_killed_run_resumes_with_its_pool():
     assert without_timings(run.metrics) == without_timings(copy.metrics)
     assert [line["update"] for line in read_metrics(run.path)] == list(range(1, 21))
     after = load_checkpoint(run.path).learner["league"]
-    old, new = ([p for p in own["partners"] if p["kind"] == "diverse"] for own in (before, after))
+    old, new = ([p for p in pool["partners"] if p["kind"] == "diverse"] for pool in (before, after))
     assert [p["conduct"] for p in old] == [p["conduct"] for p in new]
     assert torch.equal(before["weights"][old[0]["slot"]], after["weights"][new[0]["slot"]])
-    counts = [sum(p["minority"]["episodes"] for p in own) for own in (old, new)]
+    counts = [sum(p["minority"]["episodes"] for p in partners) for partners in (old, new)]
     assert 0 < counts[0] < counts[1]
 
 
@@ -381,3 +390,25 @@ class Counts(srl.League):
 def test_bad_leagues_are_refused(changes, message):
     with pytest.raises(srl.InputError, match=message):
         srl.check(tiny_config("coins", **changes))
+
+
+def test_a_league_and_a_teacher_share_the_seats_and_both_advise():
+    options = {"partners": 4, "partner_steps": 300, "advice": 1, "self_play": 0}
+    config = tiny_config(
+        "collaborative_cooking__crowded",
+        network={"encoder": "cells", "sharing": "all"},
+        rollout={"episode_steps": 8},
+        teaching={"cost": 2, "final_cost": 2, "partners": 0.5},
+        league="diverse",
+        league_options=options,
+        steps=10_000,
+    )
+    with Trainer(resolve(config)) as trainer:
+        lines, buffer = [trainer.update() for _ in range(8)], trainer.buffer
+        playing, is_advised = buffer["playing"], buffer["advice"].sum(-1) > 0
+        assert playing.any(0).all()
+        assert (is_advised & ~playing).any()  # The teacher's own seats.
+        assert (~is_advised & ~playing).any()  # The league's partners'.
+        np.testing.assert_allclose(buffer["advice"].sum(-1)[is_advised], 2, rtol=1e-6)
+    assert (lines[0]["trains_partners"], lines[-1]["trains_partners"]) == (True, False)
+    assert lines[-1]["advice_loss"] > 0 and lines[-1]["learning_share"] < 0.9

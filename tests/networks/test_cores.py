@@ -170,7 +170,7 @@ def test_each_routed_seat_gets_what_its_own_row_would_give_it(settings):
         frames, tiles = random.integers(30, size=(1, 9, 88, 88, 3), dtype=np.uint8), {}
     observations = {"RGB": frames} | {
         key: random.normal(size=(1, 9, size)).astype("f")
-        for key, size in {"vector": 4, "preferences": network.preferences}.items()
+        for key, size in {"vector": 4, "conditioning": network.conditioning.size}.items()
     }
     state = list(random.normal(size=(len(network.state_specs()), 1, 9, 128)).astype("f"))
     arguments = (

@@ -59,7 +59,7 @@ def test_a_job_that_cannot_fit_is_refused_with_the_largest_that_does(cli, monkey
     given["rollout"] = {"envs": 100, "steps": 9600}
     for key, next_valid in {"rollout.envs": 1, "rollout.steps": 96}.items():
         sizes = [merge(given, nested({key: offers[key] + more})) for more in (0, next_valid)]
-        assert [srl.plan(srl.Config(**own)).misfit is None for own in sizes] == [True, False]
+        assert [srl.plan(srl.Config(**size)).misfit is None for size in sizes] == [True, False]
 
 
 def test_counts_have_their_plurals(cli):

@@ -45,7 +45,7 @@ def test_an_episode_is_the_same_however_many_are_played():
 def test_each_training_environment_has_its_own_copy_of_a_co_player():
     policy = Recorder()
     srl.train(tiny_config(co_players={"seats": [1], "policies": policy}, steps=32))
-    assert list(map(len, policy.episodes)) == [12, 4]
+    assert list(map(len, policy.episodes)) == [13, 4]
 
 
 def test_a_file_and_its_neighbour_may_import_melting_pots_policy(cli):

@@ -83,7 +83,10 @@ def test_peace_is_null_where_nobody_can_be_zapped(short_episodes):
 def test_a_users_measure_gets_the_whole_episode():
     def facts(trace):
         zaps = [
-            step for step, own in enumerate(trace.events) for name, _ in own if name == "zap.source"
+            step
+            for step, events in enumerate(trace.events)
+            for name, _ in events
+            if name == "zap.source"
         ]
         return {
             "zap": zaps[0],
@@ -95,7 +98,7 @@ def test_a_users_measure_gets_the_whole_episode():
     script = Script({3: ZAP})
     scenario = corridor("WWWWW\nWQWPW\nWQWPW\nWWWWW", script, **{"Zapper.framesTillRespawn": 4})
     result = srl.evaluate(script, scenario, episodes=1, measures=facts)
-    found = {name: own["mean"] for name, own in result.scenarios[0]["measures"].items()}
+    found = {name: summary["mean"] for name, summary in result.scenarios[0]["measures"].items()}
     assert found == {"zap": 2, "away": 5, "act": ZAP, "no": None}
     assert result.rows()[0]["measure.away"] == 5
 

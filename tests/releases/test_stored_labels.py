@@ -64,3 +64,24 @@ def test_an_evaluation_resumes_without_playing_again_and_is_reported():
         assert "self_play: focal return" in {row["measure"] for row in csv.DictReader(file)}
     srl.evaluate("cells", "self_play", episodes=2, workers=1, out=folder, resume=True)
     assert (folder / "journal.jsonl").read_text() == journal
+
+
+def test_every_run_is_reported_on_with_its_aids():
+    page = srl.report(list(RUNS), "report.html").read_text()
+    with Path("report_files/runs.csv").open() as file:
+        assert len(list(csv.DictReader(file))) == len(RUNS)
+    assert "roaming" in page
+
+
+def test_a_run_resumes_from_its_own_config_file_with_the_earlier_keys(cli):
+    text = Path("taught/config.toml").read_text()
+    assert "[shaping]" in text
+    Path("study.toml").write_text(text)
+    status, _, error = cli(
+        "train", "--config", "study.toml", "--resume", "--out", "taught", "--steps", 96
+    )
+    assert status == 0, error
+    assert (
+        "roaming"
+        in json.loads(Path("taught/metrics.jsonl").read_text().splitlines()[-1])["reward_terms"]
+    )

@@ -45,8 +45,8 @@ def test_inequity_aversion_equals_its_formula():
         smoothed = 0.9 * smoothed + rewards
         expected = [
             rewards[i]
-            - sum((4 - i) * max(e - own, 0) + 0.5 * max(own - e, 0) for e in smoothed) / 3
-            for i, own in enumerate(smoothed)
+            - sum((4 - i) * max(e - mine, 0) + 0.5 * max(mine - e, 0) for e in smoothed) / 3
+            for i, mine in enumerate(smoothed)
         ]
         np.testing.assert_allclose(reward(step(rewards, [3, 2, 1, 0])), expected)
     reward.reset()
@@ -63,7 +63,7 @@ def test_a_reciprocator_is_kind_until_harmed_and_again_once_that_has_faded():
     for _ in range(2):
         reward.reset()
         steps = [[1, 0, 0], theft, [0, 0, 0], revenge, [4, 4, 0], theft]
-        paid = [reward(step(own, [0, 1, 2])).tolist() for own in steps]
+        paid = [reward(step(rewards, [0, 1, 2])).tolist() for rewards in steps]
         assert paid == [[0.75, 0, 0], calm, [0] * 3, [-1.25, 3, 0], [0, 4, 0], calm]
 
 
@@ -71,8 +71,8 @@ def test_a_reciprocator_is_not_angry_in_its_period_of_grace():
     reward = Reciprocity(2, kindness=0.5, grace=0.25)
     reward.reset()
     reward(step([-2, 1], [0, 1]))
-    late = [dataclasses.replace(step([1, -2], [0, 1]), share_done=own) for own in (0.2, 0.25)]
-    assert [reward(own)[0] for own in late] == [-0.5, 1]
+    late = [dataclasses.replace(step([1, -2], [0, 1]), share_done=share) for share in (0.2, 0.25)]
+    assert [reward(late_step)[0] for late_step in late] == [-0.5, 1]
 
 
 class Progress(srl.Reward):
@@ -184,6 +184,6 @@ def test_the_environments_expose_events():
         rewards = env.step(actions).reward
         *_, infos = parallel.step(dict(zip(parallel.agents, actions, strict=True)))
         assert [info["events"] for info in infos.values()] == env.events()
-        assert [own.get("edible_consumed", 0) for own in env.events()] == rewards
+        assert [events.get("edible_consumed", 0) for events in env.events()] == rewards
         eaten += sum(rewards)
     assert eaten > 0

@@ -140,9 +140,9 @@ def test_influence_is_the_information_that_an_action_gives_about_the_next_ones()
     torch.manual_seed(0)
     head = runpy.run_path(INFLUENCE)["Influence"](srl.Sizes(4, 2, 3, {}), weight=1)
     # The near player copies our action. The far one does too, but is out of reach.
-    own = torch.randint(2, (64, 8))
+    actor = torch.randint(2, (64, 8))
     positions = torch.tensor([[0.0, 0], [1, 1], [9, 0]]).expand(64, 8, 3, 2)
-    actions = torch.stack([own, own.roll(1, 0), own.roll(1, 0)], -1)
+    actions = torch.stack([actor, actor.roll(1, 0), actor.roll(1, 0)], -1)
     zeros = torch.zeros(64, 8, 4)
     steps = srl.Steps(
         zeros, zeros[..., :2], actions, zeros[..., 0] > 0, zeros, {"POSITION": positions}

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import substrates_rl as srl
+from substrates_rl.config.schedule import Progress
 from substrates_rl.config.teaching import TeachingSettings
 from substrates_rl.planning.resolve import resolve
 from substrates_rl.teachers.scripts.kitchen import Cook
@@ -17,9 +18,9 @@ def taught(**teaching):
 
 def test_the_weight_holds_and_then_fades():
     settings = TeachingSettings(cost=2, final_cost=1, until=0.8)
-    assert [settings.weight(own) for own in (0, 0.4, 0.6, 0.8, 1)] == pytest.approx(
-        [2, 2, 1.5, 1, 1]
-    )
+    assert [
+        settings.schedule.at(Progress(share=x)) for x in (0, 0.4, 0.6, 0.8, 1)
+    ] == pytest.approx([2, 2, 1.5, 1, 1])
 
 
 def test_learners_come_to_act_as_advised(monkeypatch):
@@ -42,7 +43,7 @@ def test_a_partner_plays_the_advice_and_does_not_learn_and_one_seat_always_learn
     with Trainer(resolve(taught(partners=1))) as trainer:
         trainer.update()
         assert (trainer.buffer["playing"].sum(0) == 1).all() and not trainer.buffer["advice"].any()
-    assert {(own[0], own[2]) for own in last_actions if own[1]} == {(True, "interact")}
+    assert {(seen[0], seen[2]) for seen in last_actions if seen[1]} == {(True, "interact")}
 
 
 def test_a_taught_run_says_what_its_teacher_read(cli):

@@ -37,5 +37,7 @@ def test_a_run_without_any_reward_is_told_unless_it_learns_from_another(reward, 
     monkeypatch.setattr("substrates_rl.training.health._STEPS_WITHOUT_REWARD", 64)
     with warnings.catch_warnings(record=True, action="always") as caught:
         srl.train(tiny_config(steps=128, reward=reward and Bonus))
-    texts = [str(own.message)[:42] for own in caught if own.category is srl.TrainingWarning]
+    texts = [
+        str(warning.message)[:42] for warning in caught if warning.category is srl.TrainingWarning
+    ]
     assert texts == ([] if reward else ["no reward has been seen in 64 agent steps,"])

@@ -8,6 +8,7 @@ from substrates_rl.algorithms.optim.stacked import StackedOptimiser
 from substrates_rl.algorithms.ppo_update import minibatch_inputs
 from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.planning.resolve import resolve
+from substrates_rl.rollout.hooks import Briefing
 from substrates_rl.training.trainer import Trainer
 from tests import probes
 from tests.helpers import ARENA, EXAMPLES, tiny_config
@@ -25,7 +26,7 @@ def every_sequence(trainer):
 
 
 def collect(trainer, update=0):
-    [collected] = trainer._pool.call("collect", update)
+    [collected] = trainer._pool.call("collect", Briefing(update))
     return {key: torch.from_numpy(tiles) for key, tiles in collected.tiles.items()}
 
 
@@ -50,7 +51,7 @@ def test_episodes_that_are_cut_off_start_staggered_and_are_bootstrapped():
     rollout = {"envs": 3, "steps": 16, "episode_steps": 6}
     with probes.probe_trainer(probes.Counter, rollout=rollout) as trainer:
         line, buffer = trainer.update(), trainer.buffer
-    ends = [np.flatnonzero(own).tolist() for own in buffer["last"][0].T]
+    ends = [np.flatnonzero(flags).tolist() for flags in buffer["last"][0].T]
     assert ends == [[1, 7, 13], [3, 9, 15], [5, 11]]
     assert buffer["bootstrap"][buffer["last"]].all()
     assert line["episode_length"] == (2 + 4 + 6 * 6) / 8
@@ -73,7 +74,7 @@ def test_seats_are_shuffled_within_each_role_every_episode():
     with probes.probe_trainer(probes.Counter, roles, rollout={"envs": 1, "steps": 440}) as trainer:
         collect(trainer)
         seats = trainer.buffer["vector"][:, ::11, 0, 2]
-    assert [set(own) for own in seats] == [{0, 2}, {1, 3, 4}, {0, 2}, {1, 3, 4}, {1, 3, 4}]
+    assert [set(taken) for taken in seats] == [{0, 2}, {1, 3, 4}, {0, 2}, {1, 3, 4}, {1, 3, 4}]
     assert (np.arange(5) == np.sort(seats, axis=0).T).all()
 
 

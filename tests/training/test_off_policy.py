@@ -22,10 +22,14 @@ ALGORITHMS = ["dqn", "sac", "td3"]
 REPLAY = {"capacity": 20_000, "learn_every": 40, "batch_sequences": 32, "sequence_length": 5}
 
 
-def train_on(kind, algorithm, updates, core="none", replay=(), **own):
-    own = {"learning_rate": 0.005, "scale_rewards": False, "exploration_steps": 4000} | own
-    own |= {"target_rate": 0.2} | ({} if algorithm == "sac" else {"final_epsilon": 0.02})
-    changes = {"rollout": {"envs": 8, "steps": 20}, "replay": REPLAY | dict(replay), algorithm: own}
+def train_on(kind, algorithm, updates, core="none", replay=(), **table):
+    table = {"learning_rate": 0.005, "scale_rewards": False, "exploration_steps": 4000} | table
+    table |= {"target_rate": 0.2} | ({} if algorithm == "sac" else {"final_epsilon": 0.02})
+    changes = {
+        "rollout": {"envs": 8, "steps": 20},
+        "replay": REPLAY | dict(replay),
+        algorithm: table,
+    }
     with probes.probe_trainer(kind, ["a"], {"core": core}, algorithm=algorithm, **changes) as t:
         return [t.update() for _ in range(updates)]
 
@@ -159,8 +163,8 @@ def test_a_run_resumes_with_a_new_replay_and_is_evaluated(algorithm, cli, short_
 def test_a_saved_dqn_agent_is_greedy():
     run = srl.train(tiny_config(algorithm="dqn", dqn={"final_epsilon": 0}))
     policy, timestep = run.population.policies["agent_0"], srl.make(KITCHEN, seed=0).reset()
-    own = timestep._replace(observation=timestep.observation[0])
-    assert len({policy.step(own, policy.initial_state())[0] for _ in range(20)}) == 1
+    first = timestep._replace(observation=timestep.observation[0])
+    assert len({policy.step(first, policy.initial_state())[0] for _ in range(20)}) == 1
 
 
 def test_plan_gives_the_replays_bytes(cli):

@@ -72,7 +72,7 @@ def test_kills_at_random_moments_leave_no_gap_no_double_and_no_process():
         assert logged == list(range(32, 32 * len(logged) + 1, 32))
         assert saved <= 32 * len(logged)
     for number in range(2):
-        saved = [own[2] for own in rounds[10 * number : 10 * number + 10]]
+        saved = [outcome[2] for outcome in rounds[10 * number : 10 * number + 10]]
         assert saved == sorted(saved)
         assert saved[-1] > 0
         run = srl.train(srl.Config(steps=saved[-1] + 32, workers=1), f"run{number}", resume=True)
