@@ -32,7 +32,7 @@ def measure_limit(resolved: ResolvedConfig) -> Limit:
 def _engine_seconds(resolved: ResolvedConfig) -> float:
     """Whole episodes of random play, with resets, and with no observation but the rewards."""
     level, generator = (
-        resolved.network.adapter.level(resolved.seating.agent_roles),
+        resolved.network.adapter.substrate.level(resolved.seating.agent_roles),
         np.random.default_rng(0),
     )
     actions = generator.integers(resolved.network.actions, size=(10_000, resolved.seating.agents))

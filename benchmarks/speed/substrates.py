@@ -18,7 +18,10 @@ def measure_substrate(name: str, updates: int) -> list[object]:
     lines = [line for line in lines if not line["episodes"]] or lines
     seconds = sum(resolved.dimensions.steps_per_update / line["steps_per_second"] for line in lines)
     engine = sum(line["engine_seconds"] for line in lines) / seconds
-    level, start = resolved.network.adapter.level(resolved.seating.agent_roles), time.perf_counter()
+    level, start = (
+        resolved.network.adapter.substrate.level(resolved.seating.agent_roles),
+        time.perf_counter(),
+    )
     level.reset(0)
     reset = time.perf_counter() - start
     speed = len(lines) * resolved.dimensions.steps_per_update / seconds

@@ -227,17 +227,6 @@ class Adapter:
         """
         _ = self.cell_ids
 
-    def level(self, roles: Sequence[str]) -> Level:
-        """Builds a level that renders at `engine_sprite_size`.
-
-        Args:
-            roles: Each seat's role.
-
-        Returns:
-            The level. It has no episode until it is reset.
-        """
-        return self.substrate.level(roles, self.engine_sprite_size)
-
     def read(self, level: Level, key: str, seat: int) -> np.ndarray:
         """Reads one observation of one seat.
 
@@ -275,45 +264,22 @@ class Adapter:
             return self.layers.translate(level, value)
         return value
 
-    def read_all(self, level: Level, key: str) -> np.ndarray:
-        """Reads one observation of every seat.
-
-        Args:
-            level: A running level.
-            key: One of `vector_keys`.
-
-        Returns:
-            An array of shape [seat, *specs[key].shape].
-        """
-        return level.rewards.copy() if key == guard.REWARD else level.observe_all(key)
-
-    def observe(self, level: Level, seat: int) -> dict[str, np.ndarray]:
-        """Reads all observations of one seat.
-
-        Args:
-            level: A running level that renders at `engine_sprite_size`.
-            seat: The seat's index.
-
-        Returns:
-            An array for each key, with the shape and dtype in `specs`.
-        """
-        return {
-            key: np.asarray(self.read(level, key, seat), spec.dtype)
-            for key, spec in self.specs.items()
-        }
-
     def observe_seats(self, level: Level, seats: Sequence[int]) -> list[dict[str, np.ndarray]]:
-        """Reads all observations of several seats, in fewer engine calls than `observe`.
+        """Reads all observations of some seats.
 
         Args:
             level: A running level that renders at `engine_sprite_size`.
             seats: The seats' indices.
 
         Returns:
-            The result of `observe` for each seat.
+            For each seat, an array for each key, with the shape and dtype in `specs`.
         """
         counts = {
-            k: np.asarray(self.read_all(level, k), self.specs[k].dtype) for k in self.vector_keys
+            key: np.array(
+                level.rewards if key == guard.REWARD else level.observe_all(key), spec.dtype
+            )
+            for key, spec in self.specs.items()
+            if key in self.vector_keys
         }
         is_drawn = guard.CELLS in self.keys and len(seats) and level.sprites() is not None
         views = self._drawn_views(level, seats) if is_drawn else {}
@@ -337,7 +303,7 @@ class Adapter:
         """
         if tuple(roles) in self._good_roles:
             return
-        level = self.level(roles)
+        level = self.substrate.level(roles, self.engine_sprite_size)
         level.reset(0)
         for key in set(LAYER_KEYS) & set(self.keys):
             self.read(level, key, 0)

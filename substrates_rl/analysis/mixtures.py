@@ -18,7 +18,7 @@ from substrates_rl.errors import InputError
 from substrates_rl.evaluation.journal import Journal, Key, open_journal, plain_key
 from substrates_rl.evaluation.runner import (
     MOST_SIDE_BY_SIDE,
-    Batch,
+    EpisodeBlock,
     EpisodeRunner,
     Limits,
     play_missing,
@@ -117,7 +117,9 @@ class Arena:
                 returns[rows] = [episode.returns for episode in episodes]
         return results
 
-    def _batches(self, mixture: Mixture) -> Iterator[tuple[list[int], int, tuple[Key, Batch]]]:
+    def _batches(
+        self, mixture: Mixture
+    ) -> Iterator[tuple[list[int], int, tuple[Key, EpisodeBlock]]]:
         """Yields episodes' numbers, the population that is focal in them, and their batch."""
         limits, (first, second, seatings) = self._limits, mixture
         by_seating: dict[tuple[bool, ...], list[int]] = {}
@@ -136,4 +138,4 @@ class Arena:
             for start in range(0, len(numbers), MOST_SIDE_BY_SIDE):
                 rows = numbers[start : start + MOST_SIDE_BY_SIDE]
                 seeds = [episode_seed(limits.seed, self.game, number) for number in rows]
-                yield rows, host, (key, Batch(scenario, seeds))
+                yield rows, host, (key, EpisodeBlock(scenario, seeds))

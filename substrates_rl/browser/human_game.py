@@ -92,7 +92,7 @@ class HumanGame:
     def scene(self) -> dict[str, Any]:
         """Returns what the person may see now: as much as a focal agent."""
         episode, seat, png = self._episode, self._setup.seat, io.BytesIO()
-        seen = self._adapter.observe(episode.batch.level(0, FULL_SPRITE_SIZE), seat)
+        [seen] = self._adapter.observe_seats(episode.batch.level(0, FULL_SPRITE_SIZE), [seat])
         Image.fromarray(seen["RGB"]).save(png, "PNG")
         return {
             "view": f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}",

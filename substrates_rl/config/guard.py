@@ -47,5 +47,5 @@ def refuse_privileged(keys: Iterable[str]) -> None:
         )
 
 
-# The view of each encoder that does not read pixels.
+# The view of each encoder that does not read pixels. A config is built without importing them.
 VIEW_OF_ENCODER = {"cells": CELLS, "attention": CELLS, "layers": "TURNED_LAYER"}

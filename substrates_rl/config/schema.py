@@ -21,11 +21,13 @@ from substrates_rl.config.relative_paths import with_files_beside
 from substrates_rl.config.reward_list import in_plain_form, listed, options_by_term
 from substrates_rl.config.schedule import Budget, Moment
 from substrates_rl.config.sections import (
+    CoPlayerSettings,
     DQNSettings,
     NetworkSettings,
     OffPolicySettings,
     PPOSettings,
     ReplaySettings,
+    RolloutSettings,
     SACSettings,
     TD3Settings,
 )
@@ -40,6 +42,7 @@ from substrates_rl.config.settings import (
     Workers,
     setting,
 )
+from substrates_rl.config.sizes import check_ppo_sizes, check_replay_sizes
 from substrates_rl.config.teaching import TeachingSettings
 from substrates_rl.errors import InputError, unknown_name
 from substrates_rl.runs.migrations.configs import migrated_config
@@ -74,43 +77,6 @@ def algorithm_tables(algorithm: Any) -> tuple[str, ...]:
     return (
         ("ppo",) if plugins.is_reference(name) else ALGORITHM_TABLES.get(name.strip().lower(), ())
     )
-
-
-class RolloutSettings(Settings):
-    table = "rollout"
-
-    envs: Count = setting(8, "environments that run side by side", le=4096)
-    steps: Count = setting(128, "steps of each environment between updates", le=100_000)
-    episode_steps: Count | None = setting(
-        None, "truncates training episodes at this many steps; left out, no limit"
-    )
-
-
-class CoPlayerSettings(Settings):
-    table = "co_players"
-
-    seats: tuple[pydantic.NonNegativeInt, ...] = setting((), "seats, from 0, that do not learn")
-    policies: Plugins = setting(
-        ("random",),
-        "their policies: random, noop, run:FOLDER, zoo:SUBSTRATE, a bot, or FILE.py:factory",
-    )
-    bots: str | None = setting(None, "the official bots' folder, if not the fetched ones")
-    weights: tuple[pydantic.NonNegativeFloat, ...] = setting(
-        (), "how often each of the policies is drawn; left out, each agent equally often"
-    )
-
-    @pydantic.model_validator(mode="after")
-    def _check_use(self) -> Self:
-        if not self.seats and self.policies != ("random",):
-            raise InputError("co_players.policies needs co_players.seats, such as [6, 7].")
-        if self.seats and not self.policies:
-            raise InputError("co_players.policies is empty; name a policy, or leave it out.")
-        if self.weights and (len(self.weights) != len(self.policies) or not any(self.weights)):
-            raise InputError(
-                f"co_players.weights needs one number for each of the {len(self.policies)} "
-                f"policies, and not all 0, unlike {list(self.weights)}."
-            )
-        return self
 
 
 class Config(Settings):
@@ -347,7 +313,7 @@ class Config(Settings):
         for table in self.foreign_tables:
             if key := min(getattr(self, table).model_fields_set, default=None):
                 owners = " or ".join(name for name, x in ALGORITHM_TABLES.items() if table in x)
-                path = own_path(key, self.algorithm)
+                path = full_key(key, self.algorithm)
                 fix = "Leave it out" if path.split(".")[0] in self.foreign_tables else f"Set {path}"
                 raise InputError(
                     f"{table}.{key} belongs to {owners}, and the algorithm is {self.algorithm}. "
@@ -362,40 +328,10 @@ class Config(Settings):
         return self
 
     @pydantic.model_validator(mode="after")
-    def _check_replay(self) -> Self:
-        replay, steps = self.replay, self.rollout.envs * self.rollout.steps
-        if not self.uses_ppo and steps % replay.learn_every:
-            raise InputError(
-                f"replay.learn_every = {replay.learn_every} must divide each agent's {steps} steps "
-                "in an update (rollout.envs × rollout.steps); the nearest that work: "
-                f"{_nearest_divisors(steps, replay.learn_every)}."
-            )
-        if replay.estimator == "n_step" and replay.n_steps > replay.sequence_length:
-            raise InputError(
-                f"replay.n_steps = {replay.n_steps} cannot exceed replay.sequence_length = "
-                f"{replay.sequence_length}, where a target ends. Lower n_steps or raise "
-                "sequence_length."
-            )
-        return self
-
-    @pydantic.model_validator(mode="after")
-    def _check_division(self) -> Self:
-        if not self.uses_ppo:
-            return self
-        steps, length = self.rollout.steps, self.ppo.sequence_length
-        if steps % length:
-            raise InputError(
-                f"ppo.sequence_length = {length} must divide rollout.steps = {steps}; "
-                f"the nearest that work: {_nearest_divisors(steps, length)}, or rollout.steps = "
-                f"{_nearest_multiples(length, steps)}."
-            )
-        sequences, minibatches = steps // length * self.rollout.envs, self.ppo.minibatches
-        if sequences % minibatches:
-            raise InputError(
-                f"ppo.minibatches = {minibatches} must divide each agent's {sequences} sequences "
-                "(rollout.envs × rollout.steps / ppo.sequence_length); the nearest that work: "
-                f"{_nearest_divisors(sequences, minibatches)}."
-            )
+    def _check_sizes(self) -> Self:
+        if self.uses_ppo:
+            check_ppo_sizes(self.rollout, self.ppo)
+        check_replay_sizes(self.rollout, self.replay, is_used=not self.uses_ppo)
         return self
 
 
@@ -412,7 +348,7 @@ def tables_with(key: str) -> list[str]:
     return [name for name in LEARNING_TABLES if key in _TABLES[name].model_fields]
 
 
-def own_path(key: str, algorithm: Any) -> str:
+def full_key(key: str, algorithm: Any) -> str:
     """Expands a short key: `learning_rate` is `dqn.learning_rate` under DQN. Keeps other keys."""
     preferred, tables = algorithm_tables(algorithm), tables_with(key)
     return next((f"{name}.{key}" for name in (*preferred, *tables) if name in tables), key)
@@ -425,21 +361,9 @@ def read_config_file(path: Path) -> dict[str, Any]:
     return with_files_beside(as_trained_with(values, path), path.parent)
 
 
-def _nearest_divisors(total: int, wanted: int) -> str:
-    low = [n for n in range(1, int(total**0.5) + 1) if total % n == 0]
-    divisors = sorted({*low, *(total // n for n in low)})
-    nearest = [n for n in divisors if n < wanted][-1:] + [n for n in divisors if n > wanted][:1]
-    return " or ".join(map(str, nearest))
-
-
-def _nearest_multiples(unit: int, wanted: int) -> str:
-    below = wanted // unit * unit
-    return " or ".join(str(n) for n in (below, below + unit) if n)
-
-
 def with_tables(values: Mapping[str, Any], algorithm: Any) -> dict[str, Any]:
     """Moves short keys, such as `learning_rate`, into the algorithm's table."""
-    short = {key: path for key in values if (path := own_path(key, algorithm)) != key}
+    short = {key: path for key in values if (path := full_key(key, algorithm)) != key}
     rest = {key: value for key, value in values.items() if key not in short}
     return merge(rest, nested({path: values[key] for key, path in short.items()}))
 

@@ -1,12 +1,49 @@
-"""A config's tables for the network, the replay and each algorithm."""
+"""A config's tables for the rollout, the co-players, the network, the replay and each algorithm."""
 
 from typing import Annotated, ClassVar, Literal, Self
 
 import pydantic
 
 from substrates_rl.config.schedule import Budget, Schedule, Steps
-from substrates_rl.config.settings import Count, Options, Plugin, Settings, Whole, setting
+from substrates_rl.config.settings import Count, Options, Plugin, Plugins, Settings, Whole, setting
 from substrates_rl.errors import InputError
+
+
+class RolloutSettings(Settings):
+    table = "rollout"
+
+    envs: Count = setting(8, "environments that run side by side", le=4096)
+    steps: Count = setting(128, "steps of each environment between updates", le=100_000)
+    episode_steps: Count | None = setting(
+        None, "truncates training episodes at this many steps; left out, no limit"
+    )
+
+
+class CoPlayerSettings(Settings):
+    table = "co_players"
+
+    seats: tuple[pydantic.NonNegativeInt, ...] = setting((), "seats, from 0, that do not learn")
+    policies: Plugins = setting(
+        ("random",),
+        "their policies: random, noop, run:FOLDER, zoo:SUBSTRATE, a bot, or FILE.py:factory",
+    )
+    bots: str | None = setting(None, "the official bots' folder, if not the fetched ones")
+    weights: tuple[pydantic.NonNegativeFloat, ...] = setting(
+        (), "how often each of the policies is drawn; left out, each agent equally often"
+    )
+
+    @pydantic.model_validator(mode="after")
+    def _check_use(self) -> Self:
+        if not self.seats and self.policies != ("random",):
+            raise InputError("co_players.policies needs co_players.seats, such as [6, 7].")
+        if self.seats and not self.policies:
+            raise InputError("co_players.policies is empty; name a policy, or leave it out.")
+        if self.weights and (len(self.weights) != len(self.policies) or not any(self.weights)):
+            raise InputError(
+                f"co_players.weights needs one number for each of the {len(self.policies)} "
+                f"policies, and not all 0, unlike {list(self.weights)}."
+            )
+        return self
 
 
 class NetworkSettings(Settings):

@@ -24,7 +24,7 @@ from substrates_rl.config.settings import Count, Settings, Whole, setting
 from substrates_rl.engine.level import Outcome
 from substrates_rl.errors import InputError
 from substrates_rl.evaluation import journal
-from substrates_rl.evaluation.runner import Batch, episode_batches
+from substrates_rl.evaluation.runner import EpisodeBlock, episode_batches
 from substrates_rl.evaluation.scenario_setup import ScenarioSetup, set_up_scenario
 from substrates_rl.players import selection
 from substrates_rl.players.episodes import NO_LIMIT, Episodes
@@ -129,7 +129,11 @@ def record(
 
 
 def _record_batch(
-    recording: "Recording", setup: ScenarioSetup, batch: Batch, start: int, may_remember: bool
+    recording: "Recording",
+    setup: ScenarioSetup,
+    batch: EpisodeBlock,
+    start: int,
+    may_remember: bool,
 ) -> Iterator[None]:
     """Policies that `may_remember` the batch's earlier episodes play those again on a resume."""
     numbers, runner = range(start, start + len(batch.seeds)), setup.runner

@@ -42,14 +42,14 @@ class Limits(Settings):
     measures: Plugins = setting((), "the user's measures of each episode")
 
 
-class Batch(NamedTuple):
+class EpisodeBlock(NamedTuple):
     scenario: Scenario
     seeds: list[int]
 
 
 def episode_batches(
     scenarios: Sequence[Scenario], episodes: int, seed: int, in_blocks: bool = False
-) -> list[Batch]:
+) -> list[EpisodeBlock]:
     """Splits the episodes into batches that do not depend on the number of workers.
 
     With `in_blocks`, an episode's place in its batch does not depend on `episodes` either. That
@@ -58,7 +58,7 @@ def episode_batches(
     count = min(episodes, 2 * math.ceil(episodes / (2 * MOST_SIDE_BY_SIDE)))
     cuts = range(MOST_SIDE_BY_SIDE, episodes, MOST_SIDE_BY_SIDE) if in_blocks else count
     return [
-        Batch(scenario, [episode_seed(seed, scenario, episode) for episode in part.tolist()])
+        EpisodeBlock(scenario, [episode_seed(seed, scenario, episode) for episode in part.tolist()])
         for scenario in scenarios
         for part in np.array_split(np.arange(episodes), cuts)
     ]
@@ -131,7 +131,7 @@ class EpisodeRunner:
     def match(self, scenario: Scenario) -> Match:
         return Match(scenario, self.focal(scenario), self.backgrounds, measures=self._measures)
 
-    def play(self, batch: Batch) -> list[EpisodeRecord]:
+    def play(self, batch: EpisodeBlock) -> list[EpisodeRecord]:
         with contextlib.closing(self), contextlib.closing(self.match(batch.scenario)) as match:
             return match.play(batch.seeds)
 
@@ -149,7 +149,7 @@ class _Worker:
     """Plays batches by number, so that a scenario's Policy objects are sent only once."""
 
     def __init__(
-        self, runner: EpisodeRunner, batches: Sequence[Batch], context: object = None
+        self, runner: EpisodeRunner, batches: Sequence[EpisodeBlock], context: object = None
     ) -> None:
         self._runner, self._batches = runner, batches
 
@@ -162,7 +162,7 @@ class _Worker:
 
 def play_missing(
     runner: EpisodeRunner,
-    batches: Sequence[tuple[Key, Batch]],
+    batches: Sequence[tuple[Key, EpisodeBlock]],
     journal: Journal,
     workers: int | str,
     scheduler: str | None = None,
@@ -190,7 +190,10 @@ def play_missing(
 
 @contextlib.contextmanager
 def _playing(
-    runner: EpisodeRunner, batches: Sequence[Batch], workers: int | str, scheduler: str | None
+    runner: EpisodeRunner,
+    batches: Sequence[EpisodeBlock],
+    workers: int | str,
+    scheduler: str | None,
 ) -> Iterator[Played]:
     if not batches:
         yield iter(())
@@ -208,7 +211,7 @@ def _playing(
             yield pool.distribute("play", range(len(batches)))
 
 
-def _played_on(cluster: Cluster, runner: EpisodeRunner, batches: Sequence[Batch]) -> Played:
+def _played_on(cluster: Cluster, runner: EpisodeRunner, batches: Sequence[EpisodeBlock]) -> Played:
     starts = range(0, len(batches), _BATCHES_IN_A_TASK)
     tasks = [Task(_Worker(runner, batches[i : i + starts.step]).play_all) for i in starts]
     user_files = [*plugins.loaded_files(), *runner.backgrounds.files_read()]

@@ -14,7 +14,7 @@ from substrates_rl.leagues.spec import WEIGHTS, LeagueSpec
 from substrates_rl.networks.actor import RoutedActor
 from substrates_rl.networks.network import Network
 from substrates_rl.rollout.environments import Environments, FinishedEpisode
-from substrates_rl.rollout.hooks import Briefing, Collection, Hook, Step
+from substrates_rl.rollout.hooks import Briefing, Hook, Step, WorkerRollout
 from substrates_rl.specs import ArraySpec
 
 NO_NETWORK = -1
@@ -54,13 +54,11 @@ class LeagueHook(Hook):
     def view(self) -> PoolView:
         return self.briefing.news[LEAGUE]
 
-    def begin_rollout(self, collection: Collection) -> None:
-        super().begin_rollout(collection)
-        collection.actor = self._actor = RoutedActor(
-            self.network, self.pool, self.briefing.behaviour
-        )
+    def begin_rollout(self, rollout: WorkerRollout) -> None:
+        super().begin_rollout(rollout)
+        rollout.actor = self._actor = RoutedActor(self.network, self.pool, self.briefing.behaviour)
         self._actor.route(self.rows)
-        collection.reports[LEAGUE] = self.report = LeagueReport([], [], set())
+        rollout.reports[LEAGUE] = self.report = LeagueReport([], [], set())
 
     def begin_episodes(self, envs: list[int]) -> None:
         for env in envs:

@@ -10,7 +10,7 @@ from substrates_rl.networks.behaviour import SAMPLING, Behaviour
 from substrates_rl.networks.kernels.acting import log_softmax, sample
 from substrates_rl.networks.network import CONDITIONING, VECTOR, Network
 from substrates_rl.networks.routing import RoutedStep
-from substrates_rl.networks.step import Step, bind_step
+from substrates_rl.networks.step import StepFunction, bind_step
 
 
 class Memory(NamedTuple):
@@ -52,7 +52,7 @@ class Actor:
         """With `all_equal`, only the first row of `weights` is read, and all seats form a batch."""
         self._behaviour = behaviour or network.behaviour
         self._stack = 1 if all_equal else len(weights)
-        self._step: Step = bind_step(network, weights[: self._stack])
+        self._step: StepFunction = bind_step(network, weights[: self._stack])
 
     def act(
         self,

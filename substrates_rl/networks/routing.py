@@ -6,19 +6,19 @@ import numpy as np
 import torch
 
 from substrates_rl.networks.network import Network
-from substrates_rl.networks.step import Arrays, FusedStep, Step, StepResult, bind_step
+from substrates_rl.networks.step import Arrays, FusedStep, StepFunction, StepResult, bind_step
 
 
 class RoutedStep:
-    """A `Step` for arrays [1, seat, ...]. A seat with a negative row gets zeros in every output."""
+    """Steps arrays [1, seat, ...]. A seat with a negative row gets zeros in every output."""
 
     def __init__(self, network: Network, weights: torch.Tensor) -> None:
         self._network, self._weights = network, weights
         self._features, self._actions = network.layout.shapes["policy.weight"]
         step = bind_step(network, weights)
         self._fused = step if isinstance(step, FusedStep) and step.takes_groups else None
-        self._stacks: dict[tuple[int, ...], Step] = {}  # By their rows.
-        self._calls: list[tuple[np.ndarray, Step]] = []  # Each one's seats, [stack, batch].
+        self._stacks: dict[tuple[int, ...], StepFunction] = {}  # By their rows.
+        self._calls: list[tuple[np.ndarray, StepFunction]] = []  # Each one's seats, [stack, batch].
 
     def route(self, rows: np.ndarray) -> None:
         """Sets each seat's row, from `rows` [seat]."""

@@ -23,11 +23,11 @@ Arrays = Mapping[str, np.ndarray]
 # Logits, values, the new state and the core's outputs.
 StepResult = tuple[np.ndarray, np.ndarray, list[np.ndarray], np.ndarray]
 # Its arguments are observations, tile dictionaries, previous actions, `first` and the state.
-Step = Callable[[Arrays, Arrays, np.ndarray, np.ndarray, list[np.ndarray]], StepResult]
+StepFunction = Callable[[Arrays, Arrays, np.ndarray, np.ndarray, list[np.ndarray]], StepResult]
 
 
 @torch.no_grad()
-def bind_step(network: Network, weights: torch.Tensor) -> Step:
+def bind_step(network: Network, weights: torch.Tensor) -> StepFunction:
     """Returns the step for `weights` [agent, size], which must not change while it is in use."""
     forward = network.bind(network.layout.views(weights), frozen=True)
     is_usual = type(network.modules.core) in (LSTM, MinGRU) and network.views

@@ -112,9 +112,10 @@ class _PolicyEpisode:
     def step(self) -> None:
         """At the end of the episode, the policies are shown its last timestep."""
         team, actions = self._team, len(self._team.adapter.substrate.action_set)
+        level, numbers = self.seats[0].level(team.sprite_size), [x.number for x in self.seats]
+        views = team.adapter.observe_seats(level, numbers)
         with self._streams.active():
-            for index, seat in enumerate(self.seats):
-                seen = team.adapter.observe(seat.level(team.sprite_size), seat.number)
+            for index, (seat, seen) in enumerate(zip(self.seats, views, strict=True)):
                 with team.errors("run step(timestep, state)"):
                     result = team.policies[seat.policy].step(
                         seat.timestep(seen), self._states[index]

@@ -20,7 +20,7 @@ from substrates_rl.rewards.one_by_one import OneByOne
 from substrates_rl.rewards.social import InequityAversion, Prosocial, Reciprocity
 from substrates_rl.rewards.term import BatchedReward, Reward, Transitions
 from substrates_rl.rollout.environments import Environments
-from substrates_rl.rollout.hooks import Briefing, Collection, Hook, Step
+from substrates_rl.rollout.hooks import Briefing, Hook, Step, WorkerRollout
 from substrates_rl.specs import ArraySpec
 
 REWARDS: dict[str, type[Reward]] = {
@@ -121,13 +121,11 @@ class _Rewards(Hook):
         for _, term, _ in self._terms:
             term.allocate(*environments.episodes.actions.shape)
 
-    def begin_rollout(self, collection: Collection) -> None:
-        super().begin_rollout(collection)
+    def begin_rollout(self, rollout: WorkerRollout) -> None:
+        super().begin_rollout(rollout)
         progress = self.briefing.progress
         self._weights = [schedule.at(progress) if schedule else 1 for *_, schedule in self._terms]
-        collection.paid |= {
-            name: np.zeros(self.environments.seats.shape) for name, *_ in self._terms
-        }
+        rollout.paid |= {name: np.zeros(self.environments.seats.shape) for name, *_ in self._terms}
 
     def begin_episodes(self, envs: list[int]) -> None:
         self._agents: np.ndarray | None = None  # Later hooks may still hand seats over.

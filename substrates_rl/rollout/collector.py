@@ -12,7 +12,7 @@ from substrates_rl.engine.level import Outcome
 from substrates_rl.networks.actor import Actor, Decision, fresh_memory
 from substrates_rl.networks.network import VECTOR, Network
 from substrates_rl.rollout.environments import Environments, EnvironmentSpec, FinishedEpisode
-from substrates_rl.rollout.hooks import Briefing, Collection, HookSpec, Step
+from substrates_rl.rollout.hooks import Briefing, HookSpec, Step, WorkerRollout
 from substrates_rl.runtime.stopwatch import Stopwatch
 
 
@@ -49,16 +49,16 @@ class Collector:
     ) -> Collected:
         """`weights` has a row for each agent."""
         environments, hooks, stopwatch = self._environments, self._hooks, Stopwatch()
-        collection, draws = self._begin(buffer, weights, briefing)
+        rollout, draws = self._begin(buffer, weights, briefing)
         finished, earned = [], np.zeros(environments.seats.shape)
         environments.observe()
         stopwatch.lap("adapters")
         for time in range(buffer.steps):
-            step = self._decide(collection, draws[time])
+            step = self._decide(rollout, draws[time])
             for hook in hooks:
                 hook.before_step(step)
-            buffer.write_state(time, collection.envs, step.memory.state)
-            buffer.write(time, collection.envs, step.fields)
+            buffer.write_state(time, rollout.envs, step.memory.state)
+            buffer.write(time, rollout.envs, step.fields)
             stopwatch.lap("acting")
 
             step.rewards, step.fields = environments.step(step.actions), {}
@@ -70,9 +70,9 @@ class Collector:
                 hook.after_step(step)
             environments.training_returns += step.rewards
             ended = ~environments.episodes.running
-            bootstrap = self._bootstrap(collection, draws[time], ended | (time == buffer.steps - 1))
+            bootstrap = self._bootstrap(rollout, draws[time], ended | (time == buffer.steps - 1))
             step.fields |= {"reward": step.rewards, "last": ended, "bootstrap": bootstrap}
-            buffer.write(time, collection.envs, step.fields)
+            buffer.write(time, rollout.envs, step.fields)
             stopwatch.lap("acting")
 
             if ended.any():
@@ -83,34 +83,34 @@ class Collector:
         for hook in hooks:
             hook.end_rollout()
         stopwatch.lap("acting")
-        paid = {term: _by_env(amounts) for term, amounts in collection.paid.items()}
+        paid = {term: _by_env(amounts) for term, amounts in rollout.paid.items()}
         tiles, seconds = environments.observations.tiles(), dict(stopwatch.seconds)
-        return Collected(tiles, finished, _by_env(earned), paid, seconds, collection.reports)
+        return Collected(tiles, finished, _by_env(earned), paid, seconds, rollout.reports)
 
     def close(self) -> None:
         self._environments.close()
 
     def _begin(
         self, buffer: RolloutBuffer, weights: torch.Tensor, briefing: Briefing
-    ) -> tuple[Collection, np.ndarray]:
+    ) -> tuple[WorkerRollout, np.ndarray]:
         """Also returns the random numbers that choose the actions, [time, agent, env]."""
         spec, envs = self._spec, self._envs
         self._environments.progress = briefing.progress
         self._environments.observations.trim_dictionaries()
         actor = Actor(spec.network, weights, spec.is_shared, briefing.behaviour)
-        collection = Collection(briefing, buffer, slice(envs.start, envs.stop), weights, actor)
+        rollout = WorkerRollout(briefing, buffer, slice(envs.start, envs.stop), weights, actor)
         for hook in self._hooks:
-            hook.begin_rollout(collection)
+            hook.begin_rollout(rollout)
         seeds = [derive_seed(spec.environments.seed, "act", env, briefing.update) for env in envs]
         draws = [np.random.default_rng(seed).random((buffer.steps, len(weights))) for seed in seeds]
-        return collection, np.stack(draws, -1)
+        return rollout, np.stack(draws, -1)
 
-    def _act(self, collection: Collection, draws: np.ndarray) -> Decision:
+    def _act(self, rollout: WorkerRollout, draws: np.ndarray) -> Decision:
         observations = self._environments.observations
-        return collection.actor.act(observations, self._memory, draws, collection.conditioning)
+        return rollout.actor.act(observations, self._memory, draws, rollout.conditioning)
 
-    def _decide(self, collection: Collection, draws: np.ndarray) -> Step:
-        memory, decision = self._memory, self._act(collection, draws)
+    def _decide(self, rollout: WorkerRollout, draws: np.ndarray) -> Step:
+        memory, decision = self._memory, self._act(rollout, draws)
         self._memory, observations = decision.memory, self._environments.observations
         fields = {
             **observations.frames,
@@ -124,12 +124,12 @@ class Collector:
         }
         return Step(memory, decision, decision.action.copy(), fields)
 
-    def _bootstrap(self, collection: Collection, draws: np.ndarray, stops: np.ndarray) -> Any:
+    def _bootstrap(self, rollout: WorkerRollout, draws: np.ndarray, stops: np.ndarray) -> Any:
         """Returns the next observation's value where a sequence `stops` [env] in mid-game."""
         needs_value = stops & (self._environments.episodes.outcomes != Outcome.TERMINATED)
         if not needs_value.any():
             return 0.0
-        following = self._act(collection, draws)
+        following = self._act(rollout, draws)
         for hook in self._hooks:
             following = hook.bootstrap(following)
         return following.value * needs_value

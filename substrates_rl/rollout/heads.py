@@ -10,7 +10,7 @@ from substrates_rl.networks.actor import Decision
 from substrates_rl.networks.head_stack import SEEN
 from substrates_rl.networks.network import Network
 from substrates_rl.rollout.environments import Environments
-from substrates_rl.rollout.hooks import Briefing, Collection, Hook, Step
+from substrates_rl.rollout.hooks import Briefing, Hook, Step, WorkerRollout
 from substrates_rl.specs import ArraySpec
 
 
@@ -30,9 +30,9 @@ class _Heads(Hook):
         super().__init__(environments, briefing)
         self._heads, self._layout = network.modules.heads, network.layout
 
-    def begin_rollout(self, collection: Collection) -> None:
-        super().begin_rollout(collection)
-        self._weights = self._layout.views(collection.weights)
+    def begin_rollout(self, rollout: WorkerRollout) -> None:
+        super().begin_rollout(rollout)
+        self._weights = self._layout.views(rollout.weights)
 
     def before_step(self, step: Step) -> None:
         step.fields |= self._situation(step.decision)
@@ -51,14 +51,14 @@ class _Heads(Hook):
 
     def end_rollout(self) -> None:
         """Writes the critic's values to the buffer, and adds the learned rewards to it."""
-        buffer, envs = self.collection.buffer, self.collection.envs
+        buffer, envs = self.rollout.buffer, self.rollout.envs
         fields = {name: buffer[name][:, :, envs] for name in (*self._heads.specs, "last")}
         for value in self._call("value", fields).values():
             buffer["value"][:, :, envs] = value
         for name, reward in self._call("reward", fields).items():
             earned = reward * buffer["playing"][:, :, envs]
             buffer["reward"][:, :, envs] += earned
-            self.collection.paid[name] += earned.swapaxes(1, 2).astype(float, order="C").sum(2)
+            self.rollout.paid[name] += earned.swapaxes(1, 2).astype(float, order="C").sum(2)
 
     def _situation(self, decision: Decision) -> dict[str, np.ndarray]:
         """Returns the heads' inputs from before a step, each [agent, env, ...]."""

@@ -25,7 +25,7 @@ class Briefing(NamedTuple):
     news: Mapping[str, Any] = {}  # For the hooks that have a part in the trainer, by their name.
 
 
-class Collection:
+class WorkerRollout:
     """One worker's share of a rollout, while it is collected.
 
     Attributes:
@@ -85,8 +85,8 @@ class Hook:
     def begin_episodes(self, envs: list[int]) -> None:
         """These environments have new episodes. Seats may be handed over to other players now."""
 
-    def begin_rollout(self, collection: Collection) -> None:
-        self.collection, self.briefing = collection, collection.briefing
+    def begin_rollout(self, rollout: WorkerRollout) -> None:
+        self.rollout, self.briefing = rollout, rollout.briefing
 
     def before_step(self, step: Step) -> None:
         """May change the actions, and add fields."""
@@ -106,7 +106,7 @@ class Hook:
 
     def pay(self, term: str, step: Step, rewards: np.ndarray) -> None:
         """Replaces the step's training rewards, and books the difference under `term`."""
-        self.collection.paid[term] += (rewards - step.rewards) * self.environments.playing
+        self.rollout.paid[term] += (rewards - step.rewards) * self.environments.playing
         step.rewards = rewards
 
 

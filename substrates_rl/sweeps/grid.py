@@ -14,7 +14,7 @@ import pydantic
 from substrates_rl._util.nesting import flattened, nested
 from substrates_rl._util.text_files import read_toml
 from substrates_rl.config.relative_paths import with_files_beside
-from substrates_rl.config.schema import Config, own_path, tables_with
+from substrates_rl.config.schema import Config, full_key, tables_with
 from substrates_rl.config.settings import Count, Settings, Whole, setting
 from substrates_rl.errors import InputError, unknown_name
 from substrates_rl.plugins.identity import digest, sources_of
@@ -120,7 +120,7 @@ def expand(base: dict[str, Any], settings: SweepSettings) -> list[Trial]:
 
 
 def _routed(values: dict[str, Any], algorithm: Any) -> dict[str, Any]:
-    paths = [own_path(key, algorithm) for key in values]
+    paths = [full_key(key, algorithm) for key in values]
     if twice := [path for path in paths if paths.count(path) > 1]:
         raise InputError(f"the sweep sets {twice[0]} twice; keep one.")
     return dict(zip(paths, values.values(), strict=True))

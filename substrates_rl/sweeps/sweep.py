@@ -22,7 +22,7 @@ from substrates_rl.plugins.identity import changed_part, describe_change, texts_
 from substrates_rl.plugins.trust import Trust
 from substrates_rl.runs import sweep_records
 from substrates_rl.runs.folder import CONFIG_FILE, lock_folder
-from substrates_rl.runs.migrations.recipes import recipe_as_trained
+from substrates_rl.runs.migrations.recipes import defaults_as_trained, recipe_as_trained
 from substrates_rl.runs.provenance import read_sources
 from substrates_rl.sweeps import executors
 from substrates_rl.sweeps.grid import Trial, read_sweep
@@ -147,10 +147,7 @@ def _refuse_changes(assignment: Assignment, stored: Config, folder: Path) -> Non
     trial, config = assignment.trial, assignment.trial.config
     where = f"trial {trial.number} ({trial.label}) in {folder.parent.parent}"
     fix = "Restore it, or start a new sweep with another --out."
-    has_former_default = config.algorithm == "sac" and stored.replay.n_steps == 5
-    if has_former_default and "n_steps" not in config.replay.model_fields_set:
-        config = config.replace(replay=config.replay.replace(n_steps=5))  # It resumes with that.
-    if key := first_conflict(stored, config):
+    if key := first_conflict(stored, config := defaults_as_trained(config, stored)):
         was, now = (flattened(version.as_dict()).get(key) for version in (stored, config))
         raise InputError(f"{where} has {key} = {was!r}, and the file now says {now!r}. {fix}")
     for place, source in read_sources(folder).items():

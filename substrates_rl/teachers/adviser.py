@@ -8,7 +8,7 @@ import torch
 from encoders.stacked import Weights
 from substrates_rl.config.schedule import Schedule
 from substrates_rl.networks.network import Outputs
-from substrates_rl.rollout.hooks import Collection, Hook, Step
+from substrates_rl.rollout.hooks import Hook, Step, WorkerRollout
 from substrates_rl.specs import ArraySpec
 
 ADVICE = "advice"
@@ -27,8 +27,8 @@ class Adviser(Hook):
         """Returns probabilities [agent, env, action], which are all 0 where it has no advice."""
         raise NotImplementedError
 
-    def begin_rollout(self, collection: Collection) -> None:
-        super().begin_rollout(collection)
+    def begin_rollout(self, rollout: WorkerRollout) -> None:
+        super().begin_rollout(rollout)
         self.weight = self.schedule.at(self.briefing.progress)
 
     def before_step(self, step: Step) -> None:

@@ -88,7 +88,7 @@ def test_views_that_are_not_drawn_have_the_tiles_of_the_drawn_ones(name, spec):
         level = environments.episodes.batch.level(0, adapter.engine_sprite_size)
         assert level.sprites() is not None
         for agent, seat in enumerate(environments.seats[:, 0]):
-            seen = adapter.observe(level, seat)
+            [seen] = adapter.observe_seats(level, [seat])
             frame = decode(batch.dictionaries["RGB"], batch.frames["RGB"][agent, 0])
             assert np.array_equal(frame, seen.pop("RGB"))
             assert batch.vector[agent, 0].tolist() == [

@@ -3,7 +3,9 @@ from pathlib import Path
 import pytest
 
 import substrates_rl as srl
+from encoders import BUILT_IN
 from substrates_rl._util.nesting import flattened
+from substrates_rl.config.guard import VIEW_OF_ENCODER
 from substrates_rl.config.recipes import find_recipe
 from substrates_rl.planning.resolve import resolve
 from tests.helpers import ARENA, EXAMPLES, KITCHEN
@@ -85,3 +87,7 @@ def test_a_sweep_keeps_the_recipes_that_auto_meant_when_it_started(kind):
     srl.sweep(write_sweep(kind, "grid.seed = [1]"))
     trials = srl.sweep(write_sweep("auto", "grid.seed = [1, 2]"), dry_run=True).trials
     assert [trial["status"] for trial in trials] == ["done", "pending"]
+
+
+def test_the_config_knows_each_encoders_view():
+    assert {name: x.reads for name, x in BUILT_IN.items() if x.reads != "RGB"} == VIEW_OF_ENCODER

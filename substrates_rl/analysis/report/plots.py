@@ -146,9 +146,9 @@ def event_curves(variants: Sequence[Variant]) -> Figure | None:
     return _panels(variants, {name: curves[name] for name in shown}) if shown else None
 
 
-def partner_curves(variants: Sequence[Variant]) -> Figure | None:
-    """Draws the learners' return beside each kind of a league's partners."""
-    curves = _nested(variants, "partners/")
+def named_curves(variants: Sequence[Variant], prefix: str) -> Figure | None:
+    """Draws a panel for each reward term, or for each kind of a league's partners."""
+    curves = _nested(variants, prefix)
     return _panels(variants, curves) if curves else None
 
 

@@ -100,7 +100,8 @@ def _section(
         "agents": lambda: plots.agent_curves(shown),
         "measures": lambda: plots.measure_curves(shown),
         "events": lambda: plots.event_curves(shown),
-        "partners": lambda: plots.partner_curves(shown),
+        "partners": lambda: plots.named_curves(shown, "partners/"),
+        "rewards": lambda: plots.named_curves(shown, "reward_terms/"),
         "scores": lambda: plots.scores(shown, scores, published) if scores else None,
     }
     pictures, paper = {}, {}

@@ -74,11 +74,11 @@ class RunData:
 
     @functools.cached_property
     def nested_curves(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """The curve against agent steps of each `events/`, `measures/` and `partners/` name."""
+        """The curve against agent steps of each event, measure, reward term and kind of partner."""
         table = self.metrics.with_episodes("episodes")
         table = table.rows(thinned(len(table)))
         lines, every, curves = list(table.lines()), np.arange(len(table)), {}
-        for kind in ("events", "measures"):
+        for kind in ("events", "measures", "reward_terms"):
             for name, values in sorted(_nested_columns(lines, kind).items()):
                 means = trailing_mean(values, table["episodes"], _SMOOTHED_EPISODES, every)
                 known = ~np.isnan(means)

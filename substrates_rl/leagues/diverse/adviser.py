@@ -10,7 +10,7 @@ from substrates_rl.config.schedule import Schedule
 from substrates_rl.leagues.diverse.preferences import PREFERENCES, Preferences
 from substrates_rl.leagues.hook import NO_NETWORK, LeagueHook
 from substrates_rl.networks.actor import RoutedActor, fresh_memory
-from substrates_rl.rollout.hooks import Collection, Step
+from substrates_rl.rollout.hooks import Step, WorkerRollout
 from substrates_rl.teachers.adviser import Adviser
 
 
@@ -28,8 +28,8 @@ class BestResponse(Adviser):
         self._rows = np.full(seats, NO_NETWORK)
         self._responses = np.zeros((*seats, PREFERENCES), np.float32)
 
-    def begin_rollout(self, collection: Collection) -> None:
-        super().begin_rollout(collection)
+    def begin_rollout(self, rollout: WorkerRollout) -> None:
+        super().begin_rollout(rollout)
         league = self._league
         self._routed: np.ndarray = np.zeros(0, int)
         is_needed = self.weight and not league.view.trains_partners

@@ -19,7 +19,7 @@ from substrates_rl.networks.actor import Decision
 from substrates_rl.networks.network import CONDITIONING
 from substrates_rl.rewards.social import is_harmed
 from substrates_rl.rollout.environments import Environments
-from substrates_rl.rollout.hooks import Briefing, Collection, Hook, Step
+from substrates_rl.rollout.hooks import Briefing, Hook, Step, WorkerRollout
 from substrates_rl.specs import ArraySpec
 from substrates_rl.teachers.adviser import advice_fields
 
@@ -79,12 +79,12 @@ class _DiverseHook(LeagueHook):
         self._is_zap = ByKind(lambda kind: kind.name == "zap.target")
         self._adviser = BestResponse(self)
 
-    def begin_rollout(self, collection: Collection) -> None:
-        super().begin_rollout(collection)
-        self._adviser.begin_rollout(collection)
-        collection.conditioning = self._conditioning
-        collection.paid[TERM] = np.zeros(self.rows.shape)
-        self._weights = self.network.layout.views(collection.weights)
+    def begin_rollout(self, rollout: WorkerRollout) -> None:
+        super().begin_rollout(rollout)
+        self._adviser.begin_rollout(rollout)
+        rollout.conditioning = self._conditioning
+        rollout.paid[TERM] = np.zeros(self.rows.shape)
+        self._weights = self.network.layout.views(rollout.weights)
         self._features: list[np.ndarray] = []
         self._tallies = [Tally() for _ in self._tallies]
 
@@ -144,7 +144,7 @@ class _DiverseHook(LeagueHook):
     def end_rollout(self) -> None:
         """Does as `bootstrap` for all of the rollout's values, in one call."""
         super().end_rollout()
-        buffer, envs = self.collection.buffer, self.collection.envs
+        buffer, envs = self.rollout.buffer, self.rollout.envs
         fields = (buffer[name][:, :, envs] for name in (OTHERS_PREFERENCES, "has_critic"))
         buffer["value"][:, :, envs] += self._value_of_others(np.stack(self._features, 1), *fields)
         self.report.tallies.extend(self._tallies)
