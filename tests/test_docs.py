@@ -18,8 +18,9 @@ from substrates_rl.evaluation.runner import Limits
 from substrates_rl.planning import resolve
 from substrates_rl.sweeps import executors, trial
 from tests.helpers import EXAMPLES, REPOSITORY, tiny_config
+from tools import config_page
 
-PAGES = sorted([*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")])
+PAGES = sorted([*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/**/*.md")])
 # These install, download, need a cluster or a person, or read the results of hours of training.
 NOT_RUN = re.compile(
     r"^(make|pip|\.|dask|sbatch|tensorboard) | fetch | play |--scheduler|runs/ablation"
@@ -66,7 +67,7 @@ def in_miniature(monkeypatch, short_episodes):
     monkeypatch.setattr(
         evaluation,
         "_shared_out",
-        lambda *args: [own[:1] + own[1:][-2:] for own in shared_out(*args)],
+        lambda *args: [share[:1] + share[1:][-2:] for share in shared_out(*args)],
     )
     for command in (srl.crossplay, srl.schelling):
         monkeypatch.setattr(
@@ -111,6 +112,21 @@ def test_links_lead_somewhere():
 
 
 def test_the_manual_names_every_metric_command_and_promised_name(arena_run):
-    api, runs = ((REPOSITORY / "docs" / name).read_text() for name in ("api.md", "runs.md"))
-    assert [key for key in arena_run.metrics[0] if f"`{key}`" not in runs] == []
+    reference = REPOSITORY / "docs" / "reference"
+    api, formats = ((reference / name).read_text() for name in ("api.md", "formats.md"))
+    assert [key for key in arena_run.metrics[0] if f"`{key}`" not in formats] == []
     assert [name for name in [*srl.__all__, *_COMMANDS] if not re.search(f"`{name}\\b", api)] == []
+
+
+def test_the_index_and_the_readme_lead_to_every_page():
+    for index in (REPOSITORY / "README.md", REPOSITORY / "docs" / "README.md"):
+        links = re.findall(r"\]\(([^)#]+\.md)", index.read_text())
+        linked = {(index.parent / link).resolve() for link in links}
+        assert [page for page in REPOSITORY.glob("docs/*/*.md") if page not in linked] == []
+
+
+def test_the_config_reference_is_made_from_the_schema():
+    text = config_page.PAGE.read_text("utf-8")
+    assert text == config_page.page(), "Run `python -m tools.config_page`."
+    keys = set(srl.Config.key_paths()) - set(srl.Config.tables())
+    assert [key for key in keys if f"| `{key}` |" not in text] == []

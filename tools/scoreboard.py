@@ -1,4 +1,4 @@
-"""Writes docs/scoreboard.md from the results that ship with the zoo."""
+"""Writes docs/results/scoreboard.md from the results that ship with the zoo."""
 
 import collections
 import math
@@ -11,7 +11,7 @@ from benchmarks.trials import Result
 from substrates_rl.zoo import zoo_results
 from tools.zoo import AIDS, HELD_OUT
 
-PAGE = Path(__file__).parent.parent / "docs" / "scoreboard.md"
+PAGE = Path(__file__).parent.parent / "docs" / "results" / "scoreboard.md"
 _PUBLISHED = {"random": "Random", "acb": "ACB", "vmpo": "V-MPO", "opre": "OPRE"}
 _COST = ("Steps", "Minutes", "Training used")
 
@@ -36,34 +36,37 @@ def page(results: Sequence[Result]) -> str:
     episodes = min(result["episodes"] for result in results)
     return f"""# Scoreboard
 
-`python -m tools.scoreboard` makes this page from
-[results.jsonl](../substrates_rl/zoo/results.jsonl), which has each scenario's return too.
-[The zoo](zoo.md) has the method and its [limits](zoo.md#limits).
+This page compares the agents that come with the package with DeepMind's published agents: ACB,
+V-MPO and OPRE. Ours were trained with `--recipe zoo`. [The zoo](zoo.md) describes the method and
+its [limits](zoo.md#limits).
 
-Scores are [clipped](evaluation.md) to run from a scenario's worst published return, at 0, to its
-best, at 1. Ours are of the shipped files, with 95% intervals over {episodes} episodes of each
-scenario. Each is of one training run, so the intervals leave out the spread between seeds.
-**Bold** marks the best of a row.
+A [score](../guides/evaluation.md#scores) runs from a scenario's worst published return, at 0, to
+its best, at 1, and is clipped to that range. Ours are those of the shipped files, with 95%
+intervals over {episodes} episodes of each scenario. Each comes from one training run, so the
+intervals leave out the spread between seeds. **Bold** marks the best score in a row.
+
+`python -m tools.scoreboard` makes this page from
+[results.jsonl](../../substrates_rl/zoo/results.jsonl), which also has each scenario's return.
 
 {table(("Substrates", "Count", "Scenarios", "Zoo", *_PUBLISHED.values()), summary)}
 
 ## Open substrates
 
-Their scenarios' scores guided the recipes.
+We saw the scores of these substrates' scenarios while we tuned the recipes.
 
 {table(columns, map(_scored_row, tuned))}
 
 ## Held-out substrates
 
-Each has the recipe of an open substrate of its family. Their scenarios were played once, by these
-files.
+Each of these has the recipe of an open substrate of its family. Their scenarios were played only
+once, by the shipped files.
 
 {table(columns, map(_scored_row, held_out))}
 
 ## Substrates without bots
 
-We could obtain none of these scenarios' bots, so these are per-capita returns in self-play, and no
-part of the score.
+We could not obtain the bots for any scenario of these substrates. The table has per-capita returns
+in self-play, which are not part of the score.
 
 {table(("Substrate", "Zoo", "Random", *_COST), unscored)}
 
@@ -71,6 +74,7 @@ part of the score.
 
 The published agents each trained for 10⁹ steps, on pixels and their own rewards, with a network for
 each player. Our steps are those of all players together, and minutes are on one core.
+The words in the column "Training used" mean the following.
 
 {table(("Word", "Meaning"), used)}
 

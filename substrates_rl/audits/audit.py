@@ -38,7 +38,7 @@ def audit(
 ) -> list[dict[str, Any]]:
     """Finds the objects that look different at sprite size 8, but alike at a smaller size.
 
-    docs/audit.md describes the method.
+    docs/guides/observations.md describes the method.
 
     Args:
         substrates: One or more substrate names. "all" stands for every Melting Pot substrate.

@@ -117,7 +117,7 @@ class Config(Settings):
     """The settings of a training run. It is immutable, and is validated when it is built.
 
     Tables may be given as dicts: `Config(substrate="coins", rollout={"envs": 4})`.
-    docs/training.md, docs/observations.md and docs/off_policy.md describe the fields.
+    docs/reference/config.md describes the fields.
     """
 
     substrate: SubstrateName = setting(

@@ -1,4 +1,4 @@
-"""`record`: writes episodes as Parquet files. docs/recording.md has the format."""
+"""`record`: writes episodes as Parquet files. docs/reference/formats.md has the format."""
 
 import contextlib
 import json

@@ -68,7 +68,7 @@ class Entry(NamedTuple):
 
 
 class Evaluation:
-    """The result of `evaluate`. docs/evaluation.md explains each field.
+    """The result of `evaluate`. docs/reference/formats.md explains each field.
 
     Attributes:
         skipped: The `name`, `substrate` and `reason` of each scenario that could not run.

@@ -35,7 +35,7 @@ _SECRET = re.compile(r"[\w.-]*(token|secret|passw(or)?d|[-_.]key|apikey)", re.IG
 
 @dataclasses.dataclass(frozen=True)
 class Provenance:
-    """The aids cover the agents that a run started from, too. docs/runs.md explains each field."""
+    """The aids cover the agents that a run started from, too. See docs/reference/formats.md."""
 
     shared_weights: bool = False
     labels: bool = False

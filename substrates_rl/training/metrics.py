@@ -1,4 +1,4 @@
-"""Computes the metrics in a line of `metrics.jsonl`. docs/runs.md explains each."""
+"""Computes the metrics in a line of `metrics.jsonl`. docs/reference/formats.md explains each."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any

@@ -39,7 +39,7 @@ def test_basic_takes_the_closest_recipe(substrate, recipe):
 
 
 def test_every_recipe_is_a_job_that_the_docs_name(cli):
-    docs = (REPOSITORY / "docs/recipes.md").read_text()
+    docs = (REPOSITORY / "docs/guides/training.md").read_text()
     listed = [item["name"] for item in json.loads(cli("list", "recipes", "--json")[1])]
     assert listed == list(recipes())
     for name in (own.name for own in recipes().values() if own.kind == "basic"):

@@ -1,6 +1,6 @@
 """How often the intervals of evaluations and reports hold the truth, in simulated studies.
 
-`python -m tests.scenarios.test_coverage` prints the table in docs/sweeps.md.
+`python -m tests.scenarios.test_coverage` prints the table in docs/results/checks.md.
 """
 
 import itertools
