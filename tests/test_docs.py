@@ -34,7 +34,7 @@ def blocks(page):
 @pytest.fixture
 def in_miniature(monkeypatch, short_episodes):
     """All in this process, with at most five updates and three scenarios, and no plot rendered."""
-    canonical, dimensions_of = resolve._canonical, resolve.dimensions_of
+    canonical, dimensions_of = resolve.canonical, resolve.dimensions_of
 
     def small(config, *more):
         changes = {"rollout": {"envs": 1, "steps": 8}, "workers": 1}
@@ -53,7 +53,7 @@ def in_miniature(monkeypatch, short_episodes):
             trial.work(assignment, home / assignment.trial.name, 1)
             yield assignment, None
 
-    monkeypatch.setattr(resolve, "_canonical", small)
+    monkeypatch.setattr(resolve, "canonical", small)
     monkeypatch.setattr(resolve, "dimensions_of", few_updates)
     monkeypatch.setattr(executors, "run_here", run_here)
     monkeypatch.setattr(trial, "os", types.SimpleNamespace(dup2=lambda *files: None))

@@ -47,7 +47,7 @@ def _sprite_size(substrate: Substrate, spec: AdapterSpec) -> int:
         if spec.sprite_size != FULL_SPRITE_SIZE:
             raise InputError(
                 f"CELLS is read from RGB at sprite size {FULL_SPRITE_SIZE}, not "
-                f"{spec.sprite_size}. Leave the sprite size out."
+                f"{spec.sprite_size}. Leave the sprite size out, or choose an encoder of pixels."
             )
         return FULL_SPRITE_SIZE
     if "sprite_size" in spec.model_fields_set:

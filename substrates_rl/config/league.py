@@ -29,11 +29,17 @@ class PartnerStyle(Settings):
     specialists: float = setting(0.6, "share of partners that prefer an event", ge=0, le=1)
     reciprocators: float = setting(0.5, "share of partners that switch when harmed", ge=0, le=1)
     switchers: float = setting(0.15, "share of the others that switch on a timer", ge=0, le=1)
-    event_bonus: float = setting(2.5, "for a preferred event, and the fine for others", ge=0)
-    exploration_bonus: float = setting(0.3, "for any event, before preferences have grown", ge=0)
-    reward_bonus: float = setting(2.0, "for being rewarded, whatever the amount", ge=0)
+    event_bonus: float = setting(
+        2.5, "the bonus for a preferred event, and the fine for others", ge=0
+    )
+    exploration_bonus: float = setting(
+        0.3, "the bonus for any event, early in their training", ge=0
+    )
+    reward_bonus: float = setting(2.0, "the bonus for being rewarded, whatever the amount", ge=0)
     bonus_decay: float = setting(0.8, "the factor by which each repeat shrinks a bonus", ge=0, le=1)
-    prediction_cost: float = setting(0.5, "of the loss for predicting others' preferences", ge=0)
+    prediction_cost: float = setting(
+        0.5, "weight of the loss for predicting the others' preferences", ge=0
+    )
 
 
 STYLES: dict[str, dict[str, float]] = {
@@ -70,7 +76,9 @@ class DiverseOptions(LeagueOptions):
     idle: float = setting(0.05, "weight of the idle player", ge=0)
     random: float = setting(0.05, "weight of the random player", ge=0)
     partners: Count = setting(48, "the number of diverse partners", le=1024)
-    partner_steps: Steps = setting(0.4, "the share of the budget, or the steps, that train them")
+    partner_steps: Steps = setting(
+        0.4, "the share of the budget, the steps or the seconds that train them"
+    )
     style: Annotated[PartnerStyle, pydantic.BeforeValidator(_as_style)] = setting(
         PartnerStyle(), "mixed, steady, reciprocating, or a table"
     )

@@ -97,7 +97,9 @@ class Config(Settings):
     early_options: game.SubstrateOptions = setting(
         {}, "changes to the game's parameters early in training, such as easier ones"
     )
-    early_share: Moment = setting(0.7, "share of the budget, or agent steps, that has them")
+    early_share: Moment = setting(
+        0.7, "when the early game ends: a share of the budget, steps or seconds"
+    )
     algorithm: Annotated[Plugin, pydantic.AfterValidator(_algorithm_name)] = setting(
         "ppo", "the learning rule: ppo, dqn, sac, td3 or FILE.py:Class"
     )

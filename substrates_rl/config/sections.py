@@ -100,7 +100,7 @@ class PPOSettings(Settings):
         True, "divide rewards by the standard deviation of the discounted return"
     )
     anneal_steps: Steps | None = setting(
-        None, "agent steps, or a share of the budget, until the final values; left out, all of it"
+        None, "when the final values are reached: 0.5 of the budget, 2M or 90s; left out, its end"
     )
     final_learning_rate: float | None = setting(
         None, "the learning rate after annealing; left out, it is constant", gt=0
@@ -109,7 +109,7 @@ class PPOSettings(Settings):
         None, "the entropy cost after annealing; left out, it is constant", ge=0
     )
     learning_rate_warmup: Steps | None = setting(
-        None, "agent steps, or a share of the budget, over which the rate rises from a fiftieth"
+        None, "when the rate has risen from a fiftieth: 0.1 of the budget, 300k or 90s"
     )
     weight_decay: float = setting(
         0.0,

@@ -11,7 +11,7 @@ class TeachingSettings(Settings):
 
     cost: float = setting(0.0, "weight of the loss for acting unlike the substrate's teacher", ge=0)
     final_cost: float = setting(0.0, "that weight once it has faded", ge=0)
-    until: Moment = setting(0.6, "share of the budget, or agent steps, at which it has faded")
+    until: Moment = setting(0.6, "when it has faded: a share of the budget, steps or seconds")
     partners: float = setting(0.0, "the chance that the teacher plays a seat itself", ge=0, le=1)
 
     @property

@@ -27,7 +27,7 @@ class EventBonus(BatchedReward):
         bonus: The amount for each event.
         fading: Amounts that shrink by `decay` each time a seat earns them in an episode, so that
             repeating an event endlessly cannot outweigh the substrate's rewards.
-        decay: That factor.
+        decay: The factor by which each repeat shrinks a fading amount.
         shared: The share of each bonus that all the seats divide equally.
     """
 

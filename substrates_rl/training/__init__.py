@@ -1,1 +1,1 @@
-"""The training loop, and the resolving, planning and checking of its config."""
+"""Runs a config's updates, and saves them."""

@@ -31,8 +31,8 @@ class Health:
         if is_late and not self._largest_reward:
             found["reward"] = (
                 f"no reward has been seen in {steps:,} agent steps, so there is nothing to learn "
-                "from yet. Train for longer, try --recipe auto, or add a shaping --reward for "
-                "intermediate steps."
+                "from yet. Train for longer, or pay for the steps that lead to a reward, as with "
+                "--reward novelty or --reward event_bonus."
             )
         if self._collapsed >= _UPDATES_COLLAPSED:
             found["entropy"] = (
