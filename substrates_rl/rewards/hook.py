@@ -16,9 +16,9 @@ from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError, unknown_name
 from substrates_rl.rewards.events import EventBonus, check_names
 from substrates_rl.rewards.exploration import Approach, Novelty, Roaming, Stock
-from substrates_rl.rewards.one_by_one import OneByOne
 from substrates_rl.rewards.social import InequityAversion, Prosocial, Reciprocity
 from substrates_rl.rewards.term import BatchedReward, Reward, Transitions
+from substrates_rl.rewards.users import OneByOne, UsersTerm
 from substrates_rl.rollout.environments import Environments
 from substrates_rl.rollout.hooks import Briefing, Hook, Step, WorkerRollout
 from substrates_rl.specs import ArraySpec
@@ -72,9 +72,12 @@ class TermSpec:
 
     def build(self) -> BatchedReward:
         reward = self._build_one()
-        if isinstance(reward, BatchedReward) and type(reward).__call__ is BatchedReward.__call__:
-            return reward
-        return OneByOne(reward, self._build_one, self.reference)
+        if (
+            not isinstance(reward, BatchedReward)
+            or type(reward).__call__ is not BatchedReward.__call__
+        ):
+            return UsersTerm(OneByOne(reward, self._build_one), self.reference)
+        return UsersTerm(reward, self.reference) if plugins.is_reference(self.reference) else reward
 
     def check(self, substrate: Substrate) -> None:
         """Raises an `InputError` if it needs an event or an observation that is not there."""
@@ -83,7 +86,7 @@ class TermSpec:
         _ = self.schedule
         for key in (key for key in plugins.observed_by(term) if key not in specs):
             raise unknown_name(f"observation for {self.reference}:", key, specs)
-        if not isinstance(term, OneByOne):
+        if not isinstance(term, UsersTerm):
             term.allocate(1, 1)
             term.restart([0], {key: np.zeros((1, 1, *specs[key].shape)) for key in term.observe})
 

@@ -103,7 +103,7 @@ class Transitions(NamedTuple):
     """One step of a batch of environments. It is a `Transition` with [env] as the first axis.
 
     Attributes:
-        rewards: As the earlier terms left them, [env, seat]. They must not be changed in place.
+        rewards: As the earlier terms left them, [env, seat].
         actions: [env, seat].
         events: The step's events, as arrays.
         observations: The keys in `observe`, after the step, each [env, seat, ...].

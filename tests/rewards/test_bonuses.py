@@ -100,6 +100,26 @@ def test_terms_apply_in_order_and_add_up_to_the_training_return(order, stock):
     assert line["training_return"] == pytest.approx(11 * (2 * earned + stock))
 
 
+class InPlace(srl.BatchedReward):
+    def __init__(self, agents, rows=None):
+        super().__init__(agents)
+        self.rows = rows
+
+    def apply(self, steps):
+        steps.rewards[:] += steps.steps[:, None]
+        return steps.rewards[: self.rows]
+
+
+def test_a_users_batched_term_may_work_in_place_and_is_checked():
+    with probes.probe_trainer(probes.Counter, reward=InPlace, rollout={"steps": 44}) as trainer:
+        line = trainer.update()
+    assert line["reward_terms"] == {"InPlace": 6}
+    assert line["training_return"] == pytest.approx(line["per_capita_return"] + 66)
+    trainer = probes.probe_trainer(probes.Counter, reward=InPlace, reward_options={"rows": 1})
+    with trainer, pytest.raises(srl.InputError, match="not 1 rows for 2 environments"):
+        trainer.update()
+
+
 class Halved(srl.EventBonus):
     def __call__(self, step):
         return super().__call__(step) / 2
