@@ -16,7 +16,7 @@ from substrates_rl.config import guard
 from substrates_rl.config.observation import AdapterSpec
 from substrates_rl.engine.level import FULL_SPRITE_SIZE, Level
 from substrates_rl.engine.substrate import Substrate
-from substrates_rl.errors import InputError, unknown_name
+from substrates_rl.errors import InputError, RunError, unknown_name
 from substrates_rl.specs import ArraySpec
 
 LAYER_KEYS = LAYER, TURNED_LAYER = "LAYER", "TURNED_LAYER"
@@ -304,7 +304,13 @@ class Adapter:
         if tuple(roles) in self._good_roles:
             return
         level = self.substrate.level(roles, self.engine_sprite_size)
-        level.reset(0)
+        try:
+            level.reset(0)
+        except RunError as error:
+            raise InputError(
+                f"{self.substrate.name} cannot seat these {len(roles)} players; change players or "
+                f"roles. It seats {len(self.substrate.probe_roles)} by default. {error}"
+            ) from error
         for key in set(LAYER_KEYS) & set(self.keys):
             self.read(level, key, 0)
         found = level.observation_specs() | {guard.REWARD: _REWARD_SPEC}

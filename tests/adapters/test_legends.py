@@ -78,3 +78,8 @@ def test_no_player_is_unknown_in_any_seating(name):
         for view in views:
             assert not (view["CELLS"] == 1).any()
             assert not (agents.network.adapter.cells(view["RGB"]) == 1).any()
+
+
+def test_a_number_of_players_that_the_lua_fails_on_is_bad_input():
+    with pytest.raises(srl.InputError, match="cannot seat these 6 players"):
+        srl.make("hidden_agenda", players=6)
