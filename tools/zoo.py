@@ -73,7 +73,7 @@ def aids_of(config: srl.Config) -> list[str]:
         "sharing": config.network.sharing != "none",
         "labels": "CELLS" in (config.observation.observe or ()),
         "shaping": terms - social,
-        "social": terms & social,
+        "social": terms & social or config.reward_options.get("mix"),
         "league": config.league or config.teaching.partners,
         "teacher": config.teaching.is_used,
         "variant": config.early_options,

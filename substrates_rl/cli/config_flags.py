@@ -7,8 +7,9 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from substrates_rl._util.nesting import merge, nested
+from substrates_rl._util.nesting import nested
 from substrates_rl.cli.shared_flags import Keywords, Once, add_trust
+from substrates_rl.config.overriding import layered
 from substrates_rl.config.schema import Config, as_config, read_config_file, tables_with
 
 _PREFIX = "config."
@@ -40,7 +41,7 @@ def read_values(arguments: argparse.Namespace) -> dict[str, Any]:
         for destination, value in vars(arguments).items()
         if destination.startswith(_PREFIX)
     }
-    values = merge(values, nested(flags))
+    values = layered(values, nested(flags))
     return values if arguments.name is None else values | {"substrate": arguments.name}
 
 

@@ -62,12 +62,12 @@ STYLES: dict[str, dict[str, float]] = {
 }
 
 
-def _as_style(style: Any) -> Any:
-    if isinstance(style, str):
-        if style.strip().lower() not in STYLES:
-            raise unknown_name("league_options.style", style, STYLES)
-        style = STYLES[style.strip().lower()]
-    return PartnerStyle(**style) if isinstance(style, Mapping) else style
+def as_style(style: Any) -> PartnerStyle:
+    if isinstance(style, PartnerStyle | Mapping):
+        return PartnerStyle(**style) if isinstance(style, Mapping) else style
+    if (name := str(style).strip().lower()) not in STYLES:
+        raise unknown_name("league_options.style", str(style), STYLES)
+    return PartnerStyle(**STYLES[name])
 
 
 class DiverseOptions(LeagueOptions):
@@ -79,7 +79,7 @@ class DiverseOptions(LeagueOptions):
     partner_steps: Steps = setting(
         0.4, "the share of the budget, the steps or the seconds that train them"
     )
-    style: Annotated[PartnerStyle, pydantic.BeforeValidator(_as_style)] = setting(
+    style: Annotated[PartnerStyle, pydantic.BeforeValidator(as_style)] = setting(
         PartnerStyle(), "mixed, steady, reciprocating, or a table"
     )
     first_orientation: float = setting(

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from substrates_rl import plugins
-from substrates_rl._util.nesting import flattened
+from substrates_rl._util.nesting import flattened, merge
 from substrates_rl.config.reward_list import listed, options_by_term, term_name
 
 _WITH_OPTIONS = ("algorithm", "advantage", "league", "encoder", "core")
@@ -13,18 +13,10 @@ _TABLES_OF_NAMES = ("substrate_options", "early_options", "bonus", "fading")  # 
 
 def overridden(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """Merges `changes` into nested `values`. A plug-in's options go when the plug-in does."""
-    merged, changes = dict(values), dict(changes)
+    merged, changes = with_terms_aligned(values, changes)
     for key in (key for key in _WITH_OPTIONS if key in changes and key in merged):
         if _spelling(changes[key]) != _spelling(merged[key]):
             merged.pop(f"{key}_options", None)
-    if merged.get("reward") and merged.get("reward_options"):
-        reward = changes.get("reward", merged["reward"])
-        by_term = options_by_term(merged["reward"], merged["reward_options"])
-        kept = by_term.keys() & map(term_name, listed(reward))
-        merged["reward_options"] = {name: by_term[name] for name in by_term if name in kept}
-        if changes.get("reward_options"):
-            by_term = options_by_term(reward, changes["reward_options"])
-            changes["reward_options"] = {name: x for name, x in by_term.items() if x}
     for key, value in changes.items():
         old = merged.get(key)
         if not (isinstance(value, Mapping) and value and isinstance(old, dict)):
@@ -34,6 +26,32 @@ def overridden(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[st
         else:
             merged[key] = overridden(old, value)
     return merged
+
+
+def layered(file: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Lays flags or a sweep's values over a file's. One plug-in for another keeps the options."""
+    is_swap = len(listed(file.get("reward"))) == len(listed(changes.get("reward"))) == 1
+    if is_swap and not file.get("reward_options", {}).keys() & map(
+        term_name, listed(file["reward"])
+    ):
+        file = {**file, "reward": changes["reward"]}
+    return merge(*with_terms_aligned(file, changes))
+
+
+def with_terms_aligned(
+    values: Mapping[str, Any], changes: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Puts both sides' reward options under their terms' names, and drops those of lost terms."""
+    values, changes = dict(values), dict(changes)
+    reward = changes.get("reward", values.get("reward"))
+    if reward and changes.get("reward_options"):
+        by_term = options_by_term(reward, changes["reward_options"])
+        changes["reward_options"] = {name: x for name, x in by_term.items() if x}
+    if values.get("reward_options") and (values.get("reward") or reward):
+        by_term = options_by_term(values.get("reward") or reward, values["reward_options"])
+        kept = set(map(term_name, listed(reward)))
+        values["reward_options"] = {name: x for name, x in by_term.items() if name in kept}
+    return values, changes
 
 
 def _spelling(plugin: Any) -> str:

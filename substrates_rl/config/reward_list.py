@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from substrates_rl import plugins
-from substrates_rl._util.nesting import merge
+from substrates_rl._util.nesting import flattened, merge
 from substrates_rl.errors import InputError
 
 
@@ -34,6 +34,8 @@ def options_by_term(reward: Any, options: Any) -> dict[str, Any]:
     named = {key: dict(x) for key, x in options.items() if key in names and isinstance(x, Mapping)}
     by_term = {name: named.get(name, {}) for name in names}
     if loose := {key: value for key, value in options.items() if key not in named}:
+        for key in flattened(loose).keys() & flattened(by_term[names[0]]).keys():
+            raise InputError(f"reward_options has both {key} and {names[0]}.{key}; keep one.")
         by_term[names[0]] = merge(by_term[names[0]], loose)
     return by_term
 

@@ -46,13 +46,13 @@ def parse_moment(value: Any) -> float | str:
     raise ValueError('should be a share of the budget such as 0.5, steps such as "2M", or "90s"')
 
 
-def _parse_steps(value: Any) -> float | str:
+def parse_steps(value: Any) -> float | str:
     """In a key that is named for steps, the whole number 1 is the first update, unlike 1.0."""
     return 2 if str(value).strip() == "1" else parse_moment(value)
 
 
 Moment = Annotated[int | float | str, pydantic.BeforeValidator(parse_moment)]
-Steps = Annotated[int | float | str, pydantic.BeforeValidator(_parse_steps)]
+Steps = Annotated[int | float | str, pydantic.BeforeValidator(parse_steps)]
 
 
 @dataclasses.dataclass(frozen=True)

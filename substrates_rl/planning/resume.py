@@ -8,8 +8,8 @@ from typing import Any
 from substrates_rl import plugins
 from substrates_rl._util import files
 from substrates_rl._util.nesting import flattened, merge, nested
-from substrates_rl.config.recipes import is_auto, over_recipe
-from substrates_rl.config.reward_list import in_plain_form
+from substrates_rl.config.overriding import with_terms_aligned
+from substrates_rl.config.recipes import over_recipe
 from substrates_rl.config.schema import Config, as_config, with_tables
 from substrates_rl.errors import InputError
 from substrates_rl.planning.resolve import ResolvedConfig, resolve
@@ -28,8 +28,7 @@ from substrates_rl.plugins.run_reference import RUN_PREFIX
 from substrates_rl.plugins.trust import Trust, trusted
 from substrates_rl.runs.checkpoint import Checkpoint, checkpoint_paths, load_checkpoint
 from substrates_rl.runs.folder import run_files
-from substrates_rl.runs.migrations.configs import migrated_config
-from substrates_rl.runs.migrations.recipes import recipe_as_trained
+from substrates_rl.runs.migrations.recipes import reading_of
 from substrates_rl.runs.naming import pinned_path
 
 Changes = Mapping[str, Any]  # The values that the user gave, as in a config file.
@@ -66,11 +65,13 @@ def resolve_resumed(
         InputError: If a setting, a file or a co-player differs, and may not change within a run.
     """
     stored = Config(**checkpoint.config)
-    if not isinstance(wanted, Config) and is_auto(wanted):
-        given = with_tables(wanted, wanted.get("algorithm", stored.algorithm))
-        wanted = {**wanted, "recipe": recipe_as_trained(given, stored)}
-    changes = _in_full(changes_in(wanted), checkpoint.config)
-    given, kept = flattened(changes), flattened(checkpoint.config)
+    changes = changes_in(wanted)
+    changes = with_tables(changes, changes.get("algorithm", stored.algorithm))
+    if not isinstance(wanted, Config):
+        is_earlier = checkpoint.provenance.versions is None
+        changes = reading_of(changes, stored, is_earlier).of(changes, stored)
+    values, changes = with_terms_aligned(checkpoint.config, _with_recipe(changes, stored))
+    given, kept = flattened(changes), flattened(values)
     left_out = {*given, *(_BUDGET if given.keys() & _BUDGET else ())}
     if "players" in given and given["players"] != kept.get("players"):
         left_out.add("roles")  # So that the message names the setting that was changed.
@@ -128,14 +129,10 @@ def _keeping_schedules(config: Config, stored: Config, given: Collection[str]) -
     return config if any(key in given for key in keys) else config.replace(**kept)
 
 
-def _in_full(changes: Changes, stored: Mapping[str, Any]) -> dict[str, Any]:
-    """Applies a recipe and places short keys, by the stored substrate and algorithm."""
-    algorithm = changes.get("algorithm", stored["algorithm"])
-    values = with_tables(changes, algorithm)
-    if isinstance(values.get("recipe"), str):
-        values = over_recipe({"algorithm": algorithm, **values}, stored["substrate"])
-    values = migrated_config(values)
-    return in_plain_form(values) if "reward" in values else values
+def _with_recipe(changes: dict[str, Any], stored: Config) -> dict[str, Any]:
+    if isinstance(changes.get("recipe"), str):
+        return over_recipe({"algorithm": stored.algorithm, **changes}, stored.substrate)
+    return changes
 
 
 def _pins(folder: Path, checkpoint: Checkpoint) -> dict[str, Path]:

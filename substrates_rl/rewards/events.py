@@ -11,13 +11,13 @@ from substrates_rl.engine.events import ByKind, Events, parse_event_pattern
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError, unknown_name
 from substrates_rl.rewards.counts import Counts
-from substrates_rl.rewards.social import mixed
-from substrates_rl.rewards.term import BatchedReward, Transitions, check_shares
+from substrates_rl.rewards.social import Prosocial, mixed
+from substrates_rl.rewards.term import PerAgent, Transitions, check_shares
 
 _MOST_LISTED = 20  # Values in a message.
 
 
-class EventBonus(BatchedReward):
+class EventBonus(Prosocial):
     """Adds a bonus for each of a seat's events. An event that names no player pays every seat.
 
     Events are named as in the metrics. NAME/FIELD:VALUE asks for values of the engine's fields.
@@ -28,6 +28,8 @@ class EventBonus(BatchedReward):
         fading: Amounts that shrink by `decay` each time a seat earns them in an episode, so that
             repeating an event endlessly cannot outweigh the substrate's rewards.
         decay: The factor by which each repeat shrinks a fading amount.
+        mix: Shares the rewards before the bonuses are added, as `prosocial` does.
+        among: Who shares them, as in `prosocial`.
         shared: The share of each bonus that all the seats divide equally.
     """
 
@@ -37,9 +39,11 @@ class EventBonus(BatchedReward):
         bonus: Mapping[str, Any] | None = None,
         fading: Mapping[str, Any] | None = None,
         decay: float = 0.9,
+        mix: PerAgent = 0.0,
+        among: str = "all",
         shared: float = 0.0,
     ) -> None:
-        super().__init__(agents)
+        super().__init__(agents, mix, among)
         self._bonus, self._fading = _by_event("bonus", bonus), _by_event("fading", fading)
         self.patterns = [*self._bonus, *self._fading]
         if not self.patterns:
@@ -59,8 +63,9 @@ class EventBonus(BatchedReward):
         self._counts.clear(envs)
 
     def apply(self, steps: Transitions) -> np.ndarray:
+        rewards = super().apply(steps)
         if not len((events := steps.events).env):
-            return steps.rewards
+            return rewards
         amounts = self._amounts(events).astype(float)
         if self._fading:
             matched, pattern = self._fades(events).nonzero()
@@ -70,7 +75,7 @@ class EventBonus(BatchedReward):
             fading = np.array(list(self._fading.values()))[pattern] * self._decay ** (counts - 1)
             np.add.at(amounts, matched, fading)
         bonuses = by_seat(events, amounts, steps.rewards.shape)
-        return steps.rewards + (mixed(bonuses, self._shared) if self._shared else bonuses)
+        return rewards + (mixed(bonuses, self._shared) if self._shared else bonuses)
 
 
 def by_seat(events: Events, amounts: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

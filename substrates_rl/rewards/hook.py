@@ -96,8 +96,11 @@ class TermSpec:
         return REWARDS[re.sub(r"_\d+$", "", self.reference)]
 
     def _fading_options(self) -> dict[str, Any]:
-        """A user's class keeps an option of one of these names, if it has one."""
+        """A user's class keeps an option of one of these names, if it can take one."""
         taken = inspect.signature(kind).parameters if callable(kind := self._kind()) else {}
+        is_batched = isinstance(kind, type) and issubclass(kind, BatchedReward)
+        if any(x.kind is x.VAR_KEYWORD for x in taken.values()) and not is_batched:
+            return {}
         return {k: x for k, x in self.options.items() if k in _Fading.model_fields.keys() - taken}
 
     def _build_one(self) -> Reward:

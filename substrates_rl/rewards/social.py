@@ -52,7 +52,7 @@ class Prosocial(BatchedReward):
             raise InputError(f"among must be all or earners, not {among!r}.")
 
     def apply(self, steps: Transitions) -> np.ndarray:
-        if not (rewards := steps.rewards).any():
+        if not ((rewards := steps.rewards).any() and self._mix.any()):
             return rewards
         return mixed(rewards, self._mix[steps.agents], (rewards != 0) | (self._among == "all"))
 

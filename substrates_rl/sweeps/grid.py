@@ -13,6 +13,7 @@ import pydantic
 
 from substrates_rl._util.nesting import flattened, nested
 from substrates_rl._util.text_files import read_toml
+from substrates_rl.config.overriding import layered
 from substrates_rl.config.relative_paths import with_files_beside
 from substrates_rl.config.schema import Config, full_key, tables_with
 from substrates_rl.config.settings import Count, Settings, Whole, setting
@@ -108,7 +109,7 @@ def expand(base: dict[str, Any], settings: SweepSettings) -> list[Trial]:
         trial = dataclasses.replace(trial, has_namesake=trial.name in names)
         names.add(trial.name)
         try:
-            given = nested(flattened(base) | linked | point)
+            given = layered(base, nested(linked | point))
             trial = dataclasses.replace(trial, config=Config(**given), given=given)
         except InputError as error:
             raise type(error)(f"trial {trial.number} ({trial.label}): {error}") from None

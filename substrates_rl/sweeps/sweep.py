@@ -14,7 +14,6 @@ from substrates_rl._util import files
 from substrates_rl._util.nesting import flattened
 from substrates_rl._util.signals import handling_interrupts
 from substrates_rl._util.terminal import progress_bar
-from substrates_rl.config.recipes import is_auto
 from substrates_rl.config.schema import Config
 from substrates_rl.errors import InputError
 from substrates_rl.planning.resume import first_conflict
@@ -22,7 +21,7 @@ from substrates_rl.plugins.identity import changed_part, describe_change, texts_
 from substrates_rl.plugins.trust import Trust
 from substrates_rl.runs import sweep_records
 from substrates_rl.runs.folder import CONFIG_FILE, lock_folder
-from substrates_rl.runs.migrations.recipes import defaults_as_trained, recipe_as_trained
+from substrates_rl.runs.migrations.recipes import Reading, defaults_as_trained, reading_of
 from substrates_rl.runs.provenance import read_sources
 from substrates_rl.sweeps import executors
 from substrates_rl.sweeps.grid import Trial, read_sweep
@@ -122,14 +121,11 @@ def sweep(
 
 
 def _as_started(trials: list[Trial], home: Path) -> list[Trial]:
-    """Keeps a sweep on the recipe that `auto` meant when it started."""
-    for started in (trial for trial in trials if is_auto(trial.given)):
-        if record := sweep_records.read_record(home / started.name / sweep_records.TRIAL_FILE):
-            meant = {"recipe": recipe_as_trained(started.given, Config(**record["config"]))}
-            return [
-                dataclasses.replace(x, config=Config(**x.given | meant)) if is_auto(x.given) else x
-                for x in trials
-            ]
+    """Reads a sweep's file as the release that started it did."""
+    for trial in (trial for trial in trials if trial.given.get("recipe")):
+        record = sweep_records.read_record(home / trial.name / sweep_records.TRIAL_FILE)
+        if record and (reading := reading_of(trial.given, Config(**record["config"]))) != Reading():
+            return [dataclasses.replace(x, config=Config(**reading.of(x.given))) for x in trials]
     return trials
 
 

@@ -126,9 +126,9 @@ class Halved(srl.EventBonus):
 
 
 class Patient(srl.Reward):
-    def __init__(self, agents, until):
+    def __init__(self, agents, **options):
         super().__init__(agents)
-        self.until = until
+        self.until = options["until"]
 
     def __call__(self, step):
         return step.rewards + self.until

@@ -1,29 +1,59 @@
-"""Finds what recipes and defaults meant when a stored run or sweep was started."""
+"""Finds what a config's values meant when a stored run or sweep was started with them."""
 
 import contextlib
+import itertools
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from substrates_rl._util.nesting import flattened
+from substrates_rl.config.overriding import overridden
 from substrates_rl.config.recipes import AUTO, BASIC, ZOO, is_auto
+from substrates_rl.config.reward_list import listed
 from substrates_rl.config.schema import Config
 from substrates_rl.errors import InputError
+from substrates_rl.runs.migrations.configs import shaping_terms
 
 
-def recipe_as_trained(values: Mapping[str, Any], stored: Config) -> Any:
-    """Returns the meaning of `auto` that is nearest to the stored settings, or any other recipe.
+class Reading(NamedTuple):
+    """A way to read the values.
 
-    Release 0.1.0 took the basic recipe for it, and 0.2.0 either that or the zoo's.
+    Attributes:
+        auto: What `recipe = "auto"` means. Release 0.1.0 took the basic recipe for it, and 0.2.0
+            either that or the zoo's.
+        keeps_shaping: Up to 0.2.0, a `reward` left the shaping of the recipe or the run in place.
     """
-    if not is_auto(values):
-        return values.get("recipe")
+
+    auto: str = AUTO
+    keeps_shaping: bool = False
+
+    def of(self, values: Mapping[str, Any], run: Config | None = None) -> dict[str, Any]:
+        """Spells `values` so that they have this meaning today."""
+        spelled = dict(values) | ({"recipe": self.auto} if is_auto(values) else {})
+        if spelled.get("recipe"):
+            substrate = spelled.get("substrate", (run or Config()).substrate)
+            run = Config(substrate=substrate, recipe=spelled["recipe"])
+        if not (self.keeps_shaping and run and "reward" in spelled):
+            return spelled
+        terms, given = shaping_terms(run.as_dict()), listed(spelled["reward"])
+        if "event_bonus" in given and "event_bonus" in terms:
+            terms = {"event_bonus_2": terms.pop("event_bonus")} | terms
+        if not terms:
+            return spelled
+        return overridden(spelled, {"reward": [*given, *terms], "reward_options": terms})
+
+
+def reading_of(values: Mapping[str, Any], stored: Config, is_earlier: bool = True) -> Reading:
+    """Returns the reading that is nearest to the stored settings, and today's if it is as near."""
     kept, differences = flattened(stored.as_dict()), {}
-    for recipe in (AUTO, ZOO, BASIC):
+    recipes = (AUTO, ZOO, BASIC) if is_auto(values) else (AUTO,)
+    for reading in itertools.starmap(
+        Reading, itertools.product(recipes, sorted({False, is_earlier}))
+    ):
         with contextlib.suppress(InputError):
-            config = Config(**{"substrate": stored.substrate, **values, "recipe": recipe})
+            config = Config(**{"substrate": stored.substrate, **reading.of(values, stored)})
             wanted = flattened(config.as_dict())
-            differences[recipe] = sum(kept.get(key) != value for key, value in wanted.items())
-    return min(differences, key=differences.__getitem__, default=AUTO)
+            differences[reading] = sum(kept.get(key) != value for key, value in wanted.items())
+    return min(differences, key=differences.__getitem__, default=Reading())
 
 
 def defaults_as_trained(config: Config, stored: Config) -> Config:
