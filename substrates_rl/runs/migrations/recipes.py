@@ -1,7 +1,6 @@
 """Finds what a config's values meant when a stored run or sweep was started with them."""
 
 import contextlib
-import itertools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -21,14 +20,18 @@ class Reading(NamedTuple):
         auto: What `recipe = "auto"` means. Release 0.1.0 took the basic recipe for it, and 0.2.0
             either that or the zoo's.
         keeps_shaping: Up to 0.2.0, a `reward` left the shaping of the recipe or the run in place.
+        skips_shaping: Up to 0.2.0, a `[shaping]` table with no bonus was accepted.
     """
 
     auto: str = AUTO
     keeps_shaping: bool = False
+    skips_shaping: bool = False
 
     def of(self, values: Mapping[str, Any], run: Config | None = None) -> dict[str, Any]:
         """Spells `values` so that they have this meaning today."""
         spelled = dict(values) | ({"recipe": self.auto} if is_auto(values) else {})
+        if self.skips_shaping:
+            spelled.pop("shaping", None)
         if spelled.get("recipe"):
             substrate = spelled.get("substrate", (run or Config()).substrate)
             run = Config(substrate=substrate, recipe=spelled["recipe"])
@@ -46,9 +49,8 @@ def reading_of(values: Mapping[str, Any], stored: Config, is_earlier: bool = Tru
     """Returns the reading that is nearest to the stored settings, and today's if it is as near."""
     kept, differences = flattened(stored.as_dict()), {}
     recipes = (AUTO, ZOO, BASIC) if is_auto(values) else (AUTO,)
-    for reading in itertools.starmap(
-        Reading, itertools.product(recipes, sorted({False, is_earlier}))
-    ):
+    habits = [(), (True, False), (False, True)] if is_earlier else [()]
+    for reading in (Reading(recipe, *habit) for recipe in recipes for habit in habits):
         with contextlib.suppress(InputError):
             config = Config(**{"substrate": stored.substrate, **reading.of(values, stored)})
             wanted = flattened(config.as_dict())
