@@ -67,7 +67,7 @@ class LuaBatch(Batch):
         self._levels: list[list[Level]] = [[] for _ in range(envs)]  # [env][sprite size]
         self.rewards = np.zeros((envs, len(roles)))
         self.outcomes = np.zeros(envs, int)
-        self.events = self._kinds.events([])
+        self.events = self._none = self._kinds.events([])
 
     def reset(self, env: int, seed: int, variant: Substrate | None = None) -> None:
         beat()
@@ -91,7 +91,7 @@ class LuaBatch(Batch):
                     raise RunError("one episode played differently at two sprite sizes.")
             if self._reads_events and (events := main.events()):
                 raised.append((env, events))
-        self.events = self._kinds.events(raised, len(self._roles))
+        self.events = self._kinds.events(raised, len(self._roles)) if raised else self._none
 
     def observe(self, key: str) -> np.ndarray:
         return np.array([levels[0].observe_all(key) for levels in self._levels])

@@ -97,20 +97,12 @@ class EventKinds:
 
     def events(self, raised: Sequence[tuple[int, list[RawEvent]]], seats: int = 0) -> Events:
         """Converts what the engine gives for some environments."""
-        return (
-            self.numbered(
-                (
-                    env,
-                    seat,
-                    EventKind(event, *self._fields_of(payload) if self._is_detailed else ()),
-                )
-                for env, events in raised
-                for name, payload in events
-                for event, seat in seat_events([(name, payload)])
-                if seat is None or 0 <= seat < seats  # Lua may give another index for "no one".
-            )
-            if raised
-            else self._none
+        return self.numbered(
+            (env, seat, EventKind(event, *self._fields_of(payload) if self._is_detailed else ()))
+            for env, events in raised
+            for name, payload in events
+            for event, seat in seat_events([(name, payload)])
+            if seat is None or 0 <= seat < seats  # Lua may give another index for "no one".
         )
 
     def numbered(self, events: Iterable[tuple[int, int | None, EventKind]]) -> Events:

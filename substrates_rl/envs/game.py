@@ -136,7 +136,7 @@ class Game:
 
     @property
     def running(self) -> bool:
-        return self._started is not None and bool(self._started.running[0])
+        return self._started is not None and self._started.running.item()
 
     def reseed(self, seed: int | None) -> None:
         if not isinstance(seed, int | np.integer | None):
@@ -161,7 +161,10 @@ class Game:
             raise InputError(f"step takes a list of {len(self.seats)} actions, not {actions!r}.")
         chosen = [checked_action(a, self.actions, f"player {i}") for i, a in enumerate(actions)]
         self._advance(started := self._started, self.seats, chosen)
-        rewards, outcome = started.batch.rewards[0, self.seats], Outcome(started.outcomes[0])
+        rewards, outcome = (
+            started.batch.rewards[0].take(self.seats),
+            Outcome(started.outcomes.item()),
+        )
         return self._observe(started), rewards, outcome
 
     def events(self) -> list[dict[str, int]]:
@@ -216,8 +219,8 @@ class Game:
 
     def _advance(self, started: Episodes, seats: Any, actions: Any) -> None:
         started.act()
-        started.actions[0, seats] = actions
-        self._history.append(started.actions[0].copy())
+        (chosen := started.actions[0])[seats] = actions
+        self._history.append(chosen.copy())
         started.step()
 
     def _observe(self, started: Episodes) -> list[dict[str, np.ndarray]]:

@@ -15,6 +15,7 @@ from substrates_rl.engine.level import Level, Outcome
 from substrates_rl.engine.substrate import Substrate
 
 NO_LIMIT = np.iinfo(np.int64).max
+_LEAST_ROWS = 256
 
 
 class Episodes:
@@ -55,8 +56,8 @@ class Episodes:
         self.history: list[list[tuple[np.ndarray, list[Event]]]] | None = None
         self.decisions: dict[tuple[int, int], tuple[float | None, np.ndarray]] | None = None
         self._players: dict[Team, Players] = {}
-        self._envs = np.arange(envs)
-        self._rewards = np.zeros((envs, seats, 0))  # By step.
+        # The rewards of each step since the oldest episode began, and each episode's first row.
+        self._rewards, self._rows, self._starts = np.zeros((0, envs, seats)), 0, np.zeros(envs, int)
         self._counts = np.zeros((envs, seats + 1, 0), int)  # By kind. The last seat is NO_PLAYER.
 
     def begin(self, env: int, seed: int, variant: Substrate | None = None) -> None:
@@ -64,6 +65,7 @@ class Episodes:
         self.batch.reset(env, seed, variant)
         self.seeds[env], self.outcomes[env], self.running[env] = seed, Outcome.RUNNING, True
         self.actions[env] = self.returns[env] = self.steps[env] = self._counts[env] = 0
+        self._starts[env] = self._rows
         if self.history is not None:
             self.history[env] = []
 
@@ -88,8 +90,10 @@ class Episodes:
         batch, running = self.batch, self.running
         batch.step(self.actions, running)
         self.returns += batch.rewards
-        self._rewards = widened(self._rewards, self.steps.max() + 1)
-        self._rewards[self._envs, :, self.steps] = batch.rewards
+        if self._rows == len(self._rewards):
+            self._make_room()
+        self._rewards[self._rows] = batch.rewards
+        self._rows += 1
         self.steps += running
         if len((events := batch.events).env):
             self._counts = widened(self._counts, len(events.kinds))
@@ -97,8 +101,8 @@ class Episodes:
         if self.history is not None:
             for env in running.nonzero()[0].tolist():
                 self.history[env].append((self.actions[env].copy(), events.named(env)))
-        is_cut = self.steps >= self.max_steps
-        if (ended := running & (is_cut | (batch.outcomes != Outcome.RUNNING))).any():
+        ended = running & np.logical_or(batch.outcomes, self.steps >= self.max_steps)
+        if np.count_nonzero(ended):
             outcomes = batch.outcomes[ended]
             self.outcomes[ended] = np.where(outcomes, outcomes, Outcome.TRUNCATED)
             self.running = running & ~ended
@@ -112,7 +116,7 @@ class Episodes:
 
     def reward_history(self, env: int) -> np.ndarray:
         """Returns an episode's rewards so far, [step, seat]."""
-        return self._rewards[env, :, : self.steps[env]].T.copy()
+        return self._rewards[self._starts[env] :, env][: self.steps[env]].copy()
 
     def presence(self, env: int) -> np.ndarray:
         """Returns whether each player was on the map after each step, [step, seat]."""
@@ -128,6 +132,13 @@ class Episodes:
         for kind in counts.nonzero()[0].tolist():
             totals[kinds[kind].name] += int(counts[kind])
         return {name: totals[name] / len(seats) for name in sorted(totals)}
+
+    def _make_room(self) -> None:
+        first = self._starts.min()
+        kept = self._rewards[first:]
+        self._rewards = np.empty((2 * len(kept) + _LEAST_ROWS, *kept.shape[1:]))
+        self._rewards[: len(kept)], self._rows = kept, len(kept)
+        self._starts -= first
 
 
 class Seat(NamedTuple):
