@@ -8,6 +8,8 @@ from typing import Any
 _NEEDS = {
     "early_share": ("early_options",),
     "evaluate_episodes": ("evaluate_steps",),
+    "origin_cost": ("init_from",),
+    "origin_until": ("origin_cost", "init_from"),
     "strangers": ("evaluate_steps",),
     "teaching.until": ("teaching.cost", "teaching.final_cost"),
     "league_options.final_advice": ("league_options.advice",),

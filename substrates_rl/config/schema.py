@@ -134,6 +134,8 @@ class Config(Settings):
     init_from: Annotated[str, pydantic.BeforeValidator(_as_text)] | None = setting(
         None, "a run, RUN@STEP or zoo:SUBSTRATE, whose weights to start from"
     )
+    origin_cost: float = setting(0.0, "weight of the loss for acting unlike those agents", ge=0)
+    origin_until: Moment = setting(1_000_000, "when that loss has faded")
     agents: Count | None = setting(
         None, "the population's size; left out, one for each seat", le=1024
     )
@@ -323,6 +325,8 @@ class Config(Settings):
                 )
         if self.teaching.is_used and not self.uses_ppo:
             raise InputError(f"[teaching] belongs to ppo; leave it out for {self.algorithm}.")
+        if self.origin_cost and not self.uses_ppo:
+            raise InputError(f"origin_cost belongs to ppo; leave it out for {self.algorithm}.")
         if self.heads and not self.uses_ppo:
             raise InputError(f"heads belong to ppo; leave them out for {self.algorithm}.")
         if (self.advantage.lower() != "gae" or self.advantage_options) and not self.uses_ppo:

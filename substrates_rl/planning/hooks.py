@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from substrates_rl.algorithms.base import ExtraLoss
 from substrates_rl.buffers.replay import ending_specs
 from substrates_rl.config.league import DiverseOptions
+from substrates_rl.config.schedule import fading
 from substrates_rl.config.schema import Config
 from substrates_rl.errors import InputError
 from substrates_rl.leagues.diverse.head import PreferenceLoss
@@ -22,10 +25,15 @@ from substrates_rl.rollout.heads import HeadsSpec
 from substrates_rl.rollout.hooks import HookSpec
 from substrates_rl.teachers.adviser import imitation_loss
 from substrates_rl.teachers.hook import TeachingSpec
+from substrates_rl.teachers.origin import OriginSpec
 
 
 def hooks_of(
-    config: Config, network: Network, terms: Sequence[TermSpec], league: LeagueSpec | None
+    config: Config,
+    network: Network,
+    terms: Sequence[TermSpec],
+    league: LeagueSpec | None,
+    start: np.ndarray | None,
 ) -> list[HookSpec]:
     """A league changes the rewards that the terms leave, and takes its seats before a teacher."""
     hooks: list[HookSpec] = [RewardsSpec(terms)] if terms else []
@@ -33,6 +41,8 @@ def hooks_of(
         hooks.append((DiverseHookSpec if league.preferences else LeagueHookSpec)(league, network))
     if config.teaching.is_used:
         hooks.append(TeachingSpec(config.teaching, network.actions))
+    if start is not None:
+        hooks.append(OriginSpec(network, start, fading(config.origin_cost, 0, config.origin_until)))
     if config.heads:
         hooks.append(HeadsSpec(network))
     if not config.uses_ppo:
@@ -42,7 +52,7 @@ def hooks_of(
 
 def losses_of(config: Config, league: LeagueSpec | None) -> list[ExtraLoss]:
     losses: list[ExtraLoss] = []
-    is_advised = config.teaching.is_used
+    is_advised = config.teaching.is_used or config.origin_cost > 0
     if league and isinstance(options := league.options, DiverseOptions):
         losses.append(PreferenceLoss(options.style.prediction_cost))
         is_advised |= options.advice > 0

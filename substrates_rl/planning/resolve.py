@@ -30,6 +30,7 @@ from substrates_rl.planning.starting_point import (
     continuing,
     origin_legend,
     origin_name,
+    weights_by_agent,
 )
 from substrates_rl.players import bot_files
 from substrates_rl.players.background import Backgrounds
@@ -135,7 +136,7 @@ def resolve(
         config: The run's settings.
         substrate: Used in place of the one that the config names.
         trust: The files that stored co-players may import.
-        pins: For `run:` co-players, checkpoint files to read in place of the runs.
+        pins: For `run:` co-players and the origin, checkpoint files to read in place of the runs.
         resumed: The checkpoint that the run goes on from.
 
     Raises:
@@ -161,7 +162,11 @@ def resolve(
         check_origin(config.init_from, origin, network, seating.agent_roles)
     league = hooks.league_spec(choice, seating, network) if choice else None
     terms = [TermSpec(*term, seating.agents) for term in config.reward_terms]
-    in_order = hooks.hooks_of(config, network, terms, league)
+    start = None
+    if config.origin_cost and config.init_from:
+        agents = origin or load_checkpoint((pins or {})[config.init_from])
+        start = weights_by_agent(network, seating.agent_roles, config.seed, agents)
+    in_order = hooks.hooks_of(config, network, terms, league, start)
     dimensions = dimensions_of(config, seating, network, in_order)
     for term in terms:
         term.check(substrate)

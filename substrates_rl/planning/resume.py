@@ -29,7 +29,7 @@ from substrates_rl.plugins.trust import Trust, trusted
 from substrates_rl.runs.checkpoint import Checkpoint, checkpoint_paths, load_checkpoint
 from substrates_rl.runs.folder import run_files
 from substrates_rl.runs.migrations.recipes import reading_of
-from substrates_rl.runs.naming import pinned_path
+from substrates_rl.runs.naming import ORIGIN, pinned_path
 
 Changes = Mapping[str, Any]  # The values that the user gave, as in a config file.
 _BUDGET = ("steps", "seconds")
@@ -118,7 +118,8 @@ def _has_schedules(config: Config) -> bool:
     aids_fade = (
         config.teaching.is_used or config.early_options or config.league not in (None, "past")
     )
-    return bool(terms_change or anneals or aids_fade)
+    origin_fades = config.origin_cost and isinstance(config.origin_until, float)
+    return bool(terms_change or anneals or aids_fade or origin_fades)
 
 
 def _keeping_schedules(config: Config, stored: Config, given: Collection[str]) -> Config:
@@ -142,7 +143,8 @@ def _pins(folder: Path, checkpoint: Checkpoint) -> dict[str, Path]:
         for place, source in checkpoint.sources.items()
         if WEIGHTS in source
     }
-    return {entry: path for entry, path in paths.items() if path.exists()}
+    origin = {name: folder / ORIGIN} if (name := checkpoint.config.get("init_from")) else {}
+    return origin | {entry: path for entry, path in paths.items() if path.exists()}
 
 
 def _check_sources(

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from substrates_rl import plugins
@@ -19,7 +20,7 @@ from substrates_rl.engine.catalogue import load_substrate
 from substrates_rl.engine.substrate import Substrate
 from substrates_rl.errors import InputError
 from substrates_rl.networks.network import TRAINING_ONLY, Network
-from substrates_rl.networks.rows import Groups, network_of
+from substrates_rl.networks.rows import Groups, network_of, sharing_groups
 from substrates_rl.plugins.identity import fingerprints
 from substrates_rl.plugins.trust import Trust, checked_trust, trusted
 from substrates_rl.runs.checkpoint import Checkpoint
@@ -29,7 +30,7 @@ from substrates_rl.runs.provenance import PROVENANCE_FILE, read_provenance
 
 # These are tied to the size of a rollout, or to the budget of the run that is over.
 _NOT_CONTINUED = ("sequence_length", "minibatches", "anneal_", "final_", "budget")
-_WARMUP_STEPS = 300_000
+_WARMUP_STEPS, _ORIGIN_COST = 300_000, 2.0
 
 
 def continuing(config: Config, origin: Checkpoint, trust: Trust) -> Config:
@@ -58,10 +59,22 @@ def continuing(config: Config, origin: Checkpoint, trust: Trust) -> Config:
         learning = {key: x for key, x in ended if not key.startswith(_NOT_CONTINUED)}
         if "learning_rate" not in given.get("ppo", {}):
             learning["learning_rate_warmup"] = _WARMUP_STEPS
+            if _loses_its_aids(config, stored) and "origin_cost" not in given:
+                changes["origin_cost"] = _ORIGIN_COST
         changes["ppo"] = learning | given.get("ppo", {})
     elif (name := changes.get("algorithm", config.algorithm)) == stored.algorithm:
         changes[name] = dict(stored.learning) | given.get(name, {})
     return config.replace(**changes)
+
+
+def _loses_its_aids(config: Config, stored: Config) -> bool:
+    """Reward terms, a teacher or partners may be all that keeps agents from spoiling a commons."""
+    had, has = (bool(x.reward or x.league or x.teaching.is_used) for x in (stored, config))
+    is_same_game = (
+        plugins.substrate_label(config.substrate).lower()
+        == plugins.substrate_label(stored.substrate).lower()
+    )
+    return is_same_game and had and not has
 
 
 def origin_legend(origin: Checkpoint, substrate: Substrate, trust: Trust) -> Legend | None:
@@ -131,3 +144,11 @@ def initial_weights(
             if name in origin.weights and origin.weights[name].shape[1:] == view.shape:
                 view.copy_(origin.weights[name][source])
     return weights
+
+
+def weights_by_agent(
+    network: Network, roles: Sequence[str], seed: int, origin: Checkpoint
+) -> np.ndarray:
+    """Returns the weights with which each agent starts, [agent, size]."""
+    groups = sharing_groups(network.settings.sharing, roles)
+    return initial_weights(network, roles, groups, seed, origin)[network_of(groups)].numpy()

@@ -21,7 +21,10 @@ from substrates_rl.runs.naming import ORIGIN, pinned_path
 CODE = "code"
 
 
-def pin_co_players(run: Path, co_players: Mapping[str, Checkpoint]) -> None:
+def pin_agents(run: Path, co_players: Mapping[str, Checkpoint], origin: Checkpoint | None) -> None:
+    """Copies the other agents that a resume needs."""
+    if origin:
+        write_checkpoint(run / ORIGIN, dataclasses.replace(origin, learner={}))
     for co_player in co_players.values():
         if not (pin := pinned_path(run, co_player.weights_sha256())).exists():
             write_checkpoint(pin, co_player)
@@ -34,14 +37,13 @@ def keep_copies(
     co_players: Mapping[str, Checkpoint],
     origin: Checkpoint | None,
 ) -> None:
-    """Copies the code and the origin, and lists them with the pinned co-players."""
+    """Copies the code, and lists it with the pinned agents."""
     index = run / COPIES_FILE
     records = json.loads(index.read_bytes()) if index.exists() else {}
     for entry, co_player in co_players.items():
         pin = pinned_path(run, co_player.weights_sha256())
         records.setdefault(entry, _agents_record(co_player, pin.relative_to(run)))
     if origin:
-        write_checkpoint(run / ORIGIN, dataclasses.replace(origin, learner={}))
         records.setdefault(config["init_from"], _agents_record(origin, Path(ORIGIN)))
     for reference in dict.fromkeys(references_in(config)):
         path, name = split_reference(reference)

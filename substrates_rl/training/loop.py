@@ -28,7 +28,7 @@ from substrates_rl.planning.resume import (
 )
 from substrates_rl.plugins.trust import Trust
 from substrates_rl.runs.checkpoint import checkpoint_paths, save_checkpoint
-from substrates_rl.runs.copies import keep_copies, pin_co_players
+from substrates_rl.runs.copies import keep_copies, pin_agents
 from substrates_rl.runs.folder import CONFIG_FILE, Run, lock_folder, refuse_existing_run
 from substrates_rl.runs.metrics_log import MetricsLog, lines_from_end
 from substrates_rl.runs.provenance import write_provenance
@@ -126,7 +126,7 @@ def _run_updates(
         return config.share_done(progress) >= 1
 
     with deferred_interrupts() as interrupted:
-        pin_co_players(folder, trainer.resolved.co_players.checkpoints)
+        pin_agents(folder, trainer.resolved.co_players.checkpoints, trainer.resolved.origin)
         saved_at = save()  # Before the rest, so that any folder with a run's files can be resumed.
         _write_records(trainer.resolved, folder)
         first_update = trainer.updates

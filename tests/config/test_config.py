@@ -119,7 +119,7 @@ def test_the_standard_job_names_every_field_that_it_uses():
     unused = {
         **{"measures": [], "strangers": [], "advantage": "gae", "early_share": 0.7},
         **{f"{key}_options": {} for key in ("substrate", "algorithm", "advantage", "league")},
-        **{"early_options": {}, "observe_reward": False},
+        **{"early_options": {}, "observe_reward": False, "origin_cost": 0, "origin_until": 10**6},
         "co_players": stored["co_players"] | {"weights": []},
         "network": stored["network"] | {"layer_norm": False},
         "ppo": stored["ppo"] | {"weight_decay": 0},

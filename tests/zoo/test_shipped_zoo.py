@@ -17,6 +17,7 @@ from tools import scoreboard
 from tools.zoo import shipped_trials
 
 RESULTS = zoo.zoo_results()
+ADDED_SINCE = {"observe_reward": False, "origin_cost": 0, "origin_until": 1_000_000}
 
 
 def test_every_substrate_has_a_file_and_a_result_and_all_fit_in_30_mb():
@@ -28,7 +29,7 @@ def test_every_substrate_has_a_file_and_a_result_and_all_fit_in_30_mb():
 def test_no_recipe_and_no_default_has_changed_since_its_agents_were_trained(name):
     stored = load_checkpoint(f"zoo:{name}").config
     today = resolve(srl.Config(substrate=name, recipe="zoo", seed=stored["seed"], workers=1)).config
-    assert flattened(today.as_dict()) == flattened(stored | {"observe_reward": False})
+    assert flattened(today.as_dict()) == flattened(stored | ADDED_SINCE)
     assert not today.observation.privileged and not today.co_players.seats
 
 
