@@ -12,23 +12,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 
-class _Generator(NamedTuple):
+class Generator(NamedTuple):
     get_state: Callable[[], Any]
     set_state: Callable[[Any], Any]
     seed: Callable[[int], Any]
 
 
-def _generators() -> dict[str, _Generator]:
+def _generators() -> dict[str, Generator]:
     found = {
-        "random": _Generator(random.getstate, random.setstate, random.seed),
-        "numpy": _Generator(
+        "random": Generator(random.getstate, random.setstate, random.seed),
+        "numpy": Generator(
             np.random.get_state, np.random.set_state, lambda s: np.random.seed(s % 2**32)
         ),
     }
     if torch := sys.modules.get("torch"):  # Code that uses it has imported it.
         on_gpus = torch.cuda.default_generators if torch.cuda.is_initialized() else ()
         for rng in (torch.default_generator, *on_gpus):
-            found[f"torch {rng.device}"] = _Generator(rng.get_state, rng.set_state, rng.manual_seed)
+            found[f"torch {rng.device}"] = Generator(rng.get_state, rng.set_state, rng.manual_seed)
     return found
 
 

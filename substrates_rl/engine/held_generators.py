@@ -6,22 +6,19 @@ import hashlib
 import logging
 import random
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from substrates_rl._util import global_streams
 from substrates_rl.engine.changes import as_plain
 from substrates_rl.engine.seeded_calls import USER_MODULES
 
 
-class Generator(NamedTuple):
-    get_state: Callable[[], Any]
-    set_state: Callable[[Any], Any]
-    seed: Callable[[int], Any]
-
+class Generator(global_streams.Generator):
     def fingerprint(self) -> bytes:
         return hashlib.sha256(repr(as_plain(self.get_state())).encode()).digest()
 

@@ -104,7 +104,8 @@ class TermSpec:
         return {k: x for k, x in self.options.items() if k in _Fading.model_fields.keys() - taken}
 
     def _build_one(self) -> Reward:
-        options = {k: x for k, x in self.options.items() if k not in self._fading_options()}
+        fades = self._fading_options()
+        options = {k: x for k, x in self.options.items() if k not in fades}
         kinds = {self.reference: self._kind()}
         return plugins.build(self.reference, kinds, Reward, {"agents": self.agents}, options)
 

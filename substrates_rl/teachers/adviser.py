@@ -1,4 +1,4 @@
-"""A source of actions to imitate: a scripted teacher, or a league's best response."""
+"""A source of actions to imitate: a scripted teacher, a run's origin or a best response."""
 
 from collections.abc import Mapping
 
@@ -7,8 +7,10 @@ import torch
 
 from encoders.stacked import Weights
 from substrates_rl.config.schedule import Schedule
-from substrates_rl.networks.network import Outputs
-from substrates_rl.rollout.hooks import Hook, Step, WorkerRollout
+from substrates_rl.networks.actor import Actor, fresh_memory
+from substrates_rl.networks.network import Network, Outputs
+from substrates_rl.rollout.environments import Environments
+from substrates_rl.rollout.hooks import Briefing, Hook, Step, WorkerRollout
 from substrates_rl.specs import ArraySpec
 
 ADVICE = "advice"
@@ -35,6 +37,21 @@ class Adviser(Hook):
         step.fields[ADVICE] = self.weight * self.advise(step) + step.fields.get(
             ADVICE, np.float32(0)
         )
+
+
+class NetworkAdviser(Adviser):
+    """Follows the learners' episodes with another network, which has a state of its own."""
+
+    def __init__(self, network: Network, environments: Environments, briefing: Briefing) -> None:
+        super().__init__(environments, briefing)
+        seats = environments.seats.shape
+        self._state, self._draws = fresh_memory(network, *seats).state, np.zeros(seats)
+
+    def _policy(self, actor: Actor, step: Step, conditioning: np.ndarray | None) -> np.ndarray:
+        memory = step.memory._replace(state=self._state)
+        decision = actor.act(self.environments.observations, memory, self._draws, conditioning)
+        self._state = decision.memory.state
+        return np.exp(decision.logits)
 
 
 def imitation_loss(

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 
 from substrates_rl.config.schedule import Schedule
-from substrates_rl.networks.actor import Actor, fresh_memory
+from substrates_rl.networks.actor import Actor
 from substrates_rl.networks.network import Network
 from substrates_rl.rollout.environments import Environments
 from substrates_rl.rollout.hooks import Briefing, Hook, Step, WorkerRollout
 from substrates_rl.specs import ArraySpec
-from substrates_rl.teachers.adviser import Adviser, advice_fields
+from substrates_rl.teachers.adviser import NetworkAdviser, advice_fields
 
 
 class OriginSpec(NamedTuple):
@@ -28,25 +28,19 @@ class OriginSpec(NamedTuple):
         return _OriginAdviser(self, environments, briefing)
 
 
-class _OriginAdviser(Adviser):
+class _OriginAdviser(NetworkAdviser):
     def __init__(self, spec: OriginSpec, environments: Environments, briefing: Briefing) -> None:
-        super().__init__(environments, briefing)
+        super().__init__(spec.network, environments, briefing)
         self._spec, self.schedule, seats = spec, spec.schedule, environments.seats.shape
-        self._state, self._draws = fresh_memory(spec.network, *seats).state, np.zeros(seats)
         conditioning = spec.network.conditioning
         self._zeros = np.zeros((*seats, conditioning.size), np.float32) if conditioning else None
 
     def begin_rollout(self, rollout: WorkerRollout) -> None:
         super().begin_rollout(rollout)
-        self._actor = Actor(self._spec.network, torch.from_numpy(self._spec.weights))
+        weights = torch.from_numpy(self._spec.weights)
+        self._actor = Actor(self._spec.network, weights) if self.weight else None
 
     def advise(self, step: Step) -> np.ndarray | float:
-        if not self.weight:
+        if not self._actor:
             return 0.0
-        memory, observations = (
-            step.memory._replace(state=self._state),
-            self.environments.observations,
-        )
-        decision = self._actor.act(observations, memory, self._draws, self._zeros)
-        self._state = decision.memory.state
-        return np.exp(decision.logits)
+        return self._policy(self._actor, step, self._zeros)

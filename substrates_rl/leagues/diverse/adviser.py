@@ -9,22 +9,21 @@ from substrates_rl.config.league import DiverseOptions
 from substrates_rl.config.schedule import Schedule
 from substrates_rl.leagues.diverse.preferences import PREFERENCES, Preferences
 from substrates_rl.leagues.hook import NO_NETWORK, LeagueHook
-from substrates_rl.networks.actor import RoutedActor, fresh_memory
+from substrates_rl.networks.actor import RoutedActor
 from substrates_rl.rollout.hooks import Step, WorkerRollout
-from substrates_rl.teachers.adviser import Adviser
+from substrates_rl.teachers.adviser import NetworkAdviser
 
 
-class BestResponse(Adviser):
+class BestResponse(NetworkAdviser):
     """Runs the diverse partners' network on the learners' episodes, with a memory of its own."""
 
     def __init__(self, league: LeagueHook) -> None:
-        super().__init__(league.environments, league.briefing)
+        super().__init__(league.network, league.environments, league.briefing)
         options, seats = league.spec.options, league.rows.shape
         assert isinstance(options, DiverseOptions)
         final = options.advice and options.final_advice
         self.schedule = Schedule(options.advice, final, end=0.9, hold=7 / 9)
-        self._league, self._draws = league, np.zeros(seats)
-        self._state = fresh_memory(league.network, *seats).state
+        self._league = league
         self._rows = np.full(seats, NO_NETWORK)
         self._responses = np.zeros((*seats, PREFERENCES), np.float32)
 
@@ -63,10 +62,4 @@ class BestResponse(Adviser):
         if not np.array_equal(self._rows, self._routed):
             self._routed = self._rows.copy()
             self._actor.route(self._rows)
-        memory, observations = (
-            step.memory._replace(state=self._state),
-            self.environments.observations,
-        )
-        decision = self._actor.act(observations, memory, self._draws, self._responses)
-        self._state = decision.memory.state
-        return np.exp(decision.logits) * (self._rows >= 0)[..., None]
+        return self._policy(self._actor, step, self._responses) * (self._rows >= 0)[..., None]
